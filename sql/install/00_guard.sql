@@ -1,0 +1,2 @@
+\echo Use "CREATE EXTENSION knn_borel" to load this file. \quit
+

@@ -1,0 +1,65 @@
+#include "core/kernels.h"
+
+#ifdef __aarch64__
+#include <arm_neon.h>
+
+#define TABLE kb_kernels_neon
+#define ISA KB_ISA_NEON
+#define NAME "neon"
+#define TARGET
+#define LANES 4
+#include "core/lanes.h"
+
+PRIMITIVE Words
+tally(Words partial, Words x)
+{
+	return partial + (Words) vcntq_u8((uint8x16_t) x);
+}
+
+PRIMITIVE Words
+tally_total(Words partial)
+{
+	return vpaddlq_u16(vpaddlq_u8((uint8x16_t) partial));
+}
+
+PRIMITIVE unsigned
+negative(Ints x)
+{
+	return vaddvq_u32((Words) (x >> 31) & (Words){1, 2, 4, 8});
+}
+
+PRIMITIVE unsigned
+greater(Floats a, Floats b)
+{
+	return negative(a > b);
+}
+
+PRIMITIVE Floats
+fused(Floats a, Floats b, Floats c)
+{
+	return vfmaq_f32(c, a, b);
+}
+
+PRIMITIVE Floats
+root(Floats x)
+{
+	return vsqrtq_f32(x);
+}
+
+PRIMITIVE Floats
+widen(const uint8_t *bytes)
+{
+	uint32_t four;
+
+	memcpy(&four, bytes, sizeof four);
+	return vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four)))));
+}
+
+PRIMITIVE Doubles
+larger(Doubles a, Doubles b)
+{
+	return vmaxq_f64(a, b);
+}
+
+#include "core/kernels_body.h"
+#endif

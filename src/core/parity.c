@@ -1,0 +1,66 @@
+#include "core/parity.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/random.h"
+
+KbParity *
+kb_parity_create(const KbHost *host, int range, int bits, uint64_t seed)
+{
+	KbParity *parity = host->alloc(sizeof(KbParity) + bits * sizeof(uint32_t));
+	uint64_t zero_chance = (((uint64_t) range - 1) << 32) / (uint64_t) range;
+	uint64_t survival = zero_chance;
+
+	parity->seed = kb_mix(seed) + (uint64_t) range;
+	parity->range = range;
+	parity->bits = bits;
+	for (int j = 0; j < bits; j++)
+	{
+		parity->survival[j] = (uint32_t) survival;
+		survival = (survival * zero_chance + 0x80000000U) >> 32;
+	}
+	return parity;
+}
+
+/* A geometric draw, in integers: how many zeros come before the row's next one, up to `most`. */
+static inline int
+draw_zeros(const KbParity *parity, KbRandom *random, int most)
+{
+	uint32_t draw = (uint32_t) (kb_random_next(random) >> 32);
+	int zeros = 0;
+
+	if (draw < parity->survival[most - 1])
+		return most;
+	for (int span = most; span > 1; span -= span / 2)
+		zeros += draw < parity->survival[zeros + span / 2 - 1] ? span / 2 : 0;
+	return zeros;
+}
+
+static void
+add_row(const KbParity *parity, int row, uint8_t *sketch)
+{
+	KbRandom random = kb_random(parity->seed, (uint64_t) row);
+
+	for (int column = 0; column < parity->bits; column++)
+	{
+		column += draw_zeros(parity, &random, parity->bits - column);
+		if (column < parity->bits)
+			sketch[column / 8] ^= (uint8_t) (0x80 >> (column % 8));
+	}
+}
+
+void
+kb_parity_sketch(const KbParity *parity, const uint8_t *code, int bytes, uint8_t *sketch)
+{
+	memset(sketch, 0, (parity->bits + 7) / 8);
+	for (int i = 0; i < bytes; i++)
+		for (unsigned byte = code[i]; byte != 0; byte &= byte - 1)
+			add_row(parity, i * 8 + 7 - __builtin_ctz(byte), sketch);
+}
+
+double
+kb_parity_rate(int range, double distance)
+{
+	return (1 - pow(1 - 2.0 / range, distance)) / 2;
+}

@@ -1,0 +1,31 @@
+/*
+ * The paper's map h(x) = x M mod 2, where M's entries are Bernoulli(1 / range). Two vectors at
+ * Hamming distance r differ in a sketch bit with probability (1 - (1 - 2 / range)^r) / 2.
+ */
+#ifndef KB_PARITY_H
+#define KB_PARITY_H
+
+#include <stdint.h>
+
+#include "core/host.h"
+
+/* M is never stored: a row is drawn from the seed when a set bit calls for it. */
+typedef struct KbParity
+{
+	uint64_t seed;
+	int range;
+	int bits;
+	uint32_t survival[]; /* [j]: 2^32 times the chance of j + 1 zeros in a row */
+} KbParity;
+
+/* One allocation. */
+extern KbParity *kb_parity_create(const KbHost *host, int range, int bits, uint64_t seed);
+
+/* Writes (bits + 7) / 8 bytes. Both bit strings start at their first byte's high bit. */
+extern void kb_parity_sketch(const KbParity *parity, const uint8_t *code, int bytes,
+							 uint8_t *sketch);
+
+/* The chance that a sketch bit differs, at this Hamming distance. */
+extern double kb_parity_rate(int range, double distance);
+
+#endif

@@ -1,0 +1,48 @@
+/* Loading the library. */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "utils/guc.h"
+
+#include "core/kernels.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+#define KERNEL_AUTO KB_ISA_COUNT
+
+static const struct config_enum_entry kernel_names[] = {
+	{"auto", KERNEL_AUTO, false}, {"plain", KB_ISA_PLAIN, false},   {"neon", KB_ISA_NEON, false},
+	{"avx2", KB_ISA_AVX2, false}, {"avx512", KB_ISA_AVX512, false}, {NULL, 0, false}};
+
+static int kernel_setting = KERNEL_AUTO;
+
+static bool
+check_kernel(int *value, void **extra, GucSource source)
+{
+	if (*value == KERNEL_AUTO || kb_kernels_for((KbIsa) *value) != NULL)
+		return true;
+	GUC_check_errdetail("This CPU cannot run those kernels.");
+	return false;
+}
+
+static void
+assign_kernel(int value, void *extra)
+{
+	kb_kernels = value == KERNEL_AUTO ? kb_kernels_best() : kb_kernels_for((KbIsa) value);
+}
+
+static const char *
+show_kernel(void)
+{
+	return kb_kernels->name;
+}
+
+void
+_PG_init(void)
+{
+	DefineCustomEnumVariable("kann.kernel", "The instruction set of the inner loops.", NULL,
+							 &kernel_setting, KERNEL_AUTO, kernel_names, PGC_USERSET, 0,
+							 check_kernel, assign_kernel, show_kernel);
+}
