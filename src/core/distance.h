@@ -34,6 +34,9 @@ extern double kb_float_distance(KbMetric metric, const double *a, const double *
 
 extern double kb_bit_distance(KbMetric metric, const uint8_t *a, const uint8_t *b, int bytes);
 
+/* A power of two that brings the largest coordinate near 1: between 2^-74 and 2^24. */
+extern double kb_unit_scale(const double *x, int dims);
+
 /* The Jaccard distance, from the Hamming distance and the two vectors' total of set bits. */
 static inline double
 kb_jaccard(uint32_t hamming, uint32_t ones)

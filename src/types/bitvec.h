@@ -26,6 +26,15 @@ typedef struct KbBits
 /* Points into the value, which is copied (in the current context) only if it is toasted. */
 extern KbBits kb_bits(Datum value);
 
+/* The same for argument 0 or 1 of a function. Takes over fn_extra, as kb_detoast_argument does. */
+extern KbBits kb_bits_argument(FunctionCallInfo fcinfo, int argument);
+
+/* A bitvec of the first `bits` bits of `data`. Raises an error if the length is out of range. */
+extern BitVec *kb_bitvec_copy(const uint8 *data, int64 bits);
+
+/* Raises the error for a length out of range. */
+extern void kb_check_bit_length(int64 bits);
+
 /* A bitvec of zeros. Raises an error if the length is out of range. */
 extern BitVec *kb_bitvec_new(int bits);
 

@@ -1,0 +1,87 @@
+/*
+ * The planes' normals are the rows of H D3 H D2 H D1, with H the Walsh-Hadamard matrix and each D
+ * a random diagonal. That costs O(d log d) for d planes where a Gaussian matrix costs O(d^2).
+ * The transform's additions come in the same order in every kernel table.
+ */
+#include "core/hyperplanes.h"
+
+#include <string.h>
+
+#include "core/distance.h"
+#include "core/kernels.h"
+#include "core/random.h"
+
+#define ROUNDS 3
+
+/* Short vectors are padded to this, so that a normal's entries are sums of many terms. */
+#define LEAST_WIDTH 256
+
+struct KbHyperplanes
+{
+	int dims;
+	int bits;
+	int width; /* of one transform, which gives that many planes */
+	float *input;
+	float *work;
+	float diagonals[]; /* [transform][round][width] */
+};
+
+KbHyperplanes *
+kb_hyperplanes_create(const KbHost *host, int dims, int bits, uint64_t seed)
+{
+	KbRandom random = kb_random(seed, 0);
+	KbHyperplanes *planes;
+	int width = LEAST_WIDTH;
+	size_t entries;
+
+	while (width < dims)
+		width *= 2;
+	entries = (size_t) ((bits + width - 1) / width) * ROUNDS * (size_t) width;
+	planes = host->alloc(sizeof(KbHyperplanes) + (entries + 2 * (size_t) width) * sizeof(float));
+	planes->dims = dims;
+	planes->bits = bits;
+	planes->width = width;
+	planes->input = planes->diagonals + entries;
+	planes->work = planes->input + width;
+
+	/* With sizes of exactly 1, whole-number vectors would often lie on a plane. */
+	for (size_t i = 0; i < entries; i++)
+	{
+		uint64_t draw = kb_random_next(&random);
+		float size = 1 + (float) (draw >> 44) * 0x1p-23F;
+
+		planes->diagonals[i] = size * (float) (1 - 2 * (int) (draw & 1));
+	}
+	return planes;
+}
+
+void
+kb_hyperplanes_sides(KbHyperplanes *planes, const double *x, uint8_t *code)
+{
+	const double scale = kb_unit_scale(x, planes->dims);
+	const float *diagonal = planes->diagonals;
+	const int width = planes->width;
+	float *work = planes->work;
+
+	for (int i = 0; i < planes->dims; i++)
+		planes->input[i] = (float) (x[i] * scale);
+
+	for (int first = 0; first < planes->bits; first += width)
+	{
+		int count = planes->bits - first < width ? planes->bits - first : width;
+
+		memcpy(work, planes->input, (size_t) width * sizeof(float));
+		for (int round = 0; round < ROUNDS; round++, diagonal += width)
+			kb_kernels->hadamard(work, diagonal, width);
+
+		memset(work + count, 0, (size_t) (-count & 7) * sizeof(float));
+		for (int i = 0; i < count; i += 8)
+		{
+			unsigned byte = 0;
+
+			for (int j = 0; j < 8; j++)
+				byte = byte << 1 | (work[i + j] > 0);
+			code[(first + i) / 8] = (uint8_t) byte;
+		}
+	}
+}

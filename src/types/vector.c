@@ -1,0 +1,86 @@
+#include "postgres.h"
+
+#include <math.h>
+
+#include "utils/array.h"
+
+#include "core/kernels.h"
+#include "types/detoast.h"
+#include "types/vector.h"
+
+static KbVector
+array_vector(ArrayType *array)
+{
+	if (ARR_NDIM(array) > 1)
+		ereport(ERROR, errcode(ERRCODE_ARRAY_SUBSCRIPT_ERROR),
+				errmsg("a vector cannot be a nested array"),
+				errdetail("The array has %d levels.", ARR_NDIM(array)));
+	if (ARR_NDIM(array) == 0 || ARR_DIMS(array)[0] == 0)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION), errmsg("a vector cannot be empty"));
+	if (ARR_DIMS(array)[0] > KB_MAX_DIMS)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("a vector cannot have more than %d dimensions", KB_MAX_DIMS),
+				errdetail("The array has %d elements.", ARR_DIMS(array)[0]));
+	if (ARR_HASNULL(array) && array_contains_nulls(array))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("a vector cannot contain NULL"));
+	return (KbVector){(const double *) ARR_DATA_PTR(array), ARR_DIMS(array)[0]};
+}
+
+void
+kb_check_finite(KbVector vector)
+{
+	/* x - x is 0 for a finite x, and NaN for any other. */
+	if (kb_kernels->absolute_gaps(vector.x, vector.x, vector.dims) == 0)
+		return;
+	for (int i = 0; i < vector.dims; i++)
+		if (!isfinite(vector.x[i]))
+			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+					errmsg("a vector cannot contain %s", isnan(vector.x[i]) ? "NaN" : "infinity"),
+					errdetail("It is element %d of %d.", i + 1, vector.dims));
+}
+
+KbVector
+kb_vector(Datum value)
+{
+	KbVector vector = array_vector(DatumGetArrayTypeP(value));
+
+	kb_check_finite(vector);
+	return vector;
+}
+
+KbVector
+kb_vector_argument(FunctionCallInfo fcinfo, int argument, KbShortArray *buffer)
+{
+	struct varlena *value = PG_GETARG_RAW_VARLENA_P(argument);
+
+	StaticAssertStmt(sizeof *buffer >= VARATT_SHORT_MAX + VARHDRSZ, "a short array must fit");
+
+	if (VARATT_IS_EXTERNAL_EXPANDED(value))
+	{
+		/* A PL/pgSQL variable: its Datums are the doubles, so it need not be flattened. */
+		ExpandedArrayHeader *array = (ExpandedArrayHeader *) DatumGetEOHP(PointerGetDatum(value));
+
+		if (array->fvalue != NULL)
+			return array_vector(array->fvalue);
+		if (array->typbyval && array->ndims == 1 && array->dnulls == NULL && array->nelems > 0 &&
+			array->nelems <= KB_MAX_DIMS)
+			return (KbVector){(const double *) array->dvalues, array->nelems};
+	}
+	if (VARATT_IS_EXTERNAL(value) || VARATT_IS_COMPRESSED(value))
+		value = kb_detoast_argument(fcinfo, argument);
+	else if (VARATT_IS_SHORT(value))
+	{
+		memcpy((char *) buffer + VARHDRSZ, VARDATA_SHORT(value), VARSIZE_ANY_EXHDR(value));
+		value = (struct varlena *) buffer;
+	}
+	return array_vector((ArrayType *) value);
+}
+
+void
+kb_check_same_length(int a, int b)
+{
+	if (a != b)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("vectors have different lengths: %d and %d", a, b));
+}
