@@ -1,3 +1,4 @@
+# `make` and `make install` are plain PGXS. The other targets are described in docs/development.md.
 EXTENSION = knn_borel
 EXTVERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" knn_borel.control)
 MODULE_big = knn_borel
@@ -5,7 +6,7 @@ OBJS = $(patsubst %.c,%.o,$(wildcard src/*.c src/*/*.c))
 DATA_built = sql/knn_borel--$(EXTVERSION).sql
 REGRESS = $(filter-out knn_borel--%,$(basename $(notdir $(sort $(wildcard sql/*.sql)))))
 REGRESS_OPTS = --load-extension=knn_borel
-EXTRA_CLEAN = $(OBJS:.o=.d)
+EXTRA_CLEAN = $(OBJS:.o=.d) .built-with build
 
 # Distances and stored keys must have the same bits on every CPU: no fused multiply-add.
 PG_CPPFLAGS = -Isrc
@@ -14,13 +15,30 @@ PG_CFLAGS = -ffp-contract=off -fno-math-errno -Wno-declaration-after-statement -
 # The JIT's bitcode would be compiled without PG_CFLAGS.
 override with_llvm = no
 
+# These targets install what they need, so they must work before PGXS is there.
+STANDALONE = test
+.PHONY: $(STANDALONE) FORCE
+
+ifeq ($(filter $(STANDALONE),$(MAKECMDGOALS)),)
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+
+# conda keeps the compiler that PGXS names beside the server.
+export PATH := $(PATH):$(bindir)
 
 src/core/%.o: CFLAGS += -O3
 
 $(DATA_built): $(sort $(wildcard sql/install/*.sql))
 	cat $^ > $@
 
+# Objects made for another server, or with other flags, are out of date.
+$(OBJS): .built-with
+.built-with: FORCE
+	@echo '$(PGXS) $(VERSION) $(CC) $(COPT)' | cmp -s - $@ || echo '$(PGXS) $(VERSION) $(CC) $(COPT)' > $@
+
 -include $(OBJS:.o=.d)
+endif
+
+test:
+	@test/run
