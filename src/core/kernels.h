@@ -111,6 +111,9 @@ typedef struct KbKernels
 	/* Rounds (a - b - low) / step into `code`; errors[] gets the L1 and squared error, in steps. */
 	void (*round_code)(const double *a, const double *b, double low, double step, int n,
 					   uint8_t *code, double errors[2]);
+	/* out[i] = base[i] + (low + step * code[i]), with the same bits from every table. */
+	void (*expand_code)(const uint8_t *code, const double *base, double low, double step, int n,
+						double *out);
 	float (*code_sum)(KbCodeSum sum, const float *query, const uint8_t *code, float low, float step,
 					  int n);
 

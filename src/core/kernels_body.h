@@ -367,6 +367,14 @@ round_code(const double *a, const double *b, double low, double step, int n, uin
 	}
 }
 
+KERNEL void
+expand_code(const uint8_t *restrict code, const double *restrict base, double low, double step,
+			int n, double *restrict out)
+{
+	for (int i = 0; i < n; i++)
+		out[i] = base[i] + (low + step * code[i]);
+}
+
 PRIMITIVE Floats
 add_code_term(KbCodeSum sum, Floats partial, Floats query, Floats x)
 {
@@ -468,6 +476,7 @@ const KbKernels TABLE = {
 	.cut_signs = cut_signs,
 	.gap_range = gap_range,
 	.round_code = round_code,
+	.expand_code = expand_code,
 	.code_sum = code_sum,
 	.panel_distances = panel_distances,
 };

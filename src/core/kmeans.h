@@ -1,0 +1,66 @@
+/* Centres for points in single precision. Results depend on the kernel table. */
+#ifndef KB_KMEANS_H
+#define KB_KMEANS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "core/host.h"
+
+/* Takes vectors of any offset and magnitude to floats: (x - origin) / unit. */
+typedef struct KbFrame
+{
+	int dims;
+	double unit;
+	double origin[];
+} KbFrame;
+
+#define KB_FRAME_BYTES(dims) (sizeof(KbFrame) + sizeof(double) * (dims))
+
+/* A frame is fitted to the medians of this many rows, so outliers do not move it. */
+#define KB_FRAME_ROWS 33
+
+extern KbFrame *kb_frame_fit(const KbHost *host, const double *const *rows, int count, int dims);
+extern void kb_frame_narrow(const KbFrame *frame, const double *x, float *out);
+extern void kb_frame_widen(const KbFrame *frame, const float *x, double *out);
+
+typedef struct KbPoints
+{
+	const float **point;
+	int count;
+	int dims;
+} KbPoints;
+
+/*
+ * Centres, with a two-step way to a point's nearest: the nearest group, then the nearest of the
+ * centres that the group lists. One block with no pointers, so processes can share it.
+ */
+typedef struct KbCentres
+{
+	int dims;
+	int count;
+	int groups;
+	int listed;   /* per group */
+	float data[]; /* the centres, the groups' centres, then the lists as int32 */
+} KbCentres;
+
+static inline const float *
+kb_centre(const KbCentres *centres, int i)
+{
+	return centres->data + (size_t) i * centres->dims;
+}
+
+extern size_t kb_centres_bytes(const KbCentres *centres);
+
+/* `count` centres, at most one per point, that share the points about evenly. */
+extern KbCentres *kb_kmeans(const KbHost *host, KbPoints points, int count, uint64_t seed);
+
+extern void kb_assign(const KbHost *host, const KbCentres *centres, KbPoints points, int *label);
+
+/*
+ * Orders the indexes of two or more points so that two clusters come one after the other, and
+ * returns the first one's size. Neither is tiny, even if all points are equal.
+ */
+extern int kb_bisect(const KbHost *host, KbPoints points, int *order);
+
+#endif
