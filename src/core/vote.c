@@ -1,0 +1,181 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "core/vote.h"
+
+/* Three thirds of a place must tie with a whole one, however they round. */
+#define TIE_TOLERANCE 1e-13
+
+#define SHORT_LIST 48
+
+/* A total order, with NaN last. */
+static inline int
+compare(double a, double b)
+{
+	return a < b ? -1 : a > b ? 1 : (a != a) - (b != b);
+}
+
+static inline int
+nearest_first(const void *left, const void *right)
+{
+	const KbVoter *a = left, *b = right;
+
+	if (a->distance != b->distance)
+		return a->distance < b->distance ? -1 : 1;
+	return compare(a->value, b->value) ? compare(a->value, b->value)
+									   : compare(a->weight, b->weight);
+}
+
+static inline int
+by_class(const void *left, const void *right)
+{
+	const KbVoter *a = left, *b = right;
+
+	return a->value != b->value ? compare(a->value, b->value) : nearest_first(a, b);
+}
+
+static inline int
+heaviest_first(const void *left, const void *right)
+{
+	return compare(((const KbVoter *) right)->weight, ((const KbVoter *) left)->weight);
+}
+
+/* Most lists are short, and here the comparison is inlined. */
+static inline __attribute__((always_inline)) void
+sort(KbVoter *voters, int count, int (*order)(const void *, const void *))
+{
+	if (count > SHORT_LIST)
+	{
+		qsort(voters, count, sizeof *voters, order);
+		return;
+	}
+	for (int i = 1; i < count; i++)
+	{
+		KbVoter moved = voters[i];
+		int j = i;
+
+		for (; j > 0 && order(&moved, &voters[j - 1]) < 0; j--)
+			voters[j] = voters[j - 1];
+		voters[j] = moved;
+	}
+}
+
+void
+kb_vote_sort(KbVoter *voters, int count)
+{
+	sort(voters, count, nearest_first);
+}
+
+static int
+join_runs(KbVoter *voters, int count, bool across_distances)
+{
+	int kept = 0;
+
+	for (int i = 0; i < count; i++)
+		if (kept > 0 && voters[kept - 1].value == voters[i].value &&
+			(across_distances || voters[kept - 1].distance == voters[i].distance))
+			voters[kept - 1].weight += voters[i].weight;
+		else
+			voters[kept++] = voters[i];
+	return kept;
+}
+
+int
+kb_vote_merge(KbVoter *voters, int count)
+{
+	kb_vote_sort(voters, count);
+	return join_runs(voters, count, false);
+}
+
+int
+kb_vote_seat(KbVoter *voters, int count, int k, bool by_distance)
+{
+	double places = k;
+	int seated = 0;
+
+	while (seated < count && places > 0)
+	{
+		double distance = voters[seated].distance, rows = 0, share;
+		int end = seated;
+
+		for (; end < count && voters[end].distance == distance; end++)
+			rows += voters[end].weight;
+		share = rows > places ? places / rows : 1;
+		/* Relative to the nearest, since 1 / distance can overflow. */
+		if (by_distance && seated > 0)
+			share *= voters[0].distance / distance;
+		if (share == 0)
+			break;
+		for (; seated < end; seated++)
+			voters[seated].weight *= share;
+		places -= rows;
+	}
+	return seated;
+}
+
+/* Orders classes whose votes are equal. */
+static void
+break_tie(KbVoter *classes, int count, const KbClassOrder *order)
+{
+	kb_vote_sort(classes, count);
+
+	/* A Shell sort by label within each distance, since qsort takes no state. */
+	for (int gap = count / 2; gap > 0; gap = gap == 2 ? 1 : gap * 5LL / 11)
+		for (int i = gap; i < count; i++)
+		{
+			KbVoter moved = classes[i];
+			int j = i;
+
+			for (; j >= gap && classes[j - gap].distance == moved.distance &&
+				   order->precedes(order->state, (int) moved.value, (int) classes[j - gap].value);
+				 j -= gap)
+				classes[j] = classes[j - gap];
+			classes[j] = moved;
+		}
+}
+
+int
+kb_vote_tally(KbVoter *voters, int count, const KbClassOrder *order)
+{
+	double total = 0;
+
+	sort(voters, count, by_class);
+	count = join_runs(voters, count, true);
+	sort(voters, count, heaviest_first);
+	for (int i = 0; i < count; i++)
+		total += voters[i].weight;
+
+	for (int first = 0, end; first < count; first = end)
+	{
+		double weight = voters[first].weight;
+
+		for (end = first; end < count && voters[end].weight >= weight * (1 - TIE_TOLERANCE); end++)
+			voters[end].weight = weight / total;
+		if (end - first > 1)
+			break_tie(voters + first, end - first, order);
+	}
+	return count;
+}
+
+double
+kb_vote_mean(const KbVoter *voters, int count)
+{
+	double total = 0, sum = 0, least = INFINITY, greatest = -INFINITY, mean;
+
+	for (int i = 0; i < count; i++)
+	{
+		total += voters[i].weight;
+		sum += voters[i].weight * voters[i].value;
+		least = voters[i].value < least ? voters[i].value : least;
+		greatest = voters[i].value > greatest ? voters[i].value : greatest;
+	}
+	mean = sum / total;
+	if (!isfinite(mean))
+	{
+		/* The sum may overflow where the mean does not. */
+		mean = 0;
+		for (int i = 0; i < count; i++)
+			mean += voters[i].weight / total * voters[i].value;
+	}
+	return mean < least ? least : mean > greatest ? greatest : mean;
+}

@@ -1,0 +1,145 @@
+/* knn_vote and knn_mean: the vote among whatever rows a query supplies. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "learn/classes.h"
+
+typedef struct Ballots
+{
+	KnnClasses *classes; /* NULL for a mean */
+	KbVoter *voters;
+	int count;
+	int capacity;
+	double heaviest;
+} Ballots;
+
+static double
+weight_argument(FunctionCallInfo fcinfo)
+{
+	double weight = PG_NARGS() < 4 ? 1 : PG_ARGISNULL(3) ? 0 : PG_GETARG_FLOAT8(3);
+
+	if (!(weight >= 0))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a weight cannot be %s", isnan(weight) ? "NaN" : "negative"));
+	return weight;
+}
+
+static Datum
+add_ballot(FunctionCallInfo fcinfo, bool labelled)
+{
+	MemoryContext context;
+	Ballots *ballots;
+	double weight = weight_argument(fcinfo);
+
+	if (!AggCheckCallContext(fcinfo, &context))
+		elog(ERROR, "a vote's step was called outside an aggregate");
+	if (PG_ARGISNULL(0))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(context);
+
+		ballots = palloc0(sizeof *ballots);
+		ballots->capacity = 8;
+		ballots->voters = palloc(ballots->capacity * sizeof(KbVoter));
+		if (labelled)
+			ballots->classes =
+				knn_classes_new(get_fn_expr_argtype(fcinfo->flinfo, 1), PG_GET_COLLATION());
+		MemoryContextSwitchTo(caller);
+	}
+	else
+		ballots = (Ballots *) PG_GETARG_POINTER(0);
+
+	if (PG_ARGISNULL(1) || PG_ARGISNULL(2) || isnan(PG_GETARG_FLOAT8(2)) || weight == 0)
+		PG_RETURN_POINTER(ballots);
+
+	if (ballots->count == ballots->capacity)
+	{
+		ballots->voters = repalloc(ballots->voters, sizeof(KbVoter) * 2 * ballots->capacity);
+		ballots->capacity *= 2;
+	}
+	ballots->voters[ballots->count++] =
+		(KbVoter){.distance = PG_GETARG_FLOAT8(2),
+				  .weight = weight,
+				  .value = labelled ? knn_class_number(ballots->classes, PG_GETARG_DATUM(1))
+									: PG_GETARG_FLOAT8(1)};
+	ballots->heaviest = Max(ballots->heaviest, weight);
+	PG_RETURN_POINTER(ballots);
+}
+
+/* A copy, since a window calls the final function again. Infinite weights take the whole vote. */
+static int
+copy_voters(FunctionCallInfo fcinfo, KbVoter **voters)
+{
+	const Ballots *ballots = PG_ARGISNULL(0) ? NULL : (Ballots *) PG_GETARG_POINTER(0);
+	int count = 0, exponent;
+
+	if (ballots == NULL)
+		return 0;
+	*voters = palloc(ballots->count * sizeof(KbVoter));
+	(void) frexp(ballots->heaviest, &exponent);
+	for (int i = 0; i < ballots->count; i++)
+	{
+		KbVoter voter = ballots->voters[i];
+
+		if (isinf(ballots->heaviest))
+			voter.weight = isinf(voter.weight) ? 1 : 0;
+		else
+			voter.weight = ldexp(voter.weight, -exponent); /* so that no sum overflows */
+		if (voter.weight > 0)
+			(*voters)[count++] = voter;
+	}
+	return kb_vote_merge(*voters, count);
+}
+
+PG_FUNCTION_INFO_V1(knn_vote_step);
+Datum
+knn_vote_step(PG_FUNCTION_ARGS)
+{
+	return add_ballot(fcinfo, true);
+}
+
+PG_FUNCTION_INFO_V1(knn_vote_final);
+Datum
+knn_vote_final(PG_FUNCTION_ARGS)
+{
+	KbVoter *voters;
+	int count = copy_voters(fcinfo, &voters);
+	KnnClasses *classes;
+
+	if (count == 0)
+		PG_RETURN_NULL();
+	classes = ((Ballots *) PG_GETARG_POINTER(0))->classes;
+	kb_vote_tally(voters, count, knn_class_order(classes));
+	return knn_class_label(classes, (int) voters[0].value);
+}
+
+PG_FUNCTION_INFO_V1(knn_mean_step);
+Datum
+knn_mean_step(PG_FUNCTION_ARGS)
+{
+	return add_ballot(fcinfo, false);
+}
+
+PG_FUNCTION_INFO_V1(knn_mean_final);
+Datum
+knn_mean_final(PG_FUNCTION_ARGS)
+{
+	KbVoter *voters;
+	int count = copy_voters(fcinfo, &voters);
+
+	if (count == 0)
+		PG_RETURN_NULL();
+	PG_RETURN_FLOAT8(kb_vote_mean(voters, count));
+}
+
+PG_FUNCTION_INFO_V1(knn_weight);
+Datum
+knn_weight(PG_FUNCTION_ARGS)
+{
+	double distance = PG_GETARG_FLOAT8(0);
+
+	if (distance < 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a negative distance has no inverse-distance weight"));
+	PG_RETURN_FLOAT8(isnan(distance) ? 0 : distance == 0 ? INFINITY : 1 / distance);
+}

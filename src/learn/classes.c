@@ -1,0 +1,181 @@
+#include "postgres.h"
+
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_type.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "learn/classes.h"
+
+typedef struct Class
+{
+	Datum label;
+	text *text; /* NULL until it is asked for */
+} Class;
+
+typedef struct Slot
+{
+	Datum label;
+	uint32 hash;
+	int number;
+	char status;
+} Slot;
+
+struct KnnClasses
+{
+	MemoryContext context;
+	TypeCacheEntry *type;
+	Oid collation;
+	KbClassOrder order;
+	struct slots_hash *slots;
+	Class *items;
+	int count;
+	int capacity;
+};
+
+/* A type with equality and no hash (bit, money) falls into one chain. */
+static uint32
+hash_label(const KnnClasses *classes, Datum label)
+{
+	if (!OidIsValid(classes->type->hash_proc))
+		return 0;
+	return DatumGetUInt32(
+		FunctionCall1Coll(&classes->type->hash_proc_finfo, classes->collation, label));
+}
+
+static bool
+equal_labels(const KnnClasses *classes, Datum a, Datum b)
+{
+	return DatumGetBool(FunctionCall2Coll(&classes->type->eq_opr_finfo, classes->collation, a, b));
+}
+
+#define SH_PREFIX slots
+#define SH_ELEMENT_TYPE Slot
+#define SH_KEY_TYPE Datum
+#define SH_KEY label
+#define SH_HASH_KEY(table, key) hash_label((table)->private_data, key)
+#define SH_EQUAL(table, a, b) equal_labels((table)->private_data, a, b)
+#define SH_STORE_HASH
+#define SH_GET_HASH(table, slot) (slot)->hash
+#define SH_SCOPE static inline __attribute__((unused))
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+static char *
+spell(const KnnClasses *classes, Datum label)
+{
+	Oid type = classes->type->type_id, function;
+	bool varlena;
+
+	/* The casts of boolean, char(n) and inet differ from their output functions. */
+	if (find_coercion_pathway(TEXTOID, type, COERCION_EXPLICIT, &function) == COERCION_PATH_FUNC &&
+		get_func_namespace(function) == PG_CATALOG_NAMESPACE)
+		return TextDatumGetCString(OidFunctionCall1Coll(function, classes->collation, label));
+	getTypeOutputInfo(type, &function, &varlena);
+	return OidOutputFunctionCall(function, label);
+}
+
+static bool
+precedes(void *state, int a, int b)
+{
+	KnnClasses *classes = state;
+	Datum left = classes->items[a].label, right = classes->items[b].label;
+
+	if (!OidIsValid(classes->type->cmp_proc))
+		return strcmp(spell(classes, left), spell(classes, right)) < 0;
+	return DatumGetInt32(FunctionCall2Coll(&classes->type->cmp_proc_finfo, classes->collation, left,
+										   right)) < 0;
+}
+
+KnnClasses *
+knn_classes_new(Oid type, Oid collation)
+{
+	KnnClasses *classes = palloc0(sizeof *classes);
+
+	classes->type =
+		lookup_type_cache(getBaseType(type), TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_PROC_FINFO |
+												 TYPECACHE_CMP_PROC_FINFO);
+	if (!OidIsValid(classes->type->eq_opr))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("labels of type %s cannot be compared for equality", format_type_be(type)));
+	classes->context = CurrentMemoryContext;
+	classes->collation = collation;
+	classes->order = (KbClassOrder){precedes, classes};
+	classes->capacity = 8;
+	classes->items = palloc(classes->capacity * sizeof(Class));
+	classes->slots = slots_create(CurrentMemoryContext, classes->capacity, classes);
+	return classes;
+}
+
+static void
+keep_label(KnnClasses *classes, Slot *slot, Datum label)
+{
+	MemoryContext caller = MemoryContextSwitchTo(classes->context);
+
+	if (classes->type->typlen == -1)
+		slot->label = PointerGetDatum(PG_DETOAST_DATUM_COPY(label));
+	else
+		slot->label = datumCopy(label, classes->type->typbyval, classes->type->typlen);
+	classes->items[slot->number] = (Class){slot->label, NULL};
+	MemoryContextSwitchTo(caller);
+}
+
+int
+knn_class_number(KnnClasses *classes, Datum label)
+{
+	bool found;
+	Slot *slot = slots_insert(classes->slots, label, &found);
+
+	if (!found)
+	{
+		if (classes->count == classes->capacity)
+		{
+			classes->capacity *= 2;
+			classes->items = repalloc(classes->items, classes->capacity * sizeof(Class));
+		}
+		slot->number = classes->count++;
+		keep_label(classes, slot, label);
+	}
+	else if (!datum_image_eq(label, slot->label, classes->type->typbyval, classes->type->typlen) &&
+			 strcmp(spell(classes, label), spell(classes, slot->label)) < 0)
+		keep_label(classes, slot, label);
+	return slot->number;
+}
+
+int
+knn_class_count(const KnnClasses *classes)
+{
+	return classes->count;
+}
+
+Datum
+knn_class_label(const KnnClasses *classes, int number)
+{
+	return classes->items[number].label;
+}
+
+text *
+knn_class_text(KnnClasses *classes, int number)
+{
+	Class *item = &classes->items[number];
+
+	if (item->text == NULL)
+	{
+		char *spelling = spell(classes, item->label);
+		MemoryContext caller = MemoryContextSwitchTo(classes->context);
+
+		item->text = cstring_to_text(spelling);
+		MemoryContextSwitchTo(caller);
+	}
+	return item->text;
+}
+
+const KbClassOrder *
+knn_class_order(const KnnClasses *classes)
+{
+	return &classes->order;
+}
