@@ -3,6 +3,7 @@ EXTENSION = knn_borel
 EXTVERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" knn_borel.control)
 MODULE_big = knn_borel
 OBJS = $(patsubst %.c,%.o,$(wildcard src/*.c src/*/*.c))
+DATA = $(wildcard sql/upgrade/*.sql)
 DATA_built = sql/knn_borel--$(EXTVERSION).sql
 REGRESS = $(filter-out knn_borel--%,$(basename $(notdir $(sort $(wildcard sql/*.sql)))))
 REGRESS_OPTS = --load-extension=knn_borel
@@ -16,7 +17,7 @@ PG_CFLAGS = -ffp-contract=off -fno-math-errno -Wno-declaration-after-statement -
 override with_llvm = no
 
 # These targets install what they need, so they must work before PGXS is there.
-STANDALONE = test
+STANDALONE = demo test test-all test-packages lint dist deb
 .PHONY: $(STANDALONE) FORCE
 
 ifeq ($(filter $(STANDALONE),$(MAKECMDGOALS)),)
@@ -40,5 +41,29 @@ $(OBJS): .built-with
 -include $(OBJS:.o=.d)
 endif
 
+demo:
+	@test/cluster run -c shared_buffers=512MB -c maintenance_work_mem=512MB docs/demo/run
+
 test:
 	@test/run
+
+test-all:
+	@test/versions
+
+test-packages:
+	@test/packages
+
+lint:
+	@test/lint $(ONLY)
+
+DIST = $(EXTENSION)-$(EXTVERSION)
+
+dist:
+	mkdir -p build && rm -f build/*.zip
+	git archive --prefix=$(DIST)/ -o build/$(DIST).zip HEAD
+
+deb: dist
+	@test/need unzip build-essential debhelper fakeroot postgresql-server-dev-all
+	rm -rf build/deb
+	unzip -qd build/deb build/$(DIST).zip
+	cd build/deb/$(DIST) && pg_buildext updatecontrol && MAKEFLAGS= dpkg-buildpackage -b -uc

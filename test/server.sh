@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # Sourced by the scripts beside it: finds PostgreSQL, builds the extension and stages it.
 
 repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -61,9 +61,9 @@ mirror_postgres() {
 
 	# conda's do not: their paths are written in at install time, into room padded with zeros.
 	if [[ $("$root$bindir/pg_config" --sharedir) == "$sharedir" ]]; then
-		root=$root share=$sharedir lib=$pkglibdir perl -0777 -pi -e '
-			my $room = length $ENV{root};
-			s/(\Q$ENV{share}\E|\Q$ENV{lib}\E)\0{$room}(?=\0)/$ENV{root}$1/g
+		ROOT=$root SHARE=$sharedir LIB=$pkglibdir perl -0777 -pi -e '
+			my $room = length $ENV{ROOT};
+			s/(\Q$ENV{SHARE}\E|\Q$ENV{LIB}\E)\0{$room}(?=\0)/$ENV{ROOT}$1/g
 		' "$root$bindir"/{postgres,initdb,pg_config}
 	fi
 }
@@ -75,9 +75,10 @@ install_extension() (
 	exec 9>.lock
 	flock 9
 	find . \( -type l -o -name '*.so' -o -name '*.sql' \) -delete
+	# What a plain `make` left in the checkout is not ours to use, or to overwrite.
 	(cd "$repo" && find Makefile knn_borel.control src sql -type f ! -name '*.[od]' \
-		! -regex 'sql/knn_borel--[0-9.]*\.sql' -printf '%p\0') | while IFS= read -rd '' file; do
-		[[ -d ${file%/*} || $file != */* ]] || mkdir -p "${file%/*}"
+		! -path 'sql/knn_borel--*') | while read -r file; do
+		[[ $file != */* || -d ${file%/*} ]] || mkdir -p "${file%/*}"
 		ln -s "$repo/$file" "$file"
 	done
 	make -s -j"$(nproc)" install PG_CONFIG="$PG_CONFIG" DESTDIR="$1" \
