@@ -1,0 +1,391 @@
+/*
+ * Every kernel of every table that this CPU runs, against a scalar loop, and against the plain
+ * table wherever the bits must be the same.
+ */
+#include <math.h>
+#include <string.h>
+
+#include "check.h"
+
+#define PLAIN kb_kernels_for(KB_ISA_PLAIN)
+#define CHECK_NEAR(got, want, error, n)                                                            \
+	CHECK(fabsl((long double) (got) - (want)) <= (error), "size %d: %.17g, not %.17g", n,          \
+		  (double) (got), (double) (want))
+
+static KbRandom rng;
+static void *blocks_held[16];
+static int held;
+
+/* Starts off a register boundary, and ends where the sanitizer will see a read past it. */
+static void *
+array(int count, size_t size)
+{
+	size_t offset = size * (1 + kb_random_below(&rng, 7));
+
+	blocks_held[held] = test_alloc(offset + (size_t) count * size);
+	return (char *) blocks_held[held++] + offset;
+}
+
+static double *
+doubles(int count)
+{
+	double *x = array(count, sizeof(double));
+
+	for (int i = 0; i < count; i++)
+		x[i] = random_signed(&rng);
+	return x;
+}
+
+static float *
+floats(int count)
+{
+	float *x = array(count, sizeof(float));
+
+	for (int i = 0; i < count; i++)
+		x[i] = (float) random_signed(&rng);
+	return x;
+}
+
+static void *
+noise(int count, size_t size)
+{
+	void *x = array(count, size);
+
+	random_bytes(&rng, x, (size_t) count * size);
+	return x;
+}
+
+static void
+double_sums(int n)
+{
+	const double *a = doubles(n), *b = doubles(n);
+	long double squares = 0, gaps = 0, products = 0;
+
+	for (int i = 0; i < n; i++)
+	{
+		squares += ((long double) a[i] - b[i]) * ((long double) a[i] - b[i]);
+		gaps += fabsl((long double) a[i] - b[i]);
+		products += (long double) a[i] * b[i];
+	}
+	CHECK_NEAR(kb_kernels->squared_gaps(a, b, n), squares, 1e-14 * n, n);
+	CHECK_NEAR(kb_kernels->absolute_gaps(a, b, n), gaps, 1e-14 * n, n);
+	CHECK_NEAR(kb_kernels->dot(a, b, n), products, 1e-14 * n, n);
+	CHECK_NEAR(kb_kernels->squared_gaps(a, b, n), PLAIN->squared_gaps(a, b, n), 0, n);
+	CHECK_NEAR(kb_kernels->absolute_gaps(a, b, n), PLAIN->absolute_gaps(a, b, n), 0, n);
+	CHECK_NEAR(kb_kernels->dot(a, b, n), PLAIN->dot(a, b, n), 0, n);
+}
+
+static void
+bit_counts(int n)
+{
+	uint8_t *a = noise(n, 1), *b = noise(n, 1);
+	int differing = 0, ones = 0;
+
+	for (int bit = 0; bit < 8 * n; bit++)
+	{
+		differing += (a[bit / 8] ^ b[bit / 8]) >> bit % 8 & 1;
+		ones += a[bit / 8] >> bit % 8 & 1;
+	}
+	CHECK_NEAR(kb_kernels->hamming(a, b, n), differing, 0, n);
+	CHECK_NEAR(kb_kernels->ones(a, n), ones, 0, n);
+
+	/* Narrow counters overflow first when every bit counts. */
+	memset(a, 0xff, (size_t) n);
+	memset(b, 0, (size_t) n);
+	CHECK_NEAR(kb_kernels->hamming(a, b, n), 8 * n, 0, n);
+	CHECK_NEAR(kb_kernels->ones(a, n), 8 * n, 0, n);
+}
+
+static void
+gaps_and_narrowing(int n)
+{
+	const double *a = doubles(n), *b = doubles(n);
+	float *out = floats(n);
+	float square = kb_kernels->narrow(a, b, 0.3, n, out);
+	double low = INFINITY, high = -INFINITY, sum = 0, range[2];
+
+	for (int i = 0; i < n; i++)
+	{
+		low = fmin(low, a[i] - b[i]);
+		high = fmax(high, a[i] - b[i]);
+		CHECK_NEAR(out[i], (float) ((a[i] - b[i]) * 0.3), 0, n);
+		sum += (double) out[i] * out[i];
+	}
+	CHECK_NEAR(square, sum, 1e-6 * sum, n);
+	kb_kernels->gap_range(a, b, n, range);
+	CHECK_NEAR(range[0], low, 0, n);
+	CHECK_NEAR(range[1], high, 0, n);
+	CHECK_NEAR(kb_kernels->widest_gap(a, b, n), fmax(-low, high), 0, n);
+}
+
+static void
+code_rounding(int n)
+{
+	const double low = -2, step = 4.0 / 255;
+	const double *a = doubles(n), *b = doubles(n);
+	uint8_t *code = noise(n, 1), *plain_code = noise(n, 1);
+	double *back = doubles(n);
+	double errors[2], gaps = 0, squares = 0;
+
+	PLAIN->round_code(a, b, low, step, n, plain_code, errors);
+	kb_kernels->round_code(a, b, low, step, n, code, errors);
+	kb_kernels->expand_code(code, b, low, step, n, back);
+	for (int i = 0; i < n; i++)
+	{
+		double error = (a[i] - b[i] - low) / step - code[i];
+
+		CHECK_NEAR(error, 0, 0.5 + 1e-12, n);
+		CHECK_NEAR(code[i], plain_code[i], 0, n);
+		CHECK_NEAR(back[i], b[i] + (low + step * code[i]), 0, n);
+		gaps += fabs(error);
+		squares += error * error;
+	}
+	CHECK_NEAR(errors[0], gaps, 1e-12 * n, n);
+	CHECK_NEAR(errors[1], squares, 1e-12 * n, n);
+}
+
+static void
+code_sums(int n)
+{
+	const float low = -1, step = 1.0F / 128;
+	const float *query = floats(n);
+	const uint8_t *code = noise(n, 1);
+	double sums[3] = {0};
+
+	for (int i = 0; i < n; i++)
+	{
+		double x = low + (double) step * code[i];
+
+		sums[KB_SUM_SQUARES] += (query[i] - x) * (query[i] - x);
+		sums[KB_SUM_PRODUCTS] += query[i] * x;
+		sums[KB_SUM_GAPS] += fabs(query[i] - x);
+	}
+	for (int sum = 0; sum < COUNT_OF(sums); sum++)
+		CHECK_NEAR(kb_kernels->code_sum((KbCodeSum) sum, query, code, low, step, n), sums[sum],
+				   2e-6 * n, n);
+}
+
+static void
+panels(int dims)
+{
+	const int count = 1 + dims % 9;
+	const float *panel = floats(dims * KB_PANEL), *queries[9];
+	float *out = floats(count * KB_PANEL);
+
+	for (int q = 0; q < count; q++)
+		queries[q] = floats(dims);
+	kb_kernels->panel_distances(queries, count, panel, dims, out);
+	for (int q = 0; q < count; q++)
+		for (int p = 0; p < KB_PANEL; p++)
+		{
+			double sum = 0;
+
+			for (int i = 0; i < dims; i++)
+			{
+				double gap = (double) panel[i * KB_PANEL + p] - queries[q][i];
+
+				sum += gap * gap;
+			}
+			CHECK_NEAR(out[q * KB_PANEL + p], sum, 1e-5 * sum, dims);
+		}
+}
+
+static void
+cuts(int words)
+{
+	const int top = (1 << KB_PLANES) - 1;
+	const float step = 0.8F / (float) top; /* so that some values are clamped */
+	const float *x = floats(32 * words);
+	uint32_t *planes = noise(words * KB_PLANES, 4), *signs = noise(words, 4);
+	float error = kb_kernels->cut_planes(x, step, words, planes);
+	float size = kb_kernels->cut_signs(x, words, signs);
+	double squares = 0, sum = 0;
+
+	for (int i = 0; i < 32 * words; i++)
+	{
+		double value = (double) x[i] / step;
+		int odd = -top;
+
+		for (int p = 0; p < KB_PLANES; p++)
+			odd += (int) (planes[i / 32 * KB_PLANES + p] >> i % 32 & 1) * (2 << p);
+		CHECK_NEAR(odd, fmax(-top, fmin(top, value)), 1.00001, words);
+		CHECK_NEAR(signs[i / 32] >> i % 32 & 1, x[i] > 0, 0, words);
+		squares += (value - odd) * (value - odd);
+		sum += fabsf(x[i]);
+	}
+	CHECK_NEAR(error, squares, 1e-4 * squares, words);
+	CHECK_NEAR(size, sum, 1e-4 * sum, words);
+}
+
+static void
+hadamard(int n)
+{
+	const float *x = floats(n), *signs = floats(n);
+	float *got = memcpy(floats(n), x, (size_t) n * sizeof(float));
+	float *plain = memcpy(floats(n), x, (size_t) n * sizeof(float));
+
+	kb_kernels->hadamard(got, signs, n);
+	PLAIN->hadamard(plain, signs, n);
+	for (int row = 0; row < n; row++)
+		CHECK_NEAR(got[row], plain[row], 0, n); /* bitvec_project relies on it */
+	for (int row = 0; row < n; row += 1 + n / 512 * 6)
+	{
+		double sum = 0;
+
+		for (int i = 0; i < n; i++)
+			sum += (double) x[i] * signs[i] * (__builtin_parity((unsigned) (row & i)) ? -1 : 1);
+		CHECK_NEAR(got[row], sum, 1e-6 * sqrt(n), n);
+	}
+}
+
+static uint32_t *
+word_of(uint32_t *blocks, int row_words, int row, int word)
+{
+	return blocks + (row / KB_BLOCK_ROWS * row_words + word) * KB_BLOCK_ROWS + row % KB_BLOCK_ROWS;
+}
+
+static uint32_t *
+random_blocks(int rows, int row_words)
+{
+	return noise((rows + KB_BLOCK_ROWS - 1) / KB_BLOCK_ROWS * KB_BLOCK_ROWS * row_words, 4);
+}
+
+/* Stores a float in [0.5, 1.5) that is a multiple of 1/16, so that products with it are exact. */
+static float
+store_float(uint32_t *word)
+{
+	float value = 0.5F + (float) kb_random_below(&rng, 16) / 16;
+
+	memcpy(word, &value, sizeof value);
+	return value;
+}
+
+#define FIRST_ROW 1000
+#define MOST_ROWS 70
+
+/* A row within `error` of its limit may fall on either side. */
+static void
+check_hits(const KbHit *hits, int count, const double *scores, const double *limits, int rows,
+		   double error)
+{
+	int next = 0;
+
+	for (int row = 0; row < rows; row++)
+		if (next < count && hits[next].row == (uint32_t) (FIRST_ROW + row))
+		{
+			CHECK_NEAR(hits[next].score, scores[row], error, rows);
+			CHECK(scores[row] <= limits[row] + error, "row %d of %d", row, rows);
+			next++;
+		}
+		else
+			CHECK(scores[row] > limits[row] - error, "row %d of %d", row, rows);
+	CHECK(next == count, "%d hits, %d in order and in range", count, next);
+}
+
+static void
+bit_filter(int words)
+{
+	const int rows = 1 + (int) kb_random_below(&rng, MOST_ROWS);
+	const bool weighted = kb_random_below(&rng, 2);
+	const KbBitFilter f = {noise(words, 4), words, weighted, (float) (16 * words - 2), 4};
+	uint32_t *blocks = random_blocks(rows, words + weighted);
+	KbHit *hits = array(rows, sizeof(KbHit));
+	double scores[MOST_ROWS] = {0}, limits[MOST_ROWS];
+
+	for (int row = 0; row < rows; row++)
+	{
+		for (int w = 0; w < words; w++)
+		{
+			uint32_t *word = word_of(blocks, words + weighted, row, w);
+
+			if (row == 3) /* the most that a counter can be asked to hold */
+				*word = ~f.query[w];
+			scores[row] += __builtin_popcount(*word ^ f.query[w]);
+		}
+		limits[row] = f.base;
+		if (weighted)
+			limits[row] += f.slope * store_float(word_of(blocks, words + 1, row, words));
+	}
+	check_hits(hits, kb_kernels->filter_bits(&f, blocks, FIRST_ROW, rows, hits), scores, limits,
+			   rows, 0);
+}
+
+static void
+sign_filter(int words)
+{
+	const int rows = 1 + (int) kb_random_below(&rng, MOST_ROWS);
+	const KbSignFilter f = {.planes = noise(words * KB_PLANES, 4),
+							.words = words,
+							.certain = kb_random_below(&rng, 2),
+							.unit = 0.75F,
+							.square = 1.25F,
+							.gain = 0.02F / sqrtf((float) words),
+							.lift = 3,
+							.spread = 0.4F,
+							.limit = 1};
+	uint32_t *blocks = random_blocks(rows, words + 2);
+	KbHit *hits = array(rows, sizeof(KbHit));
+	double scores[MOST_ROWS], limits[MOST_ROWS];
+
+	for (int row = 0; row < rows; row++)
+	{
+		double along = f.unit * store_float(word_of(blocks, words + 2, row, words));
+		double across = f.unit * store_float(word_of(blocks, words + 2, row, words + 1));
+		double norm2 = along * along + across * across;
+		double weight = f.certain ? along : norm2 / along;
+		double stretch = f.certain ? 1 : sqrt(norm2) / along;
+		double agreement = 0;
+
+		for (int w = 0; w < words; w++)
+			for (int p = 0; p < KB_PLANES; p++)
+			{
+				uint32_t unlike = *word_of(blocks, words + 2, row, w) ^ f.planes[w * KB_PLANES + p];
+
+				agreement += (32 - 2 * __builtin_popcount(unlike)) * (1 << p);
+			}
+		scores[row] =
+			f.square * norm2 - f.gain * (agreement + f.lift) * weight - f.spread * across * stretch;
+		limits[row] = f.limit;
+	}
+	check_hits(hits, kb_kernels->filter_signs(&f, blocks, FIRST_ROW, rows, hits), scores, limits,
+			   rows, 1e-5);
+}
+
+static void
+run(void (*test)(int), int size)
+{
+	test(size);
+	while (held > 0)
+		free(blocks_held[--held]);
+}
+
+static void
+test_table(void)
+{
+	static void (*const tests[])(int) = {double_sums,   bit_counts, gaps_and_narrowing,
+										 code_rounding, code_sums,  panels,
+										 cuts,          bit_filter, sign_filter};
+	static const int long_sizes[] = {255, 256, 257, 497, 993, 1985, 2048, 8191};
+
+	rng = kb_random(1, 0);
+	for (int t = 0; t < COUNT_OF(tests); t++)
+	{
+		for (int size = 1; size <= 140; size++)
+			run(tests[t], size);
+		for (int i = 0; i < COUNT_OF(long_sizes); i++)
+			run(tests[t], long_sizes[i]);
+	}
+	for (int n = 32; n <= 16384; n *= 2)
+		run(hadamard, n);
+	printf("%s: ok\n", kb_kernels->name);
+}
+
+/* A kernel added to the table needs a test here. */
+_Static_assert(sizeof(KbKernels) == (2 + 17) * sizeof(void *), "a kernel has no test");
+
+int
+main(void)
+{
+	with_each_kernel_table(test_table);
+	return 0;
+}
