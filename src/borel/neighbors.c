@@ -1,0 +1,178 @@
+/* Nearest neighbours through a B-tree on the key. */
+#include "postgres.h"
+
+#include <float.h>
+
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "parser/parse_coerce.h"
+#include "utils/lsyscache.h"
+#include "utils/tuplestore.h"
+
+#include "borel/ranges.h"
+#include "borel/table.h"
+#include "types/host.h"
+
+/* A map's `visits` were measured for this many neighbours, and are trusted down to MIN_CELLS. */
+#define VISITS_K 10
+#define MIN_CELLS 8
+
+#define BOX_RANGES 16
+
+typedef struct Search
+{
+	FunctionCallInfo fcinfo;
+	const KbMap *map;
+	KbMapSpace space;
+	KbVector query;
+	int k;
+
+	/* SQL, about the table t. `distance` takes the query from $2 and the map from $3. */
+	const char *table;
+	const char *key;
+	const char *id;
+	const char *distance;
+	const char *has_vector;
+	BorelParameter parameters[4];
+} Search;
+
+/* Leaves the k nearest rows of these ranges in SPI_tuptable. */
+static void
+read_ranges(Search *search, BorelRanges ranges)
+{
+	double *firsts, *lasts;
+
+	search->parameters[0] =
+		(BorelParameter){FLOAT8ARRAYOID, borel_new_vector(ranges.count, &firsts)};
+	search->parameters[3] =
+		(BorelParameter){FLOAT8ARRAYOID, borel_new_vector(ranges.count, &lasts)};
+	for (int i = 0; i < ranges.count; i++)
+	{
+		firsts[i] = kb_key_value(ranges.items[i].first);
+		lasts[i] = kb_key_value(ranges.items[i].last);
+	}
+
+	/* OFFSET 0 keeps each range a scan of its own; as a join, it is taken for 1/9 of the table. */
+	borel_run(search->fcinfo, 0,
+			  psprintf("SELECT s.id::pg_catalog.text, s.distance FROM (SELECT n.* FROM"
+					   " ROWS FROM (pg_catalog.unnest($1), pg_catalog.unnest($4)) r(lo, hi),"
+					   " LATERAL (SELECT t.%s, %s FROM %s t WHERE %s"
+					   " AND %s OPERATOR(pg_catalog.>=) r.lo AND %s OPERATOR(pg_catalog.<=) r.hi"
+					   " OFFSET 0) n(id, distance) ORDER BY 2, 1 LIMIT %d) s",
+					   search->id, search->distance, search->table, search->has_vector, search->key,
+					   search->key, search->k),
+			  search->parameters, 4, NULL);
+}
+
+/* Reads the nearest cells, and more of them for as long as they hold fewer than k rows. */
+static void
+search_cells(Search *search, int64 cells)
+{
+	const KbMap *map = search->map;
+
+	if (cells == 0)
+		cells = (int64) Max(map->visits[search->space], MIN_CELLS) * Max(search->k, VISITS_K) /
+				VISITS_K;
+	for (;; cells *= 2)
+	{
+		read_ranges(search, borel_near_ranges(map, search->space, search->query.x,
+											  (int) Min(cells, map->count)));
+		if (SPI_processed == (uint64) search->k || cells >= map->count)
+			return;
+		SPI_freetuptable(SPI_tuptable);
+	}
+}
+
+/* Exact: the rows next to the query on the line give a radius, and its box holds the answer. */
+static void
+search_box(Search *search)
+{
+	const KbMap *map = search->map;
+	KbKeyRange corners = {0, ((uint64) 1 << KB_KEY_BITS) - 1};
+
+	search->parameters[0] = (BorelParameter){
+		FLOAT8OID, Float8GetDatum(kb_key_value(kb_map_key(map, search->query.x, &kb_server)))};
+	borel_run(search->fcinfo, 1,
+			  psprintf("SELECT * FROM (%s) s ORDER BY 1 OFFSET %d LIMIT 1",
+					   borel_line_sql(search->table, search->key, search->distance,
+									  search->has_vector, search->k, "ONLY"),
+					   search->k - 1),
+			  search->parameters, 2, NULL);
+	if (SPI_processed > 0)
+	{
+		bool null;
+		Datum distance = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &null);
+		double radius = DatumGetFloat8(distance) * (1 + 1e-9); /* for the distance's rounding */
+		double *lo = palloc(2 * sizeof(double) * map->dims), *hi = lo + map->dims;
+
+		for (int i = 0; i < map->dims; i++)
+		{
+			lo[i] = Max(search->query.x[i] - radius, -DBL_MAX);
+			hi[i] = Min(search->query.x[i] + radius, DBL_MAX);
+		}
+		corners = (KbKeyRange){kb_map_key(map, lo, &kb_server), kb_map_key(map, hi, &kb_server)};
+	}
+	read_ranges(search, borel_box_ranges(corners, map->dims, BOX_RANGES));
+}
+
+static void
+describe_table(Search *search, FunctionCallInfo fcinfo)
+{
+	const Oid table = PG_GETARG_OID(0);
+	const char *schema = kb_schema_sql(fcinfo);
+
+	search->table = kb_table_sql(table);
+	search->id = kb_column(table, NameStr(*PG_GETARG_NAME(1))).sql;
+	search->key = borel_key_sql(table, NameStr(*PG_GETARG_NAME(2)));
+
+	KbColumn features = kb_column(table, NameStr(*PG_GETARG_NAME(3)));
+	Oid element = get_element_type(features.base_type);
+	char *vector = psprintf("t.%s::pg_catalog.float8[]", features.sql);
+
+	if (!OidIsValid(element) || TypeCategory(element) != TYPCATEGORY_NUMERIC)
+		kb_wrong_column_type(&features, "an array of numbers");
+	if (search->space == KB_SPACE_FITTED)
+		vector = psprintf("%s.borel_transform(%s, $3)", schema, vector);
+	search->distance = psprintf("%s.knn_l2_distance(%s, $2)", schema, vector);
+	search->has_vector = psprintf("t.%s IS NOT NULL", features.sql);
+}
+
+PG_FUNCTION_INFO_V1(borel_neighbors);
+Datum
+borel_neighbors(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	const KbMap *map = borel_map_argument(fcinfo, 4);
+	const int cells = borel_int_within(fcinfo, 7, "cells", 0, PG_INT32_MAX);
+	Search search = {.fcinfo = fcinfo,
+					 .map = map,
+					 .space = borel_space(fcinfo, 8),
+					 .query = borel_vector(PG_GETARG_DATUM(5), map->dims, "the map's vectors"),
+					 .k = borel_int_within(fcinfo, 6, "k", 1, PG_INT32_MAX)};
+	double *target;
+	Oid *types;
+	int count;
+
+	if (map->kind == KB_MAP_QUANTILES && search.space == KB_SPACE_FITTED)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a map of quantiles searches only by l2"));
+	describe_table(&search, fcinfo);
+	get_func_signature(fcinfo->flinfo->fn_oid, &types, &count);
+	search.parameters[1] = (BorelParameter){FLOAT8ARRAYOID, borel_new_vector(map->dims, &target)};
+	search.parameters[2] = (BorelParameter){types[4], PointerGetDatum(map)};
+	if (search.space == KB_SPACE_FITTED)
+		kb_map_transform(map, search.query.x, target, &kb_server);
+	else
+		memcpy(target, search.query.x, map->dims * sizeof(double));
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	SPI_connect();
+	if (map->kind == KB_MAP_CELLS)
+		search_cells(&search, cells);
+	else
+		search_box(&search);
+	for (uint64 row = 0; row < SPI_processed; row++)
+		tuplestore_puttuple(result->setResult, SPI_tuptable->vals[row]);
+	SPI_finish();
+	return (Datum) 0;
+}

@@ -1,0 +1,105 @@
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/tuplestore.h"
+
+#include "borel/arguments.h"
+#include "borel/ranges.h"
+#include "types/host.h"
+
+BorelRanges
+borel_box_ranges(KbKeyRange corners, int dims, int limit)
+{
+	KbKeyRange *items = palloc(limit * sizeof(KbKeyRange));
+
+	return (BorelRanges){kb_cover_box(corners, dims, limit, items, &kb_server), items};
+}
+
+BorelRanges
+borel_near_ranges(const KbMap *map, KbMapSpace space, const double *query, int cells)
+{
+	KbKeyRange *items = palloc(Min(cells, map->count) * sizeof(KbKeyRange));
+
+	return (BorelRanges){kb_map_near(map, space, query, Min(cells, map->count), items, &kb_server),
+						 items};
+}
+
+static Datum
+return_ranges(FunctionCallInfo fcinfo, BorelRanges ranges)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	for (int i = 0; i < ranges.count; i++)
+	{
+		Datum values[] = {Float8GetDatum(kb_key_value(ranges.items[i].first)),
+						  Float8GetDatum(kb_key_value(ranges.items[i].last))};
+		bool nulls[] = {false, false};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}
+
+/* Reads the corners, which are the first two arguments, and returns their length. */
+static int
+read_box(FunctionCallInfo fcinfo, int dims, const char *other, const double *corners[2])
+{
+	KbVector lo = borel_vector(PG_GETARG_DATUM(0), dims, other);
+
+	corners[0] = lo.x;
+	corners[1] = borel_vector(PG_GETARG_DATUM(1), lo.dims, "box_lo").x;
+	borel_check_order(corners[0], corners[1], lo.dims, "box_");
+	return lo.dims;
+}
+
+PG_FUNCTION_INFO_V1(borel_ranges_bounded);
+Datum
+borel_ranges_bounded(PG_FUNCTION_ARGS)
+{
+	int limit = borel_int_within(fcinfo, 4, "max_ranges", 1, KB_MAX_RANGES);
+	const double *box[2];
+	BorelBounds bounds;
+
+	borel_bounds(fcinfo, 2, &bounds);
+
+	int dims = read_box(fcinfo, bounds.dims, "lo and hi", box);
+	KbKeyRange corners = {kb_key(&bounds.scale, box[0], dims), kb_key(&bounds.scale, box[1], dims)};
+
+	return return_ranges(fcinfo, borel_box_ranges(corners, dims, limit));
+}
+
+PG_FUNCTION_INFO_V1(borel_ranges_ranked);
+Datum
+borel_ranges_ranked(PG_FUNCTION_ARGS)
+{
+	const KbMap *map = borel_map_argument(fcinfo, 2);
+	int limit = borel_int_within(fcinfo, 3, "max_ranges", 1, KB_MAX_RANGES);
+	const double *box[2];
+
+	if (map->kind != KB_MAP_QUANTILES)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a map of cells has no ranges for a box"),
+				errhint("Fit the map with borel_fit_quantiles."));
+	read_box(fcinfo, map->dims, "the map's vectors", box);
+
+	KbKeyRange corners = {kb_map_key(map, box[0], &kb_server), kb_map_key(map, box[1], &kb_server)};
+
+	return return_ranges(fcinfo, borel_box_ranges(corners, map->dims, limit));
+}
+
+PG_FUNCTION_INFO_V1(borel_ranges_near);
+Datum
+borel_ranges_near(PG_FUNCTION_ARGS)
+{
+	const KbMap *map = borel_map_argument(fcinfo, 0);
+	KbVector query = borel_vector(PG_GETARG_DATUM(1), map->dims, "the map's vectors");
+	int cells = borel_int_within(fcinfo, 2, "cells", 1, PG_INT32_MAX);
+
+	if (map->kind != KB_MAP_CELLS)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a map of quantiles has no cells"),
+				errhint("Ask for a box around the query, call borel_neighbors, or fit the map with "
+						"borel_fit."));
+	return return_ranges(fcinfo, borel_near_ranges(map, borel_space(fcinfo, 3), query.x, cells));
+}

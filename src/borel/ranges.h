@@ -1,0 +1,20 @@
+/* The key ranges that a search reads. */
+#ifndef BOREL_RANGES_H
+#define BOREL_RANGES_H
+
+#include "core/borel_map.h"
+
+typedef struct BorelRanges
+{
+	int count;
+	KbKeyRange *items;
+} BorelRanges;
+
+/* `corners` holds the keys of the box's least and greatest corner. */
+extern BorelRanges borel_box_ranges(KbKeyRange corners, int dims, int limit);
+
+/* For a map of cells. `cells` may be more than it has. */
+extern BorelRanges borel_near_ranges(const KbMap *map, KbMapSpace space, const double *query,
+									 int cells);
+
+#endif

@@ -1,0 +1,31 @@
+/* Queries on a table that has a key column. */
+#ifndef BOREL_TABLE_H
+#define BOREL_TABLE_H
+
+#include "borel/arguments.h"
+#include "types/names.h"
+
+/* The key column, as SQL of type float8. Raises an error if it is not a number. */
+extern char *borel_key_sql(Oid table, const char *name);
+
+/*
+ * A query for `columns` of the k rows that meet `condition` on each side of the key $1: two
+ * B-tree scans. `ties` is ONLY or WITH TIES.
+ */
+extern char *borel_line_sql(const char *table, const char *key, const char *columns,
+							const char *condition, int k, const char *ties);
+
+typedef struct BorelParameter
+{
+	Oid type;
+	Datum value;
+} BorelParameter;
+
+/*
+ * Runs `sql` as the caller, inside SPI, into `receiver` or else SPI_tuptable. The call site keeps
+ * the plan in one of its slots for as long as the text stays the same.
+ */
+extern void borel_run(FunctionCallInfo fcinfo, int slot, const char *sql,
+					  const BorelParameter *parameters, int count, DestReceiver *receiver);
+
+#endif

@@ -1,0 +1,305 @@
+#include <math.h>
+#include <string.h>
+
+#include "core/borel_cells.h"
+#include "core/borel_map.h"
+#include "core/borel_panel.h"
+
+#define LLOYD_ROUNDS 4
+
+#define BATCH 256
+#define MIN_STEPS 100
+#define EPOCHS 3
+#define CENTRE_RATE 0.3F
+#define MIX_RATE 0.025
+#define MARGIN_SHARPNESS 3
+
+#define UNTANGLE_ROUNDS 8
+
+static float *
+floats(const KbCells *cells, size_t count)
+{
+	return cells->host->alloc(count * sizeof(float));
+}
+
+static float *
+point(const KbCells *cells, float *points, int n)
+{
+	return points + (size_t) n * cells->dims;
+}
+
+void
+kb_cells_mix_into(const KbCells *cells, const float *points, int count, float *panels)
+{
+	float *mixed = floats(cells, kb_padded(cells->dims));
+
+	for (int p = 0; p < count; p++)
+	{
+		kb_map_mix(cells->mix, cells->dims, points + (size_t) p * cells->dims, mixed);
+		kb_lanes_put(panels, cells->dims, p, mixed);
+	}
+	cells->host->release(mixed);
+}
+
+/* Lloyd's rounds on the rows of one class, from its first rows. */
+static void
+cluster_class(KbCells *cells, const int *members, int size, float *centres, int count)
+{
+	const int dims = cells->dims;
+	float *panels = floats(cells, kb_padded(count) * dims);
+	float *distances = floats(cells, kb_padded(count));
+	int *sizes = cells->host->alloc(count * sizeof(int));
+
+	for (int c = 0; c < count; c++)
+		memcpy(point(cells, centres, c), point(cells, cells->x, members[c]), dims * sizeof(float));
+	for (int round = 0; round < LLOYD_ROUNDS; round++)
+	{
+		kb_cells_mix_into(cells, centres, count, panels);
+		memset(sizes, 0, count * sizeof(int));
+		for (int m = 0; m < size; m++)
+		{
+			const float *x = point(cells, cells->x, members[m]);
+
+			cells->host->poll();
+			kb_lanes_squared_gaps(x, panels, dims, count, distances);
+
+			/* A running mean, which leaves an empty cell where it was. */
+			int c = kb_least(distances, count);
+			float *centre = point(cells, centres, c), share = 1 / (float) ++sizes[c];
+
+			for (int i = 0; i < dims; i++)
+				centre[i] = centre[i] * (1 - share) + x[i] * share;
+		}
+	}
+	cells->host->release(panels);
+	cells->host->release(distances);
+	cells->host->release(sizes);
+}
+
+void
+kb_cells_cluster(KbCells *cells, int target)
+{
+	int *members = cells->host->alloc(cells->rows * sizeof(int));
+
+	cells->centres = floats(cells, (size_t) (target + cells->classes) * cells->dims);
+	cells->class_start = cells->host->alloc((cells->classes + 1) * sizeof(int));
+	for (int label = 0; label < cells->classes; label++)
+	{
+		int size = 0;
+
+		for (int row = 0; row < cells->rows; row++)
+			if (cells->row_class[row] == label)
+				members[size++] = row;
+
+		int count = (target * size + cells->rows - 1) / cells->rows;
+
+		cluster_class(cells, members, size, point(cells, cells->centres, cells->count), count);
+		cells->class_start[label + 1] = cells->count += count;
+	}
+}
+
+/*
+ * Separating the classes is generalised matrix learning vector quantisation. With `own` and
+ * `rival` a row's squared distances to the nearest centre of its class and of any other, it
+ * lowers the sum of a sigmoid of (own - rival) / (own + rival), a batch of rows at a time.
+ */
+typedef struct Batch
+{
+	float *panels; /* the centres, mixed */
+	float *distances;
+	float *mixed; /* the row in hand */
+
+	/* Each row gives two terms: one that attracts a centre, and one that repels. */
+	int terms;
+	int cell[2 * BATCH];
+	float pull[2 * BATCH];
+	float *gaps;       /* row - centre: coordinate i of term t is [i * 2 * BATCH + t] */
+	float *mixed_gaps; /* weighted, as panels in which a term is a coordinate */
+} Batch;
+
+static void
+add_term(const KbCells *cells, Batch *batch, const float *x, int cell, double pull, double total)
+{
+	const int dims = cells->dims, t = batch->terms++;
+
+	batch->cell[t] = cell;
+	batch->pull[t] = (float) pull;
+	for (int i = 0; i < dims; i++)
+	{
+		batch->gaps[i * 2 * BATCH + t] = x[i] - point(cells, cells->centres, cell)[i];
+		batch->mixed_gaps[kb_lane(2 * BATCH, i, t)] =
+			kb_map_clamp((batch->mixed[i] - batch->panels[kb_lane(dims, cell, i)]) * pull / total);
+	}
+}
+
+static void
+add_row(const KbCells *cells, Batch *batch, int row)
+{
+	const float *x = point(cells, cells->x, row);
+	const int start = cells->class_start[cells->row_class[row]];
+	const int end = cells->class_start[cells->row_class[row] + 1];
+
+	kb_map_mix(cells->mix, cells->dims, x, batch->mixed);
+	kb_lanes_squared_gaps(batch->mixed, batch->panels, cells->dims, cells->count, batch->distances);
+
+	int own_cell = start + kb_least(batch->distances + start, end - start);
+	double own = batch->distances[own_cell];
+
+	for (int c = start; c < end; c++)
+		batch->distances[c] = INFINITY;
+
+	int rival_cell = kb_least(batch->distances, cells->count);
+	double rival = batch->distances[rival_cell], total = own + rival + 1e-20;
+	double margin = MARGIN_SHARPNESS * (own - rival) / total;
+	double slope = 1 / ((1 + margin * margin) * sqrt(1 + margin * margin));
+
+	add_term(cells, batch, x, own_cell, slope * rival / total, total);
+	add_term(cells, batch, x, rival_cell, -slope * own / total, total);
+}
+
+static void
+move_centres(KbCells *cells, const Batch *batch, float rate)
+{
+	int *hits = cells->host->alloc(cells->count * sizeof(int));
+
+	for (int t = 0; t < batch->terms; t++)
+		hits[batch->cell[t]]++;
+	for (int t = 0; t < batch->terms; t++)
+	{
+		/* A centre that many rows of a batch pull on would overshoot. */
+		int crowd = hits[batch->cell[t]];
+		float step = rate * batch->pull[t] * (crowd > 4 ? 4 / (float) crowd : 1);
+		float *centre = point(cells, cells->centres, batch->cell[t]);
+
+		for (int i = 0; i < cells->dims; i++)
+			centre[i] = kb_map_clamp(centre[i] + step * batch->gaps[i * 2 * BATCH + t]);
+	}
+	cells->host->release(hits);
+}
+
+/* Changes the matrix by `rate` times the size that it started with, against the gradient. */
+static void
+move_mix(KbCells *cells, const Batch *batch, double rate)
+{
+	const int dims = cells->dims;
+	const size_t width = kb_padded(dims);
+	float *gradient = floats(cells, width * dims);
+	double squares = 1e-20;
+
+	for (int i = 0; i < dims; i++)
+		kb_lanes_dots(batch->gaps + (size_t) i * 2 * BATCH, batch->mixed_gaps, 2 * BATCH, dims,
+					  gradient + i * width);
+	for (size_t i = 0; i < width * dims; i++)
+		squares += (double) gradient[i] * gradient[i];
+	rate *= sqrt(dims / squares);
+	for (int i = 0; i < dims; i++)
+		for (int j = 0; j < dims; j++)
+			cells->mix[kb_lane(dims, j, i)] -= (float) (rate * gradient[i * width + j]);
+	cells->host->release(gradient);
+}
+
+void
+kb_cells_separate(KbCells *cells)
+{
+	const int dims = cells->dims, size = cells->rows < BATCH ? cells->rows : BATCH;
+	const int passes = EPOCHS * cells->rows / BATCH,
+			  steps = passes > MIN_STEPS ? passes : MIN_STEPS;
+	Batch batch = {.panels = floats(cells, kb_padded(cells->count) * dims),
+				   .distances = floats(cells, kb_padded(cells->count)),
+				   .mixed = floats(cells, kb_padded(dims)),
+				   .gaps = floats(cells, (size_t) 2 * BATCH * dims),
+				   .mixed_gaps = floats(cells, kb_padded(dims) * 2 * BATCH)};
+
+	if (dims <= KB_MAP_MAX_MIXED_DIMS)
+	{
+		cells->mix = floats(cells, kb_padded(dims) * dims);
+		for (int i = 0; i < dims; i++)
+			cells->mix[kb_lane(dims, i, i)] = 1;
+	}
+	for (int step = 0; step < steps; step++)
+	{
+		float left = 1 - (float) step / (float) steps;
+
+		cells->host->poll();
+		kb_cells_mix_into(cells, cells->centres, cells->count, batch.panels);
+		batch.terms = 0;
+		for (int n = 0; n < size; n++)
+			add_row(cells, &batch, (step * size + n) % cells->rows);
+		move_centres(cells, &batch, CENTRE_RATE * left);
+		if (cells->mix != NULL)
+			move_mix(cells, &batch, MIX_RATE * left);
+	}
+}
+
+static void
+reverse(int *path, int first, int last)
+{
+	for (; first < last; first++, last--)
+	{
+		int cell = path[first];
+
+		path[first] = path[last];
+		path[last] = cell;
+	}
+}
+
+/* Reverses any stretch whose reversal shortens the path (2-opt). path[0] stays. */
+static void
+untangle(const KbCells *cells, const float *gaps, int *path, int length)
+{
+	const size_t width = kb_padded(cells->count);
+	bool changed = true;
+
+	for (int round = 0; round < UNTANGLE_ROUNDS && changed; round++)
+	{
+		changed = false;
+		cells->host->poll();
+		for (int a = 1; a < length; a++)
+			for (int b = a + 1; b < length; b++)
+			{
+				const float *before = gaps + path[a - 1] * width, *first = gaps + path[a] * width;
+				float gain = before[path[a]] - before[path[b]];
+
+				if (gain > 0 && b + 1 < length)
+					gain += gaps[path[b] * width + path[b + 1]] - first[path[b + 1]];
+				if (gain > 0)
+				{
+					reverse(path, a, b);
+					changed = true;
+				}
+			}
+	}
+}
+
+/* `path` comes in ascending, and so class by class. */
+void
+kb_cells_order(const KbCells *cells, int *path, int length)
+{
+	const size_t width = kb_padded(cells->count);
+	float *panels = floats(cells, width * cells->dims), *gaps = floats(cells, width * cells->count);
+	float *mixed = floats(cells, kb_padded(cells->dims));
+
+	kb_cells_mix_into(cells, cells->centres, cells->count, panels);
+	for (int c = 0; c < cells->count; c++)
+	{
+		cells->host->poll();
+		kb_map_mix(cells->mix, cells->dims, point(cells, cells->centres, c), mixed);
+		kb_lanes_squared_gaps(mixed, panels, cells->dims, cells->count, gaps + c * width);
+	}
+	for (int label = 0, start = 0, end = 0; label < cells->classes; label++, start = end)
+	{
+		while (end < length && path[end] < cells->class_start[label + 1])
+			end++;
+		for (int at = start > 0 ? start : 1; at < end; at++)
+		{
+			const float *from = gaps + path[at - 1] * width;
+			int nearest = at;
+
+			for (int other = at + 1; other < end; other++)
+				nearest = from[path[other]] < from[path[nearest]] ? other : nearest;
+			reverse(path, at, nearest);
+		}
+		untangle(cells, gaps, path + start, end - start);
+	}
+	cells->host->release(gaps);
+}

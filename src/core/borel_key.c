@@ -1,0 +1,369 @@
+#include <math.h>
+#include <string.h>
+
+#include "core/borel_key.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* Pooled coordinates are cut to this many steps before they are averaged. */
+#define POOL_STEPS ((int64_t) 1 << 32)
+
+#define SIGN_BIT ((uint64_t) 1 << 63)
+
+/* mantissa * 2^exponent, up to a factor that all terms share. */
+typedef struct Term
+{
+	__int128 mantissa;
+	int exponent;
+} Term;
+
+INLINE Term
+term(int64_t times, double x)
+{
+	uint64_t bits;
+
+	memcpy(&bits, &x, sizeof bits);
+	int exponent = (int) (bits >> 52) & 0x7ff;
+	int64_t mantissa = (int64_t) (bits << 12 >> 12) | (int64_t) (exponent > 0) << 52;
+
+	return (Term){(__int128) times * (bits & SIGN_BIT ? -mantissa : mantissa),
+				  exponent + (exponent == 0)};
+}
+
+INLINE void
+larger_exponent_first(Term *a, Term *b)
+{
+	Term first = *a;
+
+	if (first.exponent < b->exponent)
+	{
+		*a = *b;
+		*b = first;
+	}
+}
+
+/* Whether a + b + c >= 0, exactly. Each mantissa is below 2^105 in magnitude. */
+INLINE bool
+sum_is_nonnegative(Term a, Term b, Term c)
+{
+	larger_exponent_first(&a, &b);
+	larger_exponent_first(&b, &c);
+	larger_exponent_first(&a, &b);
+
+	/* The larger terms are whole numbers, so flooring the smaller ones keeps the answer. */
+	int shift = b.exponent - c.exponent;
+	__int128 sum = b.mantissa + (c.mantissa >> (shift < 127 ? shift : 127));
+
+	shift = a.exponent - b.exponent;
+	return a.mantissa + (sum >> (shift < 127 ? shift : 127)) >= 0;
+}
+
+/* Whether x, scaled into [0, 1], is at least level / steps. */
+static bool
+reaches(KbUnitKind kind, double x, double lo, double hi, int64_t level, int64_t steps)
+{
+	if (kind == KB_UNIT_BOUNDS)
+		return sum_is_nonnegative(term(steps, x), term(level - steps, lo), term(-level, hi));
+	return sum_is_nonnegative(term(steps - level, 1), term(-steps, 0.5),
+							  term(x < 0 ? level : steps - level, x));
+}
+
+/*
+ * floor(steps * u), where u is x scaled into [0, 1] and `estimate` is within 2^-51 of it. Exact
+ * arithmetic is needed only next to a step.
+ */
+INLINE int64_t
+settle(KbUnitKind kind, double x, double lo, double hi, double estimate, int64_t steps)
+{
+	double least = (estimate - 0x1p-50) * (double) steps;
+	int64_t level = (int64_t) ((estimate + 0x1p-50) * (double) steps);
+
+	level = level < steps ? level : steps;
+	while (__builtin_expect((double) level > least, 0) && !reaches(kind, x, lo, hi, level, steps))
+		level--;
+	return level;
+}
+
+INLINE int64_t
+level_between(double x, double lo, double hi, int64_t steps)
+{
+	if (x <= lo || lo == hi)
+		return 0;
+	if (x >= hi)
+		return steps;
+
+	double estimate = (x - lo) / (hi - lo);
+
+	if (__builtin_expect(isinf(hi - lo), 0))
+		estimate = (x / 2 - lo / 2) / (hi / 2 - lo / 2);
+	return settle(KB_UNIT_BOUNDS, x, lo, hi, estimate, steps);
+}
+
+INLINE int64_t
+knots_below(const double *knots, int64_t count, double x, bool or_equal)
+{
+	int64_t first = 0;
+
+	for (; count > 1; count -= count / 2)
+		first += (or_equal ? knots[first + count / 2] <= x : knots[first + count / 2] < x)
+					 ? count / 2
+					 : 0;
+	return first + (or_equal ? knots[first] <= x : knots[first] < x);
+}
+
+static int64_t
+level_by_rank(double x, const double *knots, int64_t count, int64_t steps)
+{
+	int64_t below = knots_below(knots, count, x, false);
+
+	if (below == count)
+		return steps;
+	if (knots[below] == x)
+		return (below + knots_below(knots, count, x, true) - 1) * steps / (2 * (count - 1));
+	if (below == 0)
+		return 0;
+	return ((below - 1) * steps + level_between(x, knots[below - 1], knots[below], steps)) /
+		   (count - 1);
+}
+
+/* floor(steps * u), from 0 to steps <= 2^52, where u is coordinate i scaled into [0, 1]. */
+INLINE int64_t
+level_of(const KbUnitScale *scale, KbUnitKind kind, const double *x, int i, int64_t steps)
+{
+	if (kind == KB_UNIT_BOUNDS)
+		return level_between(x[i], scale->lo[i * scale->stride], scale->hi[i * scale->stride],
+							 steps);
+	if (kind == KB_UNIT_RANKS)
+		return level_by_rank(x[i], scale->knots + i * scale->stride, (int64_t) scale->stride,
+							 steps);
+	return settle(kind, x[i], 0, 0, 0.5 + 0.5 * (x[i] / (1 + fabs(x[i]))), steps);
+}
+
+/* The digit places of a key: as many as 52 bits hold. */
+typedef struct Places
+{
+	int count;
+	int64_t power[KB_KEY_BITS + 1];
+} Places;
+
+INLINE int64_t
+power(const Places *places, int base, int n)
+{
+	return base == 2 ? (int64_t) 1 << n : places->power[n];
+}
+
+/* With more coordinates than places, place t averages those from here to the next one's start. */
+INLINE int
+pool_start(int place, int places, int dims)
+{
+	return place * dims / places;
+}
+
+/* Interleaves x[first...]. Inlined, so that a constant kind and base cost nothing. */
+INLINE uint64_t
+interleave(const KbUnitScale *scale, KbUnitKind kind, const double *x, int first, int dims,
+		   const Places *places, int base)
+{
+	const int count = base == 2 ? KB_KEY_BITS : places->count;
+	uint64_t key = 0;
+
+	if (dims > count)
+	{
+		for (int t = 0; t < count; t++)
+		{
+			int start = pool_start(t, count, dims), end = pool_start(t + 1, count, dims);
+			int64_t sum = 0, digit;
+
+			for (int i = start; i < end; i++)
+				sum += level_of(scale, kind, x, first + i, POOL_STEPS);
+			digit = (int) (sum * base / POOL_STEPS) / (end - start);
+			key = key * base + (digit < base ? digit : base - 1);
+		}
+		return key;
+	}
+
+	const int rounds = count / dims, extra = count % dims;
+
+	for (int i = 0; i < dims; i++)
+	{
+		int digits = rounds + (i < extra);
+		int64_t steps = power(places, base, digits);
+		uint64_t level = level_of(scale, kind, x, first + i, steps);
+
+		level -= level == (uint64_t) steps;
+		for (int t = i + (digits - 1) * dims; t >= 0; t -= dims, level /= base)
+			key += level % base * power(places, base, count - 1 - t);
+	}
+	return key;
+}
+
+uint64_t
+kb_key_mask(int dims, int coordinate)
+{
+	uint64_t mask = 0;
+
+	for (int t = coordinate; t < KB_KEY_BITS; t += dims)
+		mask |= (uint64_t) 1 << (KB_KEY_BITS - 1 - t);
+	return mask;
+}
+
+uint64_t
+kb_key(const KbUnitScale *scale, const double *x, int dims)
+{
+	if (scale->kind == KB_UNIT_SQUEEZE)
+		return interleave(scale, KB_UNIT_SQUEEZE, x, 0, dims, NULL, 2);
+	if (scale->kind == KB_UNIT_BOUNDS)
+		return interleave(scale, KB_UNIT_BOUNDS, x, 0, dims, NULL, 2);
+	return interleave(scale, KB_UNIT_RANKS, x, 0, dims, NULL, 2);
+}
+
+uint64_t
+kb_key_of_bits(const uint8_t *data, int bits)
+{
+	const int count = bits < KB_KEY_BITS ? bits : KB_KEY_BITS;
+	uint64_t key = 0;
+
+	for (int t = 0, i = 0; t < count; t++)
+	{
+		int end = bits > KB_KEY_BITS ? pool_start(t + 1, KB_KEY_BITS, bits) : t + 1;
+		int size = end - i, ones = 0;
+
+		for (; i < end; i++)
+			ones += data[i >> 3] >> (7 - (i & 7)) & 1;
+		key = key << 1 | (2 * ones >= size);
+	}
+	return key << (KB_KEY_BITS - count);
+}
+
+void
+kb_key_groups(const KbUnitScale *bounds, const double *x, int dims, int size, int base,
+			  double *keys)
+{
+	Places places = {0, {1}};
+
+	for (; places.power[places.count] * base <= (int64_t) 1 << KB_KEY_BITS; places.count++)
+		places.power[places.count + 1] = places.power[places.count] * base;
+
+	for (int first = 0, count; first < dims; first += count)
+	{
+		count = size < dims - first ? size : dims - first;
+
+		/* The default base gets its own copy, in which the divisions are multiplications. */
+		uint64_t key = base == 3
+						   ? interleave(bounds, KB_UNIT_BOUNDS, x, first, count, &places, 3)
+						   : interleave(bounds, KB_UNIT_BOUNDS, x, first, count, &places, base);
+
+		*keys++ = (double) key / (double) places.power[places.count];
+	}
+}
+
+void
+kb_key_centre(const KbUnitScale *bounds, uint64_t key, int dims, double *x)
+{
+	const int count = dims < KB_KEY_BITS ? dims : KB_KEY_BITS;
+
+	for (int pool = 0; pool < count; pool++)
+	{
+		double u = 0, digit = 0.5;
+
+		for (int t = pool; t < KB_KEY_BITS; t += count, digit /= 2)
+			u += key >> (KB_KEY_BITS - 1 - t) & 1 ? digit : 0;
+		u += digit;
+		for (int i = pool_start(pool, count, dims); i < pool_start(pool + 1, count, dims); i++)
+		{
+			double lo = bounds->lo[i * bounds->stride], hi = bounds->hi[i * bounds->stride];
+			double centre = isinf(hi - lo) ? lo * (1 - u) + hi * u : lo + (hi - lo) * u;
+
+			x[i] = centre < hi ? centre : hi;
+		}
+	}
+}
+
+/* Transposes an 8 x 8 bit matrix whose rows are bytes. */
+INLINE uint64_t
+transpose(uint64_t m)
+{
+	uint64_t swap = (m ^ m >> 7) & 0x00aa00aa00aa00aaU;
+
+	m ^= swap ^ swap << 7;
+	swap = (m ^ m >> 14) & 0x0000cccc0000ccccU;
+	m ^= swap ^ swap << 14;
+	swap = (m ^ m >> 28) & 0x00000000f0f0f0f0U;
+	return m ^ swap ^ swap << 28;
+}
+
+/*
+ * Eight coordinates at a time: one byte of each is transposed into eight digit planes. Plane p
+ * starts at bit p * dims of the code, so a plane's byte may straddle two bytes of the code.
+ */
+void
+kb_key_encode(const double *x, int dims, uint8_t *code)
+{
+	memset(code, 0, (size_t) dims * 8);
+	for (int first = 0; first < dims; first += 8)
+	{
+		int count = dims - first < 8 ? dims - first : 8;
+		uint64_t words[8] = {0};
+
+		for (int i = 0; i < count; i++)
+		{
+			double value = x[first + i] + 0.0;
+
+			/* These words sort as the numbers do. */
+			memcpy(&words[i], &value, sizeof value);
+			words[i] = words[i] & SIGN_BIT ? ~words[i] : words[i] | SIGN_BIT;
+		}
+		for (int byte = 0, at = first; byte < 8; byte++)
+		{
+			uint64_t planes = 0;
+
+			for (int i = 0; i < 8; i++)
+				planes = planes << 8 | (words[i] >> (56 - 8 * byte) & 0xff);
+			planes = transpose(planes);
+			for (int p = 0; p < 8; p++, planes <<= 8, at += dims)
+			{
+				unsigned pair = (unsigned) (planes >> 56) << (8 - (at & 7));
+
+				code[at >> 3] |= (uint8_t) (pair >> 8);
+				if ((at & 7) + count > 8)
+					code[(at >> 3) + 1] |= (uint8_t) pair;
+			}
+		}
+	}
+}
+
+bool
+kb_key_decode(const uint8_t *code, int dims, double *x)
+{
+	for (int first = 0; first < dims; first += 8)
+	{
+		int count = dims - first < 8 ? dims - first : 8;
+		uint64_t words[8] = {0};
+
+		for (int byte = 0, at = first; byte < 8; byte++)
+		{
+			uint64_t planes = 0;
+
+			for (int p = 0; p < 8; p++, at += dims)
+			{
+				unsigned pair = (unsigned) code[at >> 3] << 8;
+
+				if ((at & 7) + count > 8)
+					pair |= code[(at >> 3) + 1];
+				planes = planes << 8 | (pair >> (8 - (at & 7)) & 0xff);
+			}
+			planes = transpose(planes);
+			for (int i = 0; i < 8; i++, planes <<= 8)
+				words[i] = words[i] << 8 | planes >> 56;
+		}
+		for (int i = 0; i < count; i++)
+		{
+			uint64_t bits = words[i] & SIGN_BIT ? words[i] ^ SIGN_BIT : ~words[i];
+
+			memcpy(&x[first + i], &bits, sizeof bits);
+			if (bits == SIGN_BIT || !isfinite(x[first + i]))
+				return false;
+		}
+	}
+	return true;
+}
