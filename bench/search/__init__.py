@@ -1,0 +1,1 @@
+"""The search benchmark: kann beside pgvector and Faiss. See bench/README.md."""

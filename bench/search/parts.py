@@ -1,0 +1,275 @@
+"""The parts of the benchmark. Each measures one data set, and yields rows of results."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .datasets import QUERIES, TAGS, Dataset, distances
+from .memory import Faiss
+from .server import Connection, Server, configured, value
+from .tables import HNSW, HNSW_PLAIN, IVFFLAT, KANN, System, Table
+from .timing import Loop, Row, Search, Sweepable, sweep
+
+REAL = ("fashion", "sift", "words", "orb", "fingerprints", "sentences", "text768", "text1536")
+SYSTEMS = ("kann", "kann_avx2", "kann_no_sketch", "hnsw", "hnsw_plain", "ivfflat", "faiss")
+FILTERS = (500, 50, 5)
+
+
+@dataclass(frozen=True)
+class Bench:
+    server: Server
+    db: Connection
+    data: Dataset
+    systems: Sequence[str]
+    queries: int
+
+    def table(self, system: System, variant: str = "") -> Table:
+        return Table(self.server, self.data, system, variant)
+
+    def ready(self, system: System, variant: str = "", options: str = "") -> Table:
+        table = self.table(system, variant)
+        table.ensure_index(self.db, options)
+        table.warm(self.db)
+        return table
+
+    def chosen(self, *systems: System) -> list[System]:
+        """Those that were asked for. PLAIN changes nothing where vectors are stored inline."""
+        toasted = not self.data.binary and self.data.dimensions > 500
+        return [s for s in systems if s.name in self.systems and (toasted or s is not HNSW_PLAIN)]
+
+    def metrics(self) -> Sequence[str]:
+        return ("hamming", "jaccard") if self.data.binary else ("l2", "cosine", "ip", "l1")
+
+    def drop(self, table: Table) -> None:
+        self.db.execute(f"DROP TABLE {table.name}")
+
+
+Part = Callable[[Bench], Iterator[Row]]
+PARTS: dict[str, tuple[Part, Sequence[str]]] = {}
+
+
+def part(*sets: str) -> Callable[[Part], Part]:
+    """Register a part, with the sets that it runs on by default."""
+
+    def register(function: Part) -> Part:
+        PARTS[function.__name__] = function, sets
+        return function
+
+    return register
+
+
+def case(name: str, rows: Iterator[Row]) -> Iterator[Row]:
+    return (row | {"case": name} for row in rows)
+
+
+@part(*REAL)
+def prepare(b: Bench) -> Iterator[Row]:
+    """Make what later runs reuse: the data, the peers' indexes, the true neighbours of filters."""
+    for system in b.chosen(HNSW, HNSW_PLAIN, IVFFLAT):
+        b.table(system).ensure_index(b.db)
+    if "faiss" in b.systems:
+        Faiss(b.data)
+    for tags in FILTERS:
+        b.data.exact(b.data.metric, tags, 10)
+    return iter([])
+
+
+@part(*REAL)
+def build(b: Bench) -> Iterator[Row]:
+    """Build time and size. kann is always rebuilt; the peers only if missing."""
+    for system in b.chosen(KANN, HNSW, IVFFLAT):
+        table = b.table(system)
+        table.ensure_rows(b.db)
+        if table.ours:
+            table.warm(b.db)
+        yield {"system": system.name} | (table.build if table.ours else table.ensure_index)(b.db)
+
+
+@part(*REAL)
+def headline(b: Bench) -> Iterator[Row]:
+    """Top-10 inside the server, every system, up to recall 0.99."""
+    tables = [b.ready(system) for system in b.chosen(KANN, HNSW, HNSW_PLAIN, IVFFLAT)]
+    searches: list[Sweepable] = [Search(b.db, table) for table in tables]
+    if "kann_avx2" in b.systems:
+        avx2 = {"kann.kernel": "avx2"}
+        searches.append(Search(b.db, b.ready(KANN), label="kann_avx2", settings=avx2))
+    if "kann_no_sketch" in b.systems and b.data.name == "fingerprints":
+        table = b.ready(KANN, "no_sketch", "WITH (sketch_bits = 0)")
+        searches.append(Search(b.db, table, label="kann_no_sketch"))
+    if "faiss" in b.systems:
+        searches.append(Faiss(b.data))
+    return sweep(searches, 0.99, b.queries)
+
+
+@part(*REAL)
+def k(b: Bench) -> Iterator[Row]:
+    """The nearest row, and the 100 nearest."""
+    tables = [b.ready(system) for system in b.chosen(KANN, HNSW)]
+    for count, queries in (1, b.queries), (100, 50):
+        searches = [Search(b.db, table, k=count) for table in tables]
+        yield from case(f"k = {count}", sweep(searches, 0.95, queries))
+
+
+@part(*REAL)
+def client(b: Bench) -> Iterator[Row]:
+    """Top-10 from one and two clients, prepared and not, at the settings around recall 0.95."""
+    searches = [Search(b.db, b.ready(system)) for system in b.chosen(KANN, HNSW)]
+    points = []
+    with b.server.connect() as second:
+        for search in searches:
+            search.table.warm(second)
+            search.default = None
+            points += [(search, row) for row in list(sweep([search], 0.95, 200))[-2:]]
+        for clients, prepared in itertools.product([[b.db], [b.db, second]], [True, False]):
+            name = f"{'prepared' if prepared else 'unprepared'}, {len(clients)} at a time"
+            for search, row in points:
+                timed = search.from_clients(clients, prepared, row["setting"], 200)
+                yield row | timed | {"case": name}
+
+
+@part("fashion", "sift", "words", "orb")
+def filtered(b: Bench) -> Iterator[Row]:
+    """Top-10 under filters, against iterative scans."""
+    tables = [b.ready(system) for system in b.chosen(KANN, HNSW, IVFFLAT)]
+    for tags in FILTERS:
+        # Under a narrow filter our planner may rightly prefer the table; the result says so.
+        searches = [Search(b.db, t, tags=tags, indexed=None if t.ours else True) for t in tables]
+        for search in searches:
+            search.default = None
+        yield from case(f"{tags / TAGS:.1%} pass", sweep(searches, 0.95, 50))
+
+
+@part(*REAL)
+def exact(b: Bench) -> Iterator[Row]:
+    """Exact top-10 against pgvector's table scan."""
+    ours = Search(b.db, b.ready(KANN), settings={"kann.recall": 1}).inside(None, 50)
+    if ours["recall"] < 1:
+        raise RuntimeError(f"exact search has recall {ours['recall']}")
+    yield ours
+    yield Search(b.db, b.ready(HNSW), label="pgvector_scan", indexed=False).inside(None, 5)
+
+
+@part("hashes")
+def radius(b: Bench) -> Iterator[Row]:
+    """Every row within 8 bits, against our table scan and pgvector's."""
+    ours, peer = b.ready(KANN), b.table(HNSW)
+    peer.ensure_rows(b.db)
+    peer.warm(b.db)
+    for table, label in (ours, "kann"), (ours, "kann_scan"), (peer, "pgvector_scan"):
+        search = Search(b.db, table, radius=8, label=label, indexed=label == "kann")
+        row, found = search.run(None, 300 if search.indexed else 10)
+        for ids, query in zip(found[:100], b.data.queries, strict=False):
+            inside = np.flatnonzero(distances("hamming", b.data.base, query) <= 8)
+            if sorted(ids) != inside.tolist():
+                raise RuntimeError(f"{label} found {len(ids)} rows of {len(inside)}")
+        yield row
+
+
+@part("fashion", "sift", "words", "orb")
+def tiny(b: Bench) -> Iterator[Row]:
+    """A table of 1,000 rows, without the index and with it."""
+    table = b.table(KANN, "tiny")
+    table.load(b.db, 1000)
+    yield Search(b.db, table, label="kann_scan", indexed=None).run(None, 200)[0]
+    table.build(b.db)
+    yield Search(b.db, table, indexed=None).run(None, 200)[0]
+    b.drop(table)
+
+
+@part("fashion", "sift", "words", "orb")
+def first(b: Bench) -> Iterator[Row]:
+    """A new connection's first query, and its next ones."""
+    for system in b.chosen(KANN, HNSW):
+        search = Search(b.db, b.ready(system))
+        trials = []
+        for trial in range(9):
+            with b.server.connect() as db:
+                spans = search.send(db, False, b.data.queries[trial * 20 :][:20])
+                trials.append(spans[:, 1] - spans[:, 0])
+                search.assert_client_plan(db)
+        ms = np.array(trials)
+        yield {"system": system.name, "first_ms": np.median(ms[:, 0]), "ms": np.median(ms[:, 1:])}
+
+
+@part("sift", "words", "orb")
+def buffers(b: Bench) -> Iterator[Row]:
+    """Top-10 with shared_buffers at a quarter of the kann index; the kernel caches the files."""
+    tables = [b.ready(system) for system in (KANN, HNSW)]
+    b.server.restart(f"{tables[0].megabytes(b.db) / 4:.0f}MB")
+    try:
+        with b.server.connect() as db:
+            yield from sweep([Search(db, table) for table in tables], 0.95, b.queries)
+    finally:
+        b.server.restart()
+
+
+def insert(b: Bench, table: Table, first: int, rows: int) -> Row:
+    """Insert rows of the data set one statement at a time, in one transaction."""
+    source = b.table(table.system)
+    source.ensure_rows(b.db)
+    statement = f"INSERT INTO {table.name} VALUES (given.id, given.tag, given.v)"
+    loop = Loop(b.db, source.name, table.detoasted, statement)
+    start = value(b.db, "SELECT pg_current_wal_insert_lsn()")
+    ms, _ = loop.run(rows, first)
+    wal = value(b.db, "SELECT pg_current_wal_insert_lsn() - %s::pg_lsn", start)
+    return {"insert_ms": ms.mean(), "worst_ms": ms.max(), "wal_bytes": float(wal) / len(ms)}
+
+
+@part("sift", "orb")
+def writes(b: Bench) -> Iterator[Row]:
+    """Index 5,000 rows, insert 5,000 more, delete a tenth of all, and VACUUM."""
+    for system in b.chosen(KANN, HNSW):
+        table = b.table(system, "writes")
+        table.load(b.db, 5000)
+        table.build(b.db)
+        row = insert(b, table, 5000, 5000)
+        b.db.execute(f"DELETE FROM {table.name} WHERE id % 10 = 0")
+        start = time.perf_counter()
+        b.db.execute(f"VACUUM (INDEX_CLEANUP ON) {table.name}")
+        yield row | {"system": system.name, "vacuum_ms": (time.perf_counter() - start) * 1000}
+        b.drop(table)
+
+
+@part("fashion", "sift", "fingerprints")
+def grown(b: Bench) -> Iterator[Row]:
+    """An index grown from empty by inserts, with no VACUUM or ANALYZE, against a fresh one."""
+    table = b.table(KANN, "grown")
+    table.load(b.db, 0)
+    table.build(b.db)
+    row = insert(b, table, 0, len(b.data.base)) | {"mb": table.megabytes(b.db)}
+    table.warm(b.db)
+    searches = [Search(b.db, b.ready(KANN)), Search(b.db, table, label="kann_grown")]
+    for point in sweep(searches, 0.95, QUERIES):
+        yield point | (row if point["system"] == "kann_grown" else {})
+    b.drop(table)
+
+
+@part("orb1m", "orb10m")
+def scaling(b: Bench) -> Iterator[Row]:
+    """Build and search with maintenance_work_mem at 256 MB."""
+    table = b.table(KANN)
+    table.ensure_rows(b.db)
+    table.warm(b.db)
+    with configured(b.db, {"maintenance_work_mem": "256MB"}):
+        cost = table.build(b.db)
+    return (row | cost for row in sweep([Search(b.db, b.ready(KANN))], 0.95, QUERIES))
+
+
+@part(*REAL, "gaussian")
+def grid(b: Bench) -> Iterator[Row]:
+    """Recall against kann.recall, for every metric, filter and k. It needs no quiet machine."""
+    table = b.table(KANN, "grid")
+    table.load(b.db)
+    queries = {1: 300, 10: 100, 100: 30, 1000: 10}
+    for metric in b.metrics():
+        table.metric = metric
+        table.build(b.db)
+        for tags, count in itertools.product((TAGS, *FILTERS), queries):
+            search = Search(b.db, table, k=count, tags=tags, indexed=None)
+            for setting in 0.9, 0.98, 0.995:
+                shape = {"metric": metric, "share": tags / TAGS, "k": count}
+                yield search.inside(setting, queries[count]) | shape
+    b.drop(table)
