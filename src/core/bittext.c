@@ -70,15 +70,39 @@ static const uint8_t digit_ranks[256] = {
 	['8'] = 9,  ['9'] = 10, ['a'] = 11, ['b'] = 12, ['c'] = 13, ['d'] = 14, ['e'] = 15, ['f'] = 16,
 	['A'] = 11, ['B'] = 12, ['C'] = 13, ['D'] = 14, ['E'] = 15, ['F'] = 16};
 
+static inline unsigned
+digit_value(char digit)
+{
+	return digit_ranks[(uint8_t) digit] - 1U;
+}
+
+/* As read_binary_bytes, two hexadecimal digits at a time. */
+static size_t
+read_hex_bytes(KbDigits digits, uint8_t *data)
+{
+	size_t i = 0;
+
+	for (; i + 2 <= digits.count; i += 2)
+	{
+		unsigned high = digit_value(digits.start[i]), low = digit_value(digits.start[i + 1]);
+
+		if ((high | low) > 15)
+			break;
+		data[i / 2] = (uint8_t) (high << 4 | low);
+	}
+	return i;
+}
+
 const char *
 kb_digits_read(KbDigits digits, uint8_t *data)
 {
 	const size_t width = (size_t) digits.width;
+	size_t i = width == 1 ? read_binary_bytes(digits, data) : read_hex_bytes(digits, data);
 	unsigned window = 0;
 
-	for (size_t i = width == 1 ? read_binary_bytes(digits, data) : 0; i < digits.count; i++)
+	for (; i < digits.count; i++)
 	{
-		unsigned value = digit_ranks[(uint8_t) digits.start[i]] - 1U;
+		unsigned value = digit_value(digits.start[i]);
 
 		if (value >> width != 0)
 			return digits.start + i;

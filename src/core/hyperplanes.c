@@ -23,6 +23,7 @@ struct KbHyperplanes
 	int width; /* of one transform, which gives that many planes */
 	float *input;
 	float *work;
+	uint32_t *signs;
 	float diagonals[]; /* [transform][round][width] */
 };
 
@@ -37,12 +38,13 @@ kb_hyperplanes_create(const KbHost *host, int dims, int bits, uint64_t seed)
 	while (width < dims)
 		width *= 2;
 	entries = (size_t) ((bits + width - 1) / width) * ROUNDS * (size_t) width;
-	planes = host->alloc(sizeof(KbHyperplanes) + (entries + 2 * (size_t) width) * sizeof(float));
+	planes = host->alloc(sizeof(KbHyperplanes) + (entries + 3 * (size_t) width) * sizeof(float));
 	planes->dims = dims;
 	planes->bits = bits;
 	planes->width = width;
 	planes->input = planes->diagonals + entries;
 	planes->work = planes->input + width;
+	planes->signs = (uint32_t *) (planes->work + width);
 
 	/* With sizes of exactly 1, whole-number vectors would often lie on a plane. */
 	for (size_t i = 0; i < entries; i++)
@@ -53,6 +55,12 @@ kb_hyperplanes_create(const KbHost *host, int dims, int bits, uint64_t seed)
 		planes->diagonals[i] = size * (float) (1 - 2 * (int) (draw & 1));
 	}
 	return planes;
+}
+
+static inline uint8_t
+reversed(uint8_t byte)
+{
+	return (uint8_t) (((byte * (uint64_t) 0x80200802U) & 0x0884422110U) * 0x0101010101U >> 32);
 }
 
 void
@@ -74,14 +82,9 @@ kb_hyperplanes_sides(KbHyperplanes *planes, const double *x, uint8_t *code)
 		for (int round = 0; round < ROUNDS; round++, diagonal += width)
 			kb_kernels->hadamard(work, diagonal, width);
 
-		memset(work + count, 0, (size_t) (-count & 7) * sizeof(float));
+		memset(work + count, 0, (size_t) (-count & 31) * sizeof(float));
+		(void) kb_kernels->cut_signs(work, (count + 31) / 32, planes->signs);
 		for (int i = 0; i < count; i += 8)
-		{
-			unsigned byte = 0;
-
-			for (int j = 0; j < 8; j++)
-				byte = byte << 1 | (work[i + j] > 0);
-			code[(first + i) / 8] = (uint8_t) byte;
-		}
+			code[(first + i) / 8] = reversed((uint8_t) (planes->signs[i / 32] >> i % 32));
 	}
 }

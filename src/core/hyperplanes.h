@@ -14,7 +14,7 @@ typedef struct KbHyperplanes KbHyperplanes;
 /* One allocation. With the same dims and seed, fewer planes are a prefix of more. */
 extern KbHyperplanes *kb_hyperplanes_create(const KbHost *host, int dims, int bits, uint64_t seed);
 
-/* Sets a bit of the zeroed `code` for each plane that has the finite vector x above it. */
+/* Writes (bits + 7) / 8 bytes: a set bit for each plane that has the finite vector x above it. */
 extern void kb_hyperplanes_sides(KbHyperplanes *planes, const double *x, uint8_t *code);
 
 #endif

@@ -1,54 +1,68 @@
 /* Maps into the Hamming cube. Users store the results, so their bits may never change. */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "core/hyperplanes.h"
-#include "core/parity.h"
+#include "core/parity_table.h"
 #include "types/bitvec.h"
 #include "types/host.h"
 #include "types/vector.h"
 
-/* A seeded map, kept in fn_extra for as long as the arguments that define it stay the same. */
+/* What defines a seeded map. It has no padding, so memcmp compares it. */
+typedef struct MapKey
+{
+	int64 seed;
+	int64 range;
+	int length; /* of the input */
+	int bits;
+} MapKey;
+
+/* Kept in fn_extra, for as long as the key stays the same. */
 typedef struct CachedMap
 {
-	int shape; /* the dimensions of hyperplanes, or the range of a parity matrix */
-	int bits;
-	int64 seed;
+	MemoryContext context;
+	MapKey key;
 	void *map;
 } CachedMap;
 
-typedef void *(*MapMaker)(int shape, int bits, uint64 seed);
-
 static void *
-cached_map(FmgrInfo *function, MapMaker make, int shape, int bits, int64 seed)
+cached_map(FmgrInfo *function, void *(*make)(MapKey key), MapKey key)
 {
 	CachedMap *cache = function->fn_extra;
 	MemoryContext caller;
-	void *map;
 
 	if (cache == NULL)
-		cache = function->fn_extra = MemoryContextAllocZero(function->fn_mcxt, sizeof(CachedMap));
-	if (cache->shape == shape && cache->bits == bits && cache->seed == seed)
+	{
+		cache = MemoryContextAllocZero(function->fn_mcxt, sizeof(CachedMap));
+		cache->context =
+			AllocSetContextCreate(function->fn_mcxt, "sketch map", ALLOCSET_DEFAULT_SIZES);
+		function->fn_extra = cache;
+	}
+	if (cache->map != NULL && memcmp(&cache->key, &key, sizeof key) == 0)
 		return cache->map;
 
-	caller = MemoryContextSwitchTo(function->fn_mcxt);
-	map = make(shape, bits, (uint64) seed);
+	cache->key = key;
+	cache->map = NULL;
+	MemoryContextReset(cache->context);
+	caller = MemoryContextSwitchTo(cache->context);
+	cache->map = make(key);
 	MemoryContextSwitchTo(caller);
-	if (cache->map != NULL)
-		pfree(cache->map);
-	*cache = (CachedMap){shape, bits, seed, map};
-	return map;
+	return cache->map;
 }
 
 static void *
-make_hyperplanes(int dims, int bits, uint64 seed)
+make_hyperplanes(MapKey key)
 {
-	return kb_hyperplanes_create(&kb_server, dims, bits, seed);
+	return kb_hyperplanes_create(&kb_server, key.length, key.bits, (uint64) key.seed);
 }
 
 static void *
-make_parity(int range, int bits, uint64 seed)
+make_parity(MapKey key)
 {
-	return kb_parity_create(&kb_server, range, bits, seed);
+	return kb_parity_table_create(
+		&kb_server, kb_parity_create(&kb_server, (int) key.range, key.bits, (uint64) key.seed),
+		key.length);
 }
 
 PG_FUNCTION_INFO_V1(bitvec_quantize);
@@ -58,8 +72,14 @@ bitvec_quantize(PG_FUNCTION_ARGS)
 	KbVector v = kb_vector(PG_GETARG_DATUM(0));
 	BitVec *result = kb_bitvec_new(v.dims);
 
-	for (int i = 0; i < v.dims; i++)
-		result->data[i / 8] |= (uint8) ((v.x[i] > 0) << (7 - i % 8));
+	for (int first = 0; first < v.dims; first += 8)
+	{
+		unsigned byte = 0;
+
+		for (int i = first; i < first + 8; i++)
+			byte = byte << 1 | (i < v.dims && v.x[i] > 0);
+		result->data[first / 8] = (uint8) byte;
+	}
 	PG_RETURN_POINTER(result);
 }
 
@@ -68,12 +88,10 @@ Datum
 bitvec_project(PG_FUNCTION_ARGS)
 {
 	KbVector v = kb_vector(PG_GETARG_DATUM(0));
-	int bits = PG_GETARG_INT32(1);
-	BitVec *result = kb_bitvec_new(bits);
+	MapKey key = {.seed = PG_GETARG_INT64(2), .length = v.dims, .bits = PG_GETARG_INT32(1)};
+	BitVec *result = kb_bitvec_new(key.bits);
 
-	kb_hyperplanes_sides(
-		cached_map(fcinfo->flinfo, make_hyperplanes, v.dims, bits, PG_GETARG_INT64(2)), v.x,
-		result->data);
+	kb_hyperplanes_sides(cached_map(fcinfo->flinfo, make_hyperplanes, key), v.x, result->data);
 	PG_RETURN_POINTER(result);
 }
 
@@ -82,14 +100,15 @@ Datum
 bitvec_sketch(PG_FUNCTION_ARGS)
 {
 	KbBits v = kb_bits(PG_GETARG_DATUM(0));
-	int range = PG_GETARG_INT32(1);
-	int bits = PG_GETARG_INT32(2);
-	BitVec *result = kb_bitvec_new(bits);
+	MapKey key = {.seed = PG_GETARG_INT64(3),
+				  .range = PG_GETARG_INT32(1),
+				  .length = v.bytes,
+				  .bits = PG_GETARG_INT32(2)};
+	BitVec *result = kb_bitvec_new(key.bits);
 
-	if (range < 1)
+	if (key.range < 1)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("the range of a sketch must be at least 1, not %d", range));
-	kb_parity_sketch(cached_map(fcinfo->flinfo, make_parity, range, bits, PG_GETARG_INT64(3)),
-					 v.data, v.bytes, result->data);
+				errmsg("the range of a sketch must be at least 1, not %d", (int) key.range));
+	kb_parity_table_sketch(cached_map(fcinfo->flinfo, make_parity, key), v.data, result->data);
 	PG_RETURN_POINTER(result);
 }

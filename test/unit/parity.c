@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "check.h"
-#include "core/parity.h"
+#include "core/parity_table.h"
 
 #define BYTES 128
 #define SKETCH_BITS 1001
@@ -74,6 +74,30 @@ linearity(int range, int bits)
 	return fold_bytes(0, sketches[0], (size_t) bytes);
 }
 
+/* The second code meets rows that the first drew, and rows that it did not. */
+static void
+table_agrees(int bytes, int range, int bits)
+{
+	KbParity *parity = kb_parity_create(&test_host, range, bits, 3);
+	KbParityTable *table = kb_parity_table_create(&test_host, parity, bytes);
+	KbRandom random = kb_random(6, 0);
+	const size_t size = (size_t) (bits + 7) / 8;
+	uint8_t *code = test_alloc((size_t) bytes), *got = test_alloc(size), *want = test_alloc(size);
+
+	for (int round = 0; round < 3; round++)
+	{
+		random_bytes(&random, code, (size_t) bytes);
+		kb_parity_table_sketch(table, code, got);
+		kb_parity_sketch(parity, code, bytes, want);
+		CHECK(memcmp(got, want, size) == 0, "%d bytes to %d bits", bytes, bits);
+	}
+	free(want);
+	free(got);
+	free(code);
+	free(table);
+	free(parity);
+}
+
 int
 main(void)
 {
@@ -89,6 +113,9 @@ main(void)
 		for (int s = 0; s < COUNT_OF(sizes); s++)
 			sum = kb_mix(sum + linearity(ranges[r], sizes[s]));
 	}
+	for (int s = 0; s < COUNT_OF(sizes); s++)
+		table_agrees(1 + 11 * s, 5, sizes[s]);
+	table_agrees(200, 10000, 65536); /* too large to keep whole */
 	CHECK(sum == 0x86904ddb24ad1e89U, "stored sketches changed: %llx", (unsigned long long) sum);
 	return 0;
 }

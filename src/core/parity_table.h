@@ -1,0 +1,15 @@
+/* The parity sketch for many codes of one length: each row of the matrix is drawn only once. */
+#ifndef KB_PARITY_TABLE_H
+#define KB_PARITY_TABLE_H
+
+#include "core/parity.h"
+
+typedef struct KbParityTable KbParityTable;
+
+/* For codes of `bytes` bytes. Takes at most 9 MB, and keeps the pointer to `parity`. */
+extern KbParityTable *kb_parity_table_create(const KbHost *host, const KbParity *parity, int bytes);
+
+/* Gives what kb_parity_sketch gives. */
+extern void kb_parity_table_sketch(KbParityTable *table, const uint8_t *code, uint8_t *sketch);
+
+#endif
