@@ -57,11 +57,16 @@ inner_product(const double *a, const double *b, int dims)
 double
 kb_unit_scale(const double *x, int dims)
 {
+	static const double origin[256];
 	double largest = 0;
 	int exponent = 0;
 
-	for (int i = 0; i < dims; i++)
-		largest = fabs(x[i]) > largest ? fabs(x[i]) : largest;
+	for (int i = 0; i < dims; i += 256)
+	{
+		double size = kb_kernels->widest_gap(x + i, origin, dims - i < 256 ? dims - i : 256);
+
+		largest = size > largest ? size : largest;
+	}
 	if (isfinite(largest))
 		(void) frexp(largest, &exponent);
 	return ldexp(1, exponent < -1000 ? 1000 : exponent > 1000 ? -1000 : -exponent);

@@ -12,6 +12,7 @@
 #include "core/random.h"
 
 #define ROUNDS 3
+#define CACHE_LINE 64
 
 /* Short vectors are padded to this, so that a normal's entries are sums of many terms. */
 #define LEAST_WIDTH 256
@@ -24,7 +25,7 @@ struct KbHyperplanes
 	float *input;
 	float *work;
 	uint32_t *signs;
-	float diagonals[]; /* [transform][round][width] */
+	float *diagonals; /* [transform][round][width] */
 };
 
 KbHyperplanes *
@@ -38,10 +39,12 @@ kb_hyperplanes_create(const KbHost *host, int dims, int bits, uint64_t seed)
 	while (width < dims)
 		width *= 2;
 	entries = (size_t) ((bits + width - 1) / width) * ROUNDS * (size_t) width;
-	planes = host->alloc(sizeof(KbHyperplanes) + (entries + 3 * (size_t) width) * sizeof(float));
+	planes = host->alloc(sizeof(KbHyperplanes) + CACHE_LINE +
+						 (entries + 3 * (size_t) width) * sizeof(float));
 	planes->dims = dims;
 	planes->bits = bits;
 	planes->width = width;
+	planes->diagonals = (float *) ((char *) (planes + 1) + -(uintptr_t) (planes + 1) % CACHE_LINE);
 	planes->input = planes->diagonals + entries;
 	planes->work = planes->input + width;
 	planes->signs = (uint32_t *) (planes->work + width);

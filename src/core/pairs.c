@@ -18,8 +18,8 @@
 #define MAX_DEPTH 8
 #define SAMPLE_PAIRS 256
 #define TILE_WORDS 8192 /* of the codes that are compared at a time, to stay in the L1 cache */
-#define ROWS_PER_SLOT 8
 #define MAX_SLOT_BITS 18
+#define PREFETCH_ROWS 64
 
 /* Part p is bits cuts[p] up to cuts[p + 1]; the group in hand was hashed on `part`. */
 typedef struct Level
@@ -107,6 +107,8 @@ fill_tile(Finder *finder, const int *rows, int count)
 		const uint32_t *code = code_of(finder, rows[i]);
 		uint32_t *lane = finder->tile + (i - i % KB_BLOCK_ROWS) * words + i % KB_BLOCK_ROWS;
 
+		for (int w = 0; w < words && i + 2 < count; w += 16)
+			__builtin_prefetch(code_of(finder, rows[i + 2]) + w);
 		for (int w = 0; w < words; w++)
 			lane[w * KB_BLOCK_ROWS] = code[w];
 	}
@@ -218,12 +220,15 @@ search_parts(Finder *finder, Group group, int *cuts)
 {
 	const KbHost *host = finder->host;
 	Level *level = &finder->levels[finder->depth++];
+	const int words = finder->search.words;
 	int slot_bits = 1;
 	uint32_t *slots = host->alloc((size_t) group.count * sizeof(uint32_t));
 	int *sorted = host->alloc((size_t) group.count * sizeof(int));
 	int *ends;
 
-	while (slot_bits < MAX_SLOT_BITS && ROWS_PER_SLOT << slot_bits < group.count)
+	/* Short codes are cheaper to compare than to keep apart; long ones want a slot each. */
+	while (slot_bits < MAX_SLOT_BITS &&
+		   (int64_t) 16 << slot_bits < (int64_t) group.count * (words < 64 ? words : 64))
 		slot_bits++;
 	ends = host->alloc(sizeof(int) << slot_bits);
 
@@ -247,8 +252,14 @@ search_parts(Finder *finder, Group group, int *cuts)
 		}
 		for (int i = 0; i < group.count; i++)
 			sorted[ends[slots[i]]++] = group.rows[i];
-		for (int slot = 0, start = 0; slot < 1 << slot_bits; start = ends[slot++])
+		for (int slot = 0, start = 0, ahead = 0; slot < 1 << slot_bits; start = ends[slot++])
+		{
+			if (ends[slot] - start < 2)
+				continue;
+			for (; ahead < ends[slot] + PREFETCH_ROWS && ahead < group.count; ahead++)
+				__builtin_prefetch(code_of(finder, sorted[ahead]));
 			search_group(finder, sorted + start, ends[slot] - start);
+		}
 	}
 	finder->depth--;
 	host->release(ends);
