@@ -8,7 +8,7 @@ INSERT INTO photos VALUES (10, 'b', '00000'), (9, 'c', '00001'), (3, 'a', '00001
 
 -- `a` is the smaller id, in the id's own order.
 SELECT * FROM knn_pairs('photos', 'id', 'code', 1.9) ORDER BY distance, a COLLATE "C";
-SELECT * FROM knn_pairs('photos', 'name', 'code', 0);
+SELECT * FROM knn_pairs('photos', 'Name', 'CODE', 0);
 SELECT *, pg_typeof(a) FROM knn_pairs('photos', 'id', 'code', 0, NULL::int);
 SELECT * FROM knn_pairs('photos', 'ctid', 'code', 0, NULL::tid);
 SELECT count(*) FROM knn_pairs('photos', 'id', 'code', 'Infinity');

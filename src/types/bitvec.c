@@ -1,7 +1,7 @@
 /* The stored form of a bitvec. */
 #include "postgres.h"
 
-#include "access/detoast.h"
+#include "access/htup_details.h"
 
 #include "types/bitvec.h"
 #include "types/detoast.h"

@@ -1,9 +1,9 @@
 /* bitvec to and from bit strings, bytes and numbers. */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
-#include "utils/numeric.h"
 #include "utils/varbit.h"
 
 #include "types/bitvec.h"

@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "access/htup_details.h"
 #include "utils/memutils.h"
 
 #include "types/detoast.h"

@@ -15,12 +15,14 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 #include "utils/tuplestore.h"
 #include "utils/typcache.h"
 
 #include "core/pairs.h"
 #include "types/bitvec.h"
 #include "types/host.h"
+#include "types/names.h"
 #include "types/vector.h"
 
 /* Row numbers must fit an int, whatever the memory setting. */
@@ -253,32 +255,22 @@ end_rows(DestReceiver *receiver)
 	tuplestore_end(pairs->earlier);
 }
 
-static const char *
-quoted_column(Oid table, Name column)
-{
-	if (get_attnum(table, NameStr(*column)) == InvalidAttrNumber)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("column \"%s\" of relation \"%s\" does not exist", NameStr(*column),
-					   get_rel_name(table)));
-	return quote_identifier(NameStr(*column));
-}
-
 /* The rows are read by an ordinary query, so privileges and row security apply. */
 static char *
 row_query(FunctionCallInfo fcinfo)
 {
-	Oid table = PG_GETARG_OID(0);
-	const char *name = get_rel_name(table);
-	const char *our_schema = get_namespace_name(get_func_namespace(fcinfo->flinfo->fn_oid));
-	const char *id;
+	const char *table = kb_table_sql(PG_GETARG_OID(0));
+	KbColumn id = kb_column(PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(1)));
+	KbColumn code = kb_column(PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(2)));
+	Oid bitvec = GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("bitvec"),
+								 ObjectIdGetDatum(get_func_namespace(fcinfo->flinfo->fn_oid)));
 
-	if (name == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", table));
-	id = quoted_column(table, PG_GETARG_NAME(1));
-	return psprintf("SELECT %s, %s::%s FROM %s", id, quoted_column(table, PG_GETARG_NAME(2)),
-					quote_qualified_identifier(our_schema, "bitvec"),
-					quote_qualified_identifier(get_namespace_name(get_rel_namespace(table)), name));
+	/* Not every type with a cast: an integer's sign would count as 33 bits. */
+	if (code.base_type != bitvec && code.base_type != BITOID && code.base_type != VARBITOID &&
+		code.base_type != BYTEAOID && code.base_type != INT8OID)
+		kb_wrong_column_type(&code, "bitvec, bit, varbit, bytea or bigint");
+	return psprintf("SELECT %s, %s::%s.bitvec FROM %s", id.sql, code.sql, kb_schema_sql(fcinfo),
+					table);
 }
 
 PG_FUNCTION_INFO_V1(knn_pairs);

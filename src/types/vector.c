@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "access/htup_details.h"
 #include "utils/array.h"
 
 #include "core/kernels.h"
