@@ -5,6 +5,7 @@
 #include "utils/guc.h"
 
 #include "core/kernels.h"
+#include "learn/options.h"
 
 PG_MODULE_MAGIC;
 
@@ -45,4 +46,5 @@ _PG_init(void)
 	DefineCustomEnumVariable("kann.kernel", "The instruction set of the inner loops.", NULL,
 							 &kernel_setting, KERNEL_AUTO, kernel_names, PGC_USERSET, 0,
 							 check_kernel, assign_kernel, show_kernel);
+	knn_define_settings();
 }

@@ -1,5 +1,6 @@
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/vote.h"
 
@@ -85,6 +86,22 @@ kb_vote_merge(KbVoter *voters, int count)
 {
 	kb_vote_sort(voters, count);
 	return join_runs(voters, count, false);
+}
+
+int
+kb_vote_leave_out(KbVoter *voters, int count, double value, bool pooled)
+{
+	/* Not only at 0: rounding can put a row at a small cosine distance from itself. */
+	for (int i = 0; i < count && voters[i].distance <= 1e-15; i++)
+		if (pooled || voters[i].value == value)
+		{
+			if (--voters[i].weight == 0)
+				memmove(voters + i, voters + i + 1, (--count - i) * sizeof *voters);
+			else
+				voters[i].value += (voters[i].value - value) / voters[i].weight;
+			break;
+		}
+	return count;
 }
 
 int

@@ -30,6 +30,12 @@ extern void kb_vote_sort(KbVoter *voters, int count);
 extern int kb_vote_merge(KbVoter *voters, int count);
 
 /*
+ * Takes one row of that value out of the nearest of the sorted voters, and returns how many are
+ * left. With `pooled`, the voters' values are means, one for each point.
+ */
+extern int kb_vote_leave_out(KbVoter *voters, int count, double value, bool pooled);
+
+/*
  * Gives k places to sorted voters, and returns how many are seated. Rows tied with the k-th share
  * the places that are left. By distance, weights go as 1 / distance, and voters at 0 take all.
  */

@@ -1,0 +1,41 @@
+/* Scores many ways of voting by leave-one-out, from one search for each row. */
+#ifndef KB_TRIAL_H
+#define KB_TRIAL_H
+
+#include "core/nearest.h"
+
+/* A row to leave out, and what it counts for. Over all probes, each weight adds up to 1. */
+typedef struct KbProbe
+{
+	int row;
+	double weight;
+	double balanced_weight; /* under which all classes count alike */
+} KbProbe;
+
+/* One way of voting, and its weighted sums so far. */
+typedef struct KbTrial
+{
+	int k;
+	bool by_distance;
+	double accuracy;
+	double balanced_accuracy;
+	double squared_error; /* of the target, or of the class probabilities (the Brier score) */
+	double prediction;    /* for the last probe: -1 if no class was voted for */
+} KbTrial;
+
+/*
+ * Picks about `wanted` of the shuffled rows, and enough of each rare group. `probes` has room for
+ * 2 * wanted. Returns their number.
+ */
+extern int kb_choose_probes(const KbHost *host, const KbRow *rows, const int *groups, int count,
+							int group_count, int wanted, KbProbe *probes);
+
+/*
+ * Adds one probe, at `point` and of `value`, to trials in ascending order of k. `order` is NULL
+ * for a regression, whose rows must be pooled.
+ */
+extern void kb_try_probe(const KbHost *host, KbNearest *nearest, const KbClassOrder *order,
+						 const KbProbe *probe, const void *point, double value, KbTrial *trials,
+						 int trial_count);
+
+#endif

@@ -1,0 +1,20 @@
+/* Seated voters, as the results of SQL functions. With no voters: NULL, or no rows. */
+#ifndef KNN_ANSWER_H
+#define KNN_ANSWER_H
+
+#include "learn/finder.h"
+
+/* The winning label as text; for a source of targets, their mean as text. */
+extern Datum knn_answer_label(FunctionCallInfo fcinfo, const KnnSource *source,
+							  KnnNeighbors seated);
+extern Datum knn_answer_mean(FunctionCallInfo fcinfo, KnnNeighbors seated);
+extern Datum knn_answer_probabilities(FunctionCallInfo fcinfo, const KnnSource *source,
+									  KnnNeighbors seated);
+
+extern Datum knn_value_text(const KnnSource *source, double value);
+
+/* For any set-returning function. */
+extern void knn_begin_rows(FunctionCallInfo fcinfo);
+extern void knn_add_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
+
+#endif

@@ -1,0 +1,29 @@
+/* Counts of (actual, predicted) classes. */
+#ifndef KNN_CONFUSION_H
+#define KNN_CONFUSION_H
+
+#include "utils/array.h"
+
+#include "core/rowset.h"
+#include "learn/classes.h"
+
+#define KNN_NO_CLASS (-1)
+
+typedef struct KnnConfusion
+{
+	KnnClasses *actual;
+	KnnClasses *predicted;
+	KbRowSet *cells;
+	MemoryContext context;
+} KnnConfusion;
+
+extern KnnConfusion knn_confusion_new(KnnClasses *actual, KnnClasses *predicted);
+extern void knn_confusion_add(KnnConfusion *confusion, int actual, int predicted, double rows);
+
+/* A text[] of actual, predicted (or NULL) and count, cell after cell, in the labels' order. */
+extern ArrayType *knn_confusion_cells(KnnConfusion *confusion);
+
+/* Such an array as the function's rows. */
+extern void knn_return_confusion(FunctionCallInfo fcinfo, ArrayType *cells);
+
+#endif

@@ -1,0 +1,78 @@
+/*
+ * A model is a table (id, features, label, recipe): the training rows, scaled, and one more row
+ * that holds only the recipe. Being a row, the recipe is dumped with the others and is as private
+ * as they are, which a view's definition or a comment would not be.
+ */
+#ifndef KNN_RECIPE_H
+#define KNN_RECIPE_H
+
+#include "core/scaling.h"
+#include "learn/source.h"
+
+/* Stored in models: append only. */
+typedef enum KnnScale
+{
+	KNN_SCALE_NONE,
+	KNN_SCALE_STANDARD,
+	KNN_SCALE_WEIGHTED,
+	KNN_SCALE_RANK,
+	KNN_SCALE_WEIGHTED_RANK,
+	KNN_SCALE_NCA
+} KnnScale;
+
+typedef enum KnnScore
+{
+	KNN_ACCURACY,
+	KNN_BALANCED_ACCURACY,
+	KNN_RMSE,
+	KNN_SCORE_COUNT
+} KnnScore;
+
+extern const char *const knn_scale_names[];
+extern const char *const knn_score_names[];
+
+/* What knn_train was asked for. A NULL, or a k of 0, leaves the choice to it. */
+typedef struct KnnRequest
+{
+	const char *train; /* qualified and quoted */
+	List *features;    /* names */
+	const char *label;
+	const char *id;
+	int k;
+	const char *scale;
+	const char *metric;
+	const char *weights;
+	KnnScore score;
+} KnnRequest;
+
+typedef struct KnnCandidate
+{
+	KnnScale scale;
+	KbMetric metric;
+	int k;
+	bool by_distance;
+	double scores[KNN_SCORE_COUNT]; /* NaN where there is none */
+} KnnCandidate;
+
+typedef struct KnnRecipe
+{
+	KnnRequest request;
+	KbScaling scaling;        /* `dims` is a query's length, bits included; 0 with no rows */
+	KnnCandidate *candidates; /* best first: the model is the first */
+	int candidate_count;
+	ArrayType *confusion; /* held-out counts, where leave-one-out would flatter; or NULL */
+} KnnRecipe;
+
+extern Oid knn_recipe_type(FunctionCallInfo fcinfo);
+extern Datum knn_recipe_datum(FunctionCallInfo fcinfo, const KnnRecipe *recipe);
+
+/* Reads and checks a model's recipe, with the caller's rights, into the current context. */
+extern KnnRecipe *knn_read_recipe(FunctionCallInfo fcinfo, Oid model);
+
+extern Datum knn_name_array(List *names);
+extern List *knn_name_list(Datum array);
+
+/* The request's feature columns, in that table. */
+extern KnnSource *knn_request_source(FunctionCallInfo fcinfo, const KnnRequest *request, Oid table);
+
+#endif

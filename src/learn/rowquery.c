@@ -1,0 +1,150 @@
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "learn/rowquery.h"
+
+struct KnnRowQuery
+{
+	List *features;
+	Oid vector_type;
+	MemoryContext context;
+
+	/* For the type of the last row. */
+	TupleDesc shape;
+	bool whole_vector; /* is the one feature a vector column? */
+	int *columns;
+	ExprState **casts; /* NULL where the type is right already */
+	Datum *values;
+	bool *nulls;
+};
+
+KnnRowQuery *
+knn_row_query_new(List *features, Oid vector_type)
+{
+	KnnRowQuery *query = palloc0(sizeof *query);
+
+	query->features = features;
+	query->vector_type = vector_type;
+	query->context = CurrentMemoryContext;
+	query->columns = palloc(list_length(features) * sizeof(int));
+	query->casts = palloc(list_length(features) * sizeof(ExprState *));
+	return query;
+}
+
+static int
+find_column(TupleDesc shape, const char *name)
+{
+	for (int exact = 1; exact >= 0; exact--)
+		for (int i = 0; i < shape->natts; i++)
+		{
+			Form_pg_attribute column = TupleDescAttr(shape, i);
+
+			if (!column->attisdropped &&
+				(exact ? strcmp : pg_strcasecmp)(NameStr(column->attname), name) == 0)
+				return i;
+		}
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("the query row has no column \"%s\", which the model needs", name));
+}
+
+static Node *
+cast_to(Node *value, Oid type)
+{
+	return coerce_to_target_type(NULL, value, exprType(value), type, -1, COERCION_EXPLICIT,
+								 COERCE_EXPLICIT_CAST, -1);
+}
+
+static ExprState *
+plan_cast(Form_pg_attribute column, Oid type)
+{
+	CaseTestExpr *input = makeNode(CaseTestExpr);
+	Node *value = (Node *) input;
+
+	if (column->atttypid == type)
+		return NULL;
+	input->typeId = column->atttypid;
+	input->typeMod = -1;
+	if (type == FLOAT8ARRAYOID && knn_is_foreign_vector_type(getBaseType(column->atttypid)))
+		value = cast_to(value, FLOAT4ARRAYOID);
+	value = cast_to(value, type);
+	if (value == NULL)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" of the query row has type %s, not %s",
+					   NameStr(column->attname), format_type_be(column->atttypid),
+					   format_type_be(type)));
+	return ExecInitExpr((Expr *) value, NULL);
+}
+
+static void
+match_columns(KnnRowQuery *query, HeapTupleHeader row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(query->context);
+	TupleDesc shape =
+		lookup_rowtype_tupdesc_copy(HeapTupleHeaderGetTypeId(row), HeapTupleHeaderGetTypMod(row));
+
+	for (int i = 0; i < list_length(query->features); i++)
+	{
+		Form_pg_attribute column;
+		Oid type;
+
+		query->columns[i] = find_column(shape, list_nth(query->features, i));
+		column = TupleDescAttr(shape, query->columns[i]);
+		type = getBaseType(column->atttypid);
+		query->whole_vector = query->vector_type != FLOAT8ARRAYOID ||
+							  (list_length(query->features) == 1 &&
+							   (type_is_array(type) || knn_is_foreign_vector_type(type)));
+		query->casts[i] = plan_cast(column, query->whole_vector ? query->vector_type : FLOAT8OID);
+	}
+	query->values = palloc(shape->natts * sizeof(Datum));
+	query->nulls = palloc(shape->natts * sizeof(bool));
+	query->shape = shape;
+	MemoryContextSwitchTo(caller);
+}
+
+bool
+knn_row_vector(KnnRowQuery *query, Datum row, Datum *vector)
+{
+	HeapTupleHeader header = DatumGetHeapTupleHeader(row);
+	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
+	int count = list_length(query->features);
+	double *x = palloc(count * sizeof *x);
+
+	if (query->shape == NULL || query->shape->tdtypeid != HeapTupleHeaderGetTypeId(header) ||
+		query->shape->tdtypmod != HeapTupleHeaderGetTypMod(header))
+		match_columns(query, header);
+	heap_deform_tuple(&tuple, query->shape, query->values, query->nulls);
+
+	for (int i = 0; i < count; i++)
+	{
+		Datum value = query->values[query->columns[i]];
+		bool null = query->nulls[query->columns[i]];
+
+		if (!null && query->casts[i] != NULL)
+		{
+			ExprContext input = {.type = T_ExprContext,
+								 .ecxt_per_query_memory = query->context,
+								 .ecxt_per_tuple_memory = CurrentMemoryContext,
+								 .caseValue_datum = value};
+
+			value = ExecEvalExpr(query->casts[i], &input, &null);
+		}
+		if (null)
+			return false;
+		if (query->whole_vector)
+		{
+			*vector = value;
+			return true;
+		}
+		x[i] = DatumGetFloat8(value);
+	}
+	*vector = knn_point_array(x, count);
+	return true;
+}

@@ -1,0 +1,208 @@
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "commands/defrem.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/ruleutils.h"
+
+#include "learn/options.h"
+#include "learn/shelf.h"
+#include "learn/tune.h"
+#include "types/vector.h"
+
+#define PROGRESS_ROWS 1000000
+
+enum
+{
+	COLUMN_ID,
+	COLUMN_FEATURES,
+	COLUMN_LABEL,
+	COLUMN_RECIPE,
+	COLUMN_COUNT
+};
+
+static void
+run(const char *sql)
+{
+	if (SPI_execute(sql, false, 0) < 0)
+		elog(ERROR, "could not run \"%s\"", sql);
+}
+
+/* Runs each statement that a catalog query returns. */
+static void
+run_each(const char *query)
+{
+	SPITupleTable *statements;
+
+	run(query);
+	statements = SPI_tuptable;
+	for (uint64 i = 0; i < statements->numvals; i++)
+		run(SPI_getvalue(statements->vals[i], statements->tupdesc, 1));
+}
+
+/* Beneath any domain, since the recipe's row has NULL here. */
+static KbColumn
+stored_column(const KnnSource *source, const KnnRequest *request, int column)
+{
+	if (column == COLUMN_ID && request->id == NULL)
+		return (KbColumn){.base_type = TEXTOID};
+	if (column == COLUMN_LABEL && source->classes == NULL)
+		return (KbColumn){.base_type = FLOAT8OID};
+	return kb_column(source->table, column == COLUMN_ID ? request->id : request->label);
+}
+
+static char *
+column_definition(KbColumn column)
+{
+	char *type = format_type_with_typemod(column.base_type, -1);
+
+	if (!OidIsValid(column.collation) || column.collation == get_typcollation(column.base_type))
+		return type;
+	return psprintf("%s COLLATE %s", type, generate_collation_name(column.collation));
+}
+
+Oid
+knn_create_model(const KnnSource *source, const KnnRequest *request, Oid schema, const char *name)
+{
+	const char *table = quote_qualified_identifier(get_namespace_name(schema), name);
+	Oid model;
+
+	/* Vectors stay in their rows, uncompressed, as long as they fit a page. */
+	run(psprintf("CREATE TABLE %s (id %s, features %s, label %s, recipe %s.knn_recipe) "
+				 "WITH (toast_tuple_target = %d)",
+				 table, column_definition(stored_column(source, request, COLUMN_ID)),
+				 format_type_be(knn_vector_type(source)),
+				 column_definition(stored_column(source, request, COLUMN_LABEL)), source->schema,
+				 (int) MaxHeapTupleSize));
+	run(psprintf(
+		"ALTER TABLE %s ALTER features SET STORAGE EXTERNAL, ALTER features SET STATISTICS 0",
+		table));
+	run(psprintf("CREATE INDEX ON %s ((true)) WHERE features IS NULL", table));
+	model = get_relname_relid(name, schema);
+
+	/* Default privileges could show the rows to roles that cannot read the training table. */
+	run_each(psprintf(
+		"SELECT DISTINCT pg_catalog.format('REVOKE ALL ON %%s FROM %%s', c.oid::pg_catalog.regclass, "
+		"CASE WHEN a.grantee OPERATOR(pg_catalog.=) 0 THEN 'PUBLIC' "
+		"ELSE a.grantee::pg_catalog.regrole::pg_catalog.text END) "
+		"FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a "
+		"WHERE c.oid OPERATOR(pg_catalog.=) '%u' AND a.grantee OPERATOR(pg_catalog.<>) c.relowner",
+		model));
+	return model;
+}
+
+typedef struct Writer
+{
+	const KnnSource *source;
+	const KnnRecipe *recipe;
+	Relation table;
+	TupleTableSlot *slot;
+	BulkInsertState bulk;
+	double *work;
+	int progress;
+	int64 rows;
+} Writer;
+
+/*
+ * Rows are written frozen, as a materialized view's are, so that a reader whose snapshot is older
+ * than a refresh finds the new model and not an empty table.
+ */
+static void
+write_row(Writer *writer, const Datum *values, const bool *nulls)
+{
+	TupleTableSlot *slot = ExecClearTuple(writer->slot);
+
+	memcpy(slot->tts_values, values, COLUMN_COUNT * sizeof *values);
+	memcpy(slot->tts_isnull, nulls, COLUMN_COUNT * sizeof *nulls);
+	table_tuple_insert(writer->table, ExecStoreVirtualTuple(slot), GetCurrentCommandId(true),
+					   TABLE_INSERT_SKIP_FSM | TABLE_INSERT_FROZEN, writer->bulk);
+}
+
+static bool
+write_example(void *state, const Datum *values, const bool *nulls)
+{
+	Writer *writer = state;
+	const KbScaling *scaling = &writer->recipe->scaling;
+	KnnPoint point = knn_point(writer->source, values[0]);
+	Datum features = values[0];
+
+	kb_check_same_length(point.length, scaling->dims);
+	if (writer->source->classes == NULL)
+		knn_check_target(&writer->recipe->request, DatumGetFloat8(values[1]));
+	if (!writer->source->bits)
+		features = knn_point_array(kb_scale(scaling, point.data, writer->work), scaling->out_dims);
+	write_row(writer, (Datum[]){values[2], features, values[1], 0},
+			  (bool[]){nulls[2], false, false, true});
+	if (++writer->rows % PROGRESS_ROWS == 0)
+		ereport(writer->progress, errmsg("stored %lld rows", (long long) writer->rows));
+	return true;
+}
+
+/* Writing straight to the table is sound only while it is as knn_create_model made it. */
+static void
+check_shape(FunctionCallInfo fcinfo, const Writer *writer)
+{
+	const KnnRequest *request = &writer->recipe->request;
+	TupleDesc shape = RelationGetDescr(writer->table);
+	Oid types[] = {stored_column(writer->source, request, COLUMN_ID).base_type,
+				   knn_vector_type(writer->source),
+				   stored_column(writer->source, request, COLUMN_LABEL).base_type,
+				   knn_recipe_type(fcinfo)};
+	bool sound = writer->table->rd_rel->relkind == RELKIND_RELATION &&
+				 !writer->table->rd_rel->relispartition && shape->natts == COLUMN_COUNT &&
+				 shape->constr == NULL;
+
+	for (int i = 0; sound && i < COLUMN_COUNT; i++)
+		sound = TupleDescAttr(shape, i)->atttypid == types[i];
+	if (!sound)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the columns of model \"%s\" no longer match those of \"%s\"",
+					   RelationGetRelationName(writer->table), get_rel_name(writer->source->table)),
+				errdetail("A type has changed, or the model has gained a column or a constraint."),
+				errhint("Drop the model and train it again."));
+}
+
+int64
+knn_fill_model(FunctionCallInfo fcinfo, Oid model, const KnnSource *source, const KnnRecipe *recipe,
+			   int progress)
+{
+	const char *table = kb_table_sql(model);
+	Writer writer = {.source = source, .recipe = recipe, .progress = progress};
+
+	ereport(progress, errmsg("storing the model's rows"));
+	run(psprintf("TRUNCATE ONLY %s", table));
+	run_each(psprintf(
+		"SELECT pg_catalog.format('DROP INDEX %%s', c.oid::pg_catalog.regclass) "
+		"FROM pg_catalog.pg_index i, pg_catalog.pg_class c "
+		"WHERE i.indrelid OPERATOR(pg_catalog.=) '%u' AND c.oid OPERATOR(pg_catalog.=) i.indexrelid "
+		"AND c.relam OPERATOR(pg_catalog.=) '%u'",
+		model, get_index_am_oid("kann", true)));
+
+	writer.table = table_open(model, AccessExclusiveLock);
+	check_shape(fcinfo, &writer);
+	writer.slot = MakeSingleTupleTableSlot(RelationGetDescr(writer.table), &TTSOpsVirtual);
+	writer.bulk = GetBulkInsertState();
+	writer.work = palloc(sizeof(double) * 2 * recipe->scaling.dims);
+	write_row(&writer, (Datum[]){0, 0, 0, knn_recipe_datum(fcinfo, recipe)},
+			  (bool[]){true, true, true, false});
+	knn_stream(knn_prepare(knn_source_sql(source, source->vector), InvalidOid), NULL, write_example,
+			   &writer);
+	FreeBulkInsertState(writer.bulk);
+	ExecDropSingleTupleTableSlot(writer.slot);
+	table_finish_bulk_insert(writer.table, TABLE_INSERT_SKIP_FSM | TABLE_INSERT_FROZEN);
+	table_close(writer.table, NoLock);
+
+	ereport(progress, errmsg("indexing %lld rows", (long long) writer.rows));
+	run(psprintf("REINDEX TABLE %s", table));
+	if (OidIsValid(get_index_am_oid("kann", true)))
+		run(psprintf("CREATE INDEX ON %s USING kann (features %s.%s_%s_ops)", table, source->schema,
+					 source->bits ? "bitvec" : "float8",
+					 knn_metric_name(recipe->candidates[0].metric)));
+	return writer.rows;
+}

@@ -1,0 +1,84 @@
+/* Labelled vectors in a user's table, read through SPI with the caller's rights. */
+#ifndef KNN_SOURCE_H
+#define KNN_SOURCE_H
+
+#include "executor/spi.h"
+
+#include "core/distance.h"
+#include "core/rowset.h"
+#include "learn/classes.h"
+#include "types/names.h"
+
+/* A float8[] or a bitvec, wherever it lies. */
+typedef struct KnnPoint
+{
+	const void *data;
+	int bytes;
+	int length; /* in dimensions, or in bits */
+} KnnPoint;
+
+/* The `char *` fields are SQL text. */
+typedef struct KnnSource
+{
+	Oid table;
+	const char *schema; /* the extension's */
+	Oid bitvec_type;
+	bool bits;
+	const char *vector;
+	const char *label; /* NULL::float8 where there is no label */
+	const char *id;    /* or NULL */
+	const char *filter;
+	KnnClasses *classes; /* NULL for regression targets */
+} KnnSource;
+
+/* `features` is one vector column, or a list of numeric columns; it lists KbColumn pointers. */
+extern KnnSource *knn_source_of_columns(FunctionCallInfo fcinfo, Oid table, List *features);
+extern KnnSource *knn_source(FunctionCallInfo fcinfo, Oid table, const char *features);
+extern void knn_source_set_label(KnnSource *source, const char *label, bool target);
+
+/* One of the extension's types, by name. */
+extern Oid knn_own_type(FunctionCallInfo fcinfo, const char *name);
+
+/* As declared: which of a function's overloads is this? */
+extern Oid knn_argument_type(FunctionCallInfo fcinfo, int argument);
+
+extern bool knn_is_number_type(Oid base_type);
+
+/* Does a column of this type reach float8[] only by way of real[], as pgvector's types do? */
+extern bool knn_is_foreign_vector_type(Oid base_type);
+
+extern Oid knn_vector_type(const KnnSource *source);
+extern KnnPoint knn_point(const KnnSource *source, Datum vector);
+extern Datum knn_point_array(const double *x, int dims);
+
+/* A query given as text, as a datum of the source's vector type. */
+extern Datum knn_parse_vector(const KnnSource *source, const text *literal);
+
+/* A label as the core holds it: its class number, or the target itself. */
+extern double knn_value(const KnnSource *source, Datum label);
+
+/* SELECT `first`, the label and the id, if any, from the rows that can vote. */
+extern char *knn_source_sql(const KnnSource *source, const char *first);
+
+/* Takes each row, in a memory context that lasts for that row. Returns false to stop. */
+typedef bool (*KnnTaker)(void *state, const Datum *values, const bool *nulls);
+
+/* Runs a read-only query under the active snapshot. SPI must be connected. */
+extern void knn_stream(SPIPlanPtr plan, ParamListInfo params, KnnTaker take, void *state);
+extern SPIPlanPtr knn_prepare(const char *sql, Oid parameter_type);
+
+/* A source's rows in memory. */
+typedef struct KnnRows
+{
+	KbRowSet *set; /* NULL if there are none */
+	int length;
+	int64 seen;
+} KnnRows;
+
+/*
+ * Reads the source into the current context. If it has more than `most` distinct rows, or they
+ * need more than `memory` bytes to search, the set is a sample, which is good only if `sample`.
+ */
+extern KnnRows knn_source_load(const KnnSource *source, size_t memory, int most, bool sample);
+
+#endif

@@ -1,0 +1,295 @@
+/* knn_train and knn_refresh. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/varlena.h"
+
+#include "learn/options.h"
+#include "learn/shelf.h"
+#include "learn/tune.h"
+
+enum
+{
+	ARG_MODEL,
+	ARG_TRAIN,
+	ARG_FEATURES,
+	ARG_LABEL,
+	ARG_ID,
+	ARG_K,
+	ARG_SCALE,
+	ARG_SCORE,
+	ARG_METRIC,
+	ARG_WEIGHTS
+};
+
+/* The columns that the caller may read: is each a key, and is it the whole primary key? */
+static const char *const columns_query =
+	"SELECT a.attname, "
+	" a.attidentity OPERATOR(pg_catalog.<>) '' "
+	" OR pg_catalog.pg_get_serial_sequence(a.attrelid::pg_catalog.regclass::pg_catalog.text, a.attname) IS NOT NULL "
+	" OR EXISTS (SELECT FROM pg_catalog.pg_constraint c "
+	"  WHERE c.conrelid OPERATOR(pg_catalog.=) a.attrelid AND a.attnum OPERATOR(pg_catalog.=) ANY (c.conkey) "
+	"  AND (c.contype OPERATOR(pg_catalog.=) ANY ('{p,f}') "
+	"   OR c.contype OPERATOR(pg_catalog.=) 'u' AND c.conkey OPERATOR(pg_catalog.=) ARRAY[a.attnum])), "
+	" EXISTS (SELECT FROM pg_catalog.pg_constraint c "
+	"  WHERE c.conrelid OPERATOR(pg_catalog.=) a.attrelid AND c.contype OPERATOR(pg_catalog.=) 'p' "
+	"  AND c.conkey OPERATOR(pg_catalog.=) ARRAY[a.attnum]) "
+	"FROM pg_catalog.pg_attribute a "
+	"WHERE a.attrelid OPERATOR(pg_catalog.=) '%u' AND a.attnum OPERATOR(pg_catalog.>) 0 AND NOT a.attisdropped "
+	"AND pg_catalog.has_column_privilege(a.attrelid, a.attnum, 'SELECT') ORDER BY a.attnum";
+
+static bool
+flag(uint64 row, int column)
+{
+	bool null;
+
+	return DatumGetBool(
+		SPI_getbinval(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, column, &null));
+}
+
+/* Supplies the id and the features, where they were left out. */
+static void
+choose_columns(FunctionCallInfo fcinfo, Oid table, KnnRequest *request)
+{
+	const char *id = NULL;
+	List *numbers = NIL, *vectors = NIL;
+
+	SPI_execute(psprintf(columns_query, table), true, 0);
+	if (SPI_processed == 0)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(table));
+	for (uint64 row = 0; row < SPI_processed; row++)
+	{
+		char *name = SPI_getvalue(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, 1);
+		Oid type = kb_column(table, name).base_type;
+		bool named_id = pg_strcasecmp(name, "id") == 0;
+
+		if (flag(row, 3) || (named_id && id == NULL))
+			id = name;
+		if (flag(row, 2) || named_id || strcmp(name, request->label) == 0 ||
+			(request->id != NULL && strcmp(name, request->id) == 0))
+			continue;
+		if (knn_is_number_type(type))
+			numbers = lappend(numbers, name);
+		else if (knn_is_number_type(get_element_type(type)) || knn_is_foreign_vector_type(type) ||
+				 type == knn_own_type(fcinfo, "bitvec"))
+			vectors = lappend(vectors, name);
+	}
+	if (request->id == NULL)
+		request->id = id;
+	if (request->features == NIL)
+		request->features = numbers == NIL && list_length(vectors) == 1 ? vectors : numbers;
+	if (request->features == NIL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("relation \"%s\" has no numeric column besides its label and its keys",
+					   get_rel_name(table)),
+				errhint("Name the columns to use in \"features\"."));
+}
+
+static const char *
+text_argument(FunctionCallInfo fcinfo, int argument)
+{
+	return PG_ARGISNULL(argument) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(argument));
+}
+
+static const char *
+column_argument(FunctionCallInfo fcinfo, int argument)
+{
+	if (PG_ARGISNULL(argument))
+		return NULL;
+	return kb_column(PG_GETARG_OID(ARG_TRAIN), NameStr(*PG_GETARG_NAME(argument))).name;
+}
+
+/* An untyped '{a,b}' comes as text, like the name of one column. */
+static List *
+features_argument(FunctionCallInfo fcinfo, Oid table)
+{
+	const char *text;
+	KbColumn column;
+	List *names;
+	ListCell *cell;
+
+	if (PG_ARGISNULL(ARG_FEATURES))
+		return NIL;
+	text = knn_argument_type(fcinfo, ARG_FEATURES) == TEXTOID ? text_argument(fcinfo, ARG_FEATURES)
+															  : NULL;
+	if (text == NULL)
+		names = knn_name_list(PG_GETARG_DATUM(ARG_FEATURES));
+	else if (strchr(text, '{') != NULL && !kb_find_column(table, text, &column))
+		names = knn_name_list(OidInputFunctionCall(F_ARRAY_IN, pstrdup(text), NAMEOID, -1));
+	else
+		names = list_make1(pstrdup(text));
+	if (names == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("features cannot be empty"));
+	foreach (cell, names)
+		lfirst(cell) = pstrdup(kb_column(table, lfirst(cell)).name);
+	return names;
+}
+
+static KnnRequest
+read_request(FunctionCallInfo fcinfo, Oid table)
+{
+	KnnRequest request = {.train = kb_table_sql(table)};
+	ListCell *cell;
+
+	request.features = features_argument(fcinfo, table);
+	request.label = column_argument(fcinfo, ARG_LABEL);
+	request.id = column_argument(fcinfo, ARG_ID);
+	request.k = PG_ARGISNULL(ARG_K) ? 0 : knn_check_k(PG_GETARG_INT32(ARG_K));
+	request.scale = text_argument(fcinfo, ARG_SCALE);
+	request.metric = text_argument(fcinfo, ARG_METRIC);
+	request.weights = text_argument(fcinfo, ARG_WEIGHTS);
+	if (!PG_ARGISNULL(ARG_SCORE))
+		request.score = knn_parse_word("score", text_argument(fcinfo, ARG_SCORE), knn_score_names);
+
+	/* knn_train(model, train, 'label') */
+	if (request.label == NULL && list_length(request.features) == 1)
+	{
+		request.label = linitial(request.features);
+		request.features = NIL;
+	}
+	if (request.label == NULL)
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("knn_train needs the name of the label column"));
+	foreach (cell, request.features)
+		if (strcmp(lfirst(cell), request.label) == 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("column \"%s\" cannot be both a feature and the label", request.label));
+	if (request.id == NULL || request.features == NIL)
+		choose_columns(fcinfo, table, &request);
+	return request;
+}
+
+/* As regclass would read it; text that is no SQL name is taken as it stands. */
+static RangeVar *
+model_name(text *name)
+{
+	List *parts;
+
+	if (VARSIZE_ANY_EXHDR(name) == 0 || SplitIdentifierString(text_to_cstring(name), '.', &parts))
+		return makeRangeVarFromNameList(textToQualifiedNameList(name));
+	return makeRangeVar(
+		NULL, NameStr(*DatumGetName(DirectFunctionCall1(text_name, PointerGetDatum(name)))), -1);
+}
+
+static Datum
+summary(FunctionCallInfo fcinfo, Oid model, int64 rows, const KnnRecipe *recipe)
+{
+	const KnnCandidate *best = &recipe->candidates[0];
+	double score = best->scores[recipe->request.score];
+	Datum values[] = {ObjectIdGetDatum(model),
+					  Int64GetDatum(rows),
+					  Int32GetDatum(recipe->scaling.dims),
+					  CStringGetTextDatum(knn_scale_names[best->scale]),
+					  CStringGetTextDatum(knn_metric_name(best->metric)),
+					  Int32GetDatum(best->k),
+					  CStringGetTextDatum(knn_weights_name(best->by_distance)),
+					  Float8GetDatum(score)};
+	TupleDesc shape;
+
+	get_call_result_type(fcinfo, NULL, &shape);
+	return PointerGetDatum(SPI_returntuple(
+		heap_form_tuple(shape, values, (bool[]){[7] = isnan(score)}), BlessTupleDesc(shape)));
+}
+
+/* Makes the table only if `model` is invalid. SPI is connected on entry, and finished here. */
+static Datum
+train(FunctionCallInfo fcinfo, KnnRecipe *recipe, Oid table, Oid model, Oid schema,
+	  const char *name)
+{
+	const KnnRequest *request = &recipe->request;
+	KnnSource *source = knn_request_source(fcinfo, request, table);
+	const char *id = request->id ? kb_column(table, request->id).sql : "NULL::pg_catalog.text";
+	int progress;
+	Datum result;
+
+	knn_source_set_label(source, request->label, request->score == KNN_RMSE);
+	/* First, so that a name that is taken, or a missing right, fails before the long part. */
+	if (!OidIsValid(model))
+		model = knn_create_model(source, request, schema, name);
+	progress = knn_tune(source, recipe);
+	source->id = id;
+	result =
+		summary(fcinfo, model, knn_fill_model(fcinfo, model, source, recipe, progress), recipe);
+	SPI_finish();
+	return result;
+}
+
+PG_FUNCTION_INFO_V1(knn_train);
+Datum
+knn_train(PG_FUNCTION_ARGS)
+{
+	KnnRecipe recipe = {0};
+	RangeVar *name;
+	Oid schema;
+
+	if (PG_ARGISNULL(ARG_MODEL) || PG_ARGISNULL(ARG_TRAIN))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("%s cannot be NULL", PG_ARGISNULL(ARG_MODEL) ? "model" : "train"));
+	name = model_name(PG_GETARG_TEXT_PP(ARG_MODEL));
+	schema = RangeVarGetCreationNamespace(name);
+	if (OidIsValid(get_relname_relid(name->relname, schema)))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("relation \"%s\" already exists", name->relname),
+				errhint("knn_refresh trains a model again, and DROP TABLE removes one."));
+
+	SPI_connect();
+	recipe.request = read_request(fcinfo, PG_GETARG_OID(ARG_TRAIN));
+	return train(fcinfo, &recipe, PG_GETARG_OID(ARG_TRAIN), InvalidOid, schema, name->relname);
+}
+
+/* A recipe can name any table, and its rows go to the model's owner: so only the owner may read it.
+ */
+static void
+require_owner(Oid model)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(model));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", model);
+	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	ReleaseSysCache(tuple);
+	if (owner != GetUserId())
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("only its owner can refresh model \"%s\"", get_rel_name(model)),
+			errhint("SET ROLE to %s first.", quote_identifier(GetUserNameFromId(owner, false))));
+}
+
+PG_FUNCTION_INFO_V1(knn_refresh);
+Datum
+knn_refresh(PG_FUNCTION_ARGS)
+{
+	Oid model = PG_GETARG_OID(ARG_MODEL), table;
+	KnnRecipe *recipe;
+
+	if (PG_ARGISNULL(ARG_MODEL))
+		PG_RETURN_NULL();
+	(void) kb_table_sql(model);
+	require_owner(model);
+	/* Refreshes take turns; two that had both read the model could not both truncate it. */
+	LockRelationOid(model, ShareUpdateExclusiveLock);
+
+	SPI_connect();
+	recipe = knn_read_recipe(fcinfo, model);
+	table = PG_ARGISNULL(ARG_TRAIN) ? DatumGetObjectId(DirectFunctionCall1(
+										  regclassin, CStringGetDatum(recipe->request.train)))
+									: PG_GETARG_OID(ARG_TRAIN);
+	recipe->request.train = kb_table_sql(table);
+	return train(fcinfo, recipe, table, model, InvalidOid, NULL);
+}

@@ -1,0 +1,444 @@
+#include "postgres.h"
+
+#include <limits.h>
+#include <math.h>
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "core/nca.h"
+#include "core/trial.h"
+#include "learn/confusion.h"
+#include "learn/options.h"
+#include "learn/tune.h"
+#include "types/host.h"
+
+/* Fixed, so that no setting changes a model. */
+#define SAMPLE_MEMORY ((size_t) 128 * 1024 * 1024)
+#define SAMPLE_ROWS 100000
+#define PROBES 4000
+
+/* Wider features are pixels or embeddings as a rule, where these cost much and gain nothing. */
+#define L1_MAX_DIMS 64
+#define RANK_MAX_DIMS 200
+
+#define NCA_MIN_ROWS 40
+#define NCA_FOLDS 4
+#define TARGET_BANDS 8
+
+#define MAX_TRIALS 22
+#define MAX_CANDIDATES (16 * MAX_TRIALS)
+
+static const int usual_ks[] = {1, 2, 3, 4, 5, 7, 9, 12, 15, 21, 31, 0};
+static const int large_ks[] = {45, 63, 91, 127, 0};
+
+typedef struct Entry
+{
+	KnnCandidate candidate;
+	double merit; /* the score, turned so that more is better */
+	double squared_error;
+	int arrival;
+} Entry;
+
+typedef struct Tuner
+{
+	const KnnRequest *request;
+	const KnnSource *source;
+	int progress;
+	MemoryContext scratch;
+
+	KbExamples examples;
+	int bytes;
+	double total_rows;
+	KbProbe *probes;
+	int probe_count;
+
+	KbScaling scalings[KNN_SCALE_NCA + 1];
+	KbScaling folds[NCA_FOLDS]; /* each learnt without the probes that it is scored on */
+	int fold_count;
+
+	Entry entries[MAX_CANDIDATES];
+	int entry_count;
+} Tuner;
+
+void
+knn_check_target(const KnnRequest *request, double target)
+{
+	if (!isfinite(target))
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("target column \"%s\" contains %s", request->label,
+					   isnan(target) ? "NaN" : "infinity"));
+}
+
+static int
+ascending(const void *left, const void *right)
+{
+	double a = *(const double *) left, b = *(const double *) right;
+
+	return (a > b) - (a < b);
+}
+
+/* Targets are cut at their quantiles, so that the scalings can treat them as classes. */
+static int
+band_targets(const Tuner *tuner, int *groups)
+{
+	const KbExamples *examples = &tuner->examples;
+	int bands = Max(2, Min(TARGET_BANDS, examples->count / 16));
+	double *sorted = palloc(examples->count * sizeof(double));
+
+	for (int n = 0; n < examples->count; n++)
+		knn_check_target(tuner->request, sorted[n] = examples->rows[n].value);
+	qsort(sorted, examples->count, sizeof(double), ascending);
+	for (int n = 0; n < examples->count; n++)
+		for (int band = 1; band < bands; band++)
+		{
+			double edge = sorted[examples->count * band / bands];
+
+			/* A value that is an edge, such as a common zero, is a band to itself. */
+			groups[n] += (examples->rows[n].value > edge) +
+						 (examples->rows[n].value >= edge &&
+						  edge == sorted[examples->count * band / bands / 2]);
+		}
+	return 2 * bands;
+}
+
+/* Numbered as they come in the shuffled rows, so that the table's order leaves no trace. */
+static int
+group_classes(const Tuner *tuner, int *groups)
+{
+	int *numbers = palloc0(knn_class_count(tuner->source->classes) * sizeof(int)), count = 0;
+
+	for (int n = 0; n < tuner->examples.count; n++)
+	{
+		int *number = &numbers[(int) tuner->examples.rows[n].value];
+
+		if (*number == 0)
+			*number = ++count;
+		groups[n] = *number - 1;
+	}
+	return count;
+}
+
+static void
+take_rows(Tuner *tuner, KnnRows rows)
+{
+	KbExamples *examples = &tuner->examples;
+	int *groups = palloc0(rows.set->count * sizeof(int));
+
+	kb_rowset_shuffle(rows.set);
+	*examples = (KbExamples){rows.set->rows, groups, rows.set->count, rows.length, 0};
+	examples->group_count =
+		tuner->source->classes ? group_classes(tuner, groups) : band_targets(tuner, groups);
+	tuner->bytes = rows.set->bytes;
+	for (int n = 0; n < examples->count; n++)
+		tuner->total_rows += examples->rows[n].copies;
+	tuner->probes = palloc(sizeof(KbProbe) * 2 * PROBES);
+	tuner->probe_count = kb_choose_probes(&kb_server, examples->rows, groups, examples->count,
+										  examples->group_count, PROBES, tuner->probes);
+}
+
+static const void *
+scaled_point(const Tuner *tuner, const KbScaling *scaling, int row, double *work)
+{
+	const void *point = tuner->examples.rows[row].point;
+
+	return tuner->source->bits ? point : kb_scale(scaling, point, work);
+}
+
+/* A scaling can make rows equal, so they are gathered anew. */
+static KbNearest *
+scale_rows(const Tuner *tuner, const KbScaling *scaling, KbMetric metric, double *work)
+{
+	KbRowSet *set = kb_rowset_new(
+		&kb_server, tuner->source->bits ? tuner->bytes : scaling->out_dims * (int) sizeof(double),
+		INT_MAX, tuner->source->classes ? KB_CLASSES : KB_POOLED_TARGETS);
+
+	for (int n = 0; n < tuner->examples.count; n++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		kb_rowset_add(set, scaled_point(tuner, scaling, n, work), tuner->examples.rows[n].value,
+					  tuner->examples.rows[n].copies);
+	}
+	return kb_nearest_new(&kb_server, metric, set->rows, set->count, set->bytes);
+}
+
+/* Leaves out every probe in turn. `confusion`, if given, counts the first trial's answers. */
+static void
+run_trials(Tuner *tuner, KnnScale scale, KbMetric metric, KbTrial *trials, int count,
+		   KnnConfusion *confusion)
+{
+	const KnnClasses *classes = tuner->source->classes;
+	int folds = scale == KNN_SCALE_NCA ? tuner->fold_count : 1;
+	MemoryContext caller = MemoryContextSwitchTo(tuner->scratch);
+
+	for (int fold = 0; fold < folds; fold++)
+	{
+		const KbScaling *scaling =
+			scale == KNN_SCALE_NCA ? &tuner->folds[fold] : &tuner->scalings[scale];
+		double *work = palloc(sizeof(double) * 2 * scaling->dims);
+		KbNearest *nearest = scale_rows(tuner, scaling, metric, work);
+
+		for (int p = fold; p < tuner->probe_count; p += folds)
+		{
+			const KbProbe *probe = &tuner->probes[p];
+			const KbRow *row = &tuner->examples.rows[probe->row];
+
+			kb_try_probe(&kb_server, nearest, classes ? knn_class_order(classes) : NULL, probe,
+						 scaled_point(tuner, scaling, probe->row, work), row->value, trials, count);
+			if (confusion != NULL)
+				knn_confusion_add(confusion, (int) row->value, (int) trials[0].prediction,
+								  row->copies);
+		}
+		MemoryContextReset(tuner->scratch);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static int
+list_trials(const Tuner *tuner, const int *ks, KbTrial *trials)
+{
+	const KnnRequest *request = tuner->request;
+	int count = 0;
+
+	if (request->k > 0)
+		ks = &request->k;
+	for (; *ks != 0 && (*ks < tuner->total_rows || *ks == 1 || request->k > 0); ks++)
+	{
+		for (int by_distance = 0; by_distance < 2; by_distance++)
+			if (request->weights == NULL || knn_parse_weights(request->weights) == by_distance)
+				trials[count++] = (KbTrial){.k = *ks, .by_distance = by_distance};
+		if (request->k > 0)
+			break;
+	}
+	return count;
+}
+
+/* Sums of weights that should be equal differ in their last bits. */
+static double
+tidy(double share)
+{
+	return rint(share * 1e12) / 1e12;
+}
+
+/* Equal scores go to the better probabilities, then to the plainer candidate. */
+static int
+best_first(const void *left, const void *right)
+{
+	const Entry *a = left, *b = right;
+
+	if (a->merit != b->merit)
+		return a->merit > b->merit ? -1 : 1;
+	if (a->squared_error != b->squared_error)
+		return a->squared_error < b->squared_error ? -1 : 1;
+	return a->arrival - b->arrival;
+}
+
+static void
+enter(Tuner *tuner, KnnScale scale, KbMetric metric, const KbTrial *trial)
+{
+	KnnScore score = tuner->request->score;
+	Entry *entry = &tuner->entries[tuner->entry_count];
+	double *scores = entry->candidate.scores;
+
+	*entry = (Entry){{scale, metric, trial->k, trial->by_distance, {NAN, NAN, NAN}},
+					 .arrival = tuner->entry_count++};
+	if (tuner->total_rows > 1 && score == KNN_RMSE)
+		scores[KNN_RMSE] = sqrt(trial->squared_error);
+	else if (tuner->total_rows > 1)
+	{
+		scores[KNN_ACCURACY] = tidy(trial->accuracy);
+		scores[KNN_BALANCED_ACCURACY] = tidy(trial->balanced_accuracy);
+		entry->squared_error = tidy(trial->squared_error);
+	}
+	entry->merit = isnan(scores[score]) ? -INFINITY
+				   : score == KNN_RMSE  ? -scores[score]
+										: scores[score];
+}
+
+static void
+try_votes(Tuner *tuner, KnnScale scale, KbMetric metric, const int *ks)
+{
+	KbTrial trials[MAX_TRIALS];
+	int count = list_trials(tuner, ks, trials);
+
+	if (count == 0)
+		return;
+	ereport(tuner->progress, errmsg("trying scale \"%s\" with metric \"%s\"",
+									knn_scale_names[scale], knn_metric_name(metric)));
+	if (tuner->probe_count > 0)
+		run_trials(tuner, scale, metric, trials, count, NULL);
+	for (int i = 0; i < count; i++)
+		enter(tuner, scale, metric, &trials[i]);
+	qsort(tuner->entries, tuner->entry_count, sizeof(Entry), best_first);
+}
+
+/* Fits each scaling up to NCA that `scale` is, or builds on; with `all`, every one that suits. */
+static void
+fit_scalings(Tuner *tuner, KnnScale scale, bool all)
+{
+	const KbExamples *examples = &tuner->examples;
+	KbScaling *scalings = tuner->scalings;
+	bool ranked = scale == KNN_SCALE_RANK || scale == KNN_SCALE_WEIGHTED_RANK;
+
+	if (ranked || (all && examples->dims <= RANK_MAX_DIMS))
+	{
+		kb_fit_ranks(&kb_server, examples, &scalings[KNN_SCALE_RANK]);
+		scalings[KNN_SCALE_WEIGHTED_RANK] = scalings[KNN_SCALE_RANK];
+		kb_fit_relevance(&kb_server, examples, &scalings[KNN_SCALE_WEIGHTED_RANK]);
+	}
+	if (!ranked && scale != KNN_SCALE_NONE)
+	{
+		kb_fit_standard(&kb_server, examples, &scalings[KNN_SCALE_STANDARD]);
+		scalings[KNN_SCALE_WEIGHTED] = scalings[KNN_SCALE_STANDARD];
+		kb_fit_relevance(&kb_server, examples, &scalings[KNN_SCALE_WEIGHTED]);
+	}
+}
+
+static KbScaling
+fit_nca(Tuner *tuner, const KbExamples *examples, KbScaling scaling)
+{
+	MemoryContext caller = MemoryContextSwitchTo(tuner->scratch);
+
+	if (examples->count > 1)
+		kb_fit_nca(&kb_server, examples, &scaling);
+	MemoryContextSwitchTo(caller);
+	if (scaling.matrix != NULL)
+	{
+		size_t bytes = sizeof(double) * scaling.dims * scaling.out_dims;
+
+		scaling.matrix = memcpy(palloc(bytes), scaling.matrix, bytes);
+	}
+	MemoryContextReset(tuner->scratch);
+	return scaling;
+}
+
+/*
+ * NCA is fitted to the very thing that leave-one-out measures, and would score near 100% on a
+ * small table. So each probe is scored under a map that was learnt without it.
+ */
+static void
+fit_folds(Tuner *tuner, KnnScale base)
+{
+	const KbExamples *all = &tuner->examples;
+	KbRow *rows = palloc(all->count * sizeof *rows);
+	int *groups = palloc(all->count * sizeof *groups);
+
+	tuner->scalings[KNN_SCALE_NCA] = tuner->scalings[base];
+	tuner->fold_count = all->count >= 3 * tuner->probe_count ? 1 : NCA_FOLDS;
+	for (int fold = 0; fold < tuner->fold_count; fold++)
+	{
+		KbExamples rest = {rows, groups, 0, all->dims, all->group_count};
+
+		for (int n = 0, p = fold; n < all->count; n++)
+			if (p < tuner->probe_count && tuner->probes[p].row == n)
+				p += tuner->fold_count;
+			else
+			{
+				rows[rest.count] = all->rows[n];
+				groups[rest.count++] = all->groups[n];
+			}
+		tuner->folds[fold] = fit_nca(tuner, &rest, tuner->scalings[base]);
+	}
+}
+
+static void
+try_every_scale(Tuner *tuner, KbMetric metric)
+{
+	int dims = tuner->examples.dims, best = 0;
+
+	for (KnnScale scale = KNN_SCALE_NONE; scale < KNN_SCALE_NCA; scale++)
+		if (scale < KNN_SCALE_RANK || tuner->scalings[scale].knots != NULL)
+		{
+			try_votes(tuner, scale, metric, usual_ks);
+			if (tuner->request->metric == NULL && dims > 1 && dims <= L1_MAX_DIMS)
+				try_votes(tuner, scale, KB_L1, usual_ks);
+		}
+	if (metric != KB_L2 || dims == 1 || tuner->examples.count < NCA_MIN_ROWS)
+		return;
+	while (tuner->entries[best].candidate.metric != KB_L2)
+		best++;
+	fit_folds(tuner, tuner->entries[best].candidate.scale);
+	try_votes(tuner, KNN_SCALE_NCA, KB_L2, usual_ks);
+}
+
+/* `scale` past KNN_SCALE_NCA is "auto". */
+static void
+search(Tuner *tuner, int scale, KbMetric metric)
+{
+	const KnnCandidate *best = &tuner->entries[0].candidate;
+
+	for (int i = 0; i <= KNN_SCALE_NCA; i++)
+		tuner->scalings[i] =
+			(KbScaling){.dims = tuner->examples.dims, .out_dims = tuner->examples.dims};
+	if (tuner->source->bits || tuner->examples.count == 0)
+	{
+		try_votes(tuner, KNN_SCALE_NONE, metric, usual_ks);
+		if (tuner->source->bits && tuner->request->metric == NULL)
+			try_votes(tuner, KNN_SCALE_NONE, KB_JACCARD, usual_ks);
+	}
+	else
+	{
+		fit_scalings(tuner, scale, scale > KNN_SCALE_NCA);
+		if (scale == KNN_SCALE_NCA)
+			fit_folds(tuner, KNN_SCALE_STANDARD);
+		if (scale > KNN_SCALE_NCA)
+			try_every_scale(tuner, metric);
+		else
+			try_votes(tuner, scale, metric, usual_ks);
+	}
+	if (tuner->request->k == 0 && best->k >= 21)
+		try_votes(tuner, best->scale, best->metric, large_ks);
+}
+
+static ArrayType *
+held_out_confusion(Tuner *tuner, const KnnCandidate *best)
+{
+	KnnConfusion confusion = knn_confusion_new(tuner->source->classes, tuner->source->classes);
+	KbTrial trial = {.k = best->k, .by_distance = best->by_distance};
+
+	run_trials(tuner, best->scale, best->metric, &trial, 1, &confusion);
+	return knn_confusion_cells(&confusion);
+}
+
+int
+knn_tune(const KnnSource *source, KnnRecipe *recipe)
+{
+	const KnnRequest *request = &recipe->request;
+	int scale = knn_parse_word("scale", request->scale ? request->scale : "auto", knn_scale_names);
+	KbMetric metric = knn_parse_metric(request->metric, source->bits);
+	Tuner *tuner = palloc0(sizeof *tuner);
+	const KnnCandidate *best = &tuner->entries[0].candidate;
+	KnnRows rows;
+
+	if (source->bits && scale != KNN_SCALE_NONE && scale <= KNN_SCALE_NCA)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("scale \"%s\" does not apply to bitvec features", knn_scale_names[scale]));
+	tuner->request = request;
+	tuner->source = source;
+	tuner->scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "knn trial", ALLOCSET_DEFAULT_SIZES);
+
+	rows = knn_source_load(source, SAMPLE_MEMORY, SAMPLE_ROWS, true);
+	if (rows.set != NULL && rows.set->count > 0)
+		take_rows(tuner, rows);
+	tuner->examples.dims = rows.length;
+	tuner->progress = tuner->total_rows < (double) rows.seen ? NOTICE : DEBUG1;
+	ereport(tuner->progress, errmsg("choosing on a sample of %.0f of the %lld rows",
+									tuner->total_rows, (long long) rows.seen));
+	search(tuner, scale, metric);
+
+	recipe->scaling = tuner->scalings[best->scale];
+	recipe->confusion = NULL;
+	if (best->scale == KNN_SCALE_NCA)
+	{
+		recipe->scaling = fit_nca(tuner, &tuner->examples, recipe->scaling);
+		if (source->classes != NULL && tuner->probe_count == tuner->examples.count &&
+			rows.set->halvings == 0)
+			recipe->confusion = held_out_confusion(tuner, best);
+	}
+	recipe->candidate_count = tuner->entry_count;
+	recipe->candidates = palloc(tuner->entry_count * sizeof(KnnCandidate));
+	for (int i = 0; i < tuner->entry_count; i++)
+		recipe->candidates[i] = tuner->entries[i].candidate;
+	return tuner->progress;
+}

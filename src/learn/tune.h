@@ -1,0 +1,16 @@
+/* Chooses a model's scaling, metric, k and weights. */
+#ifndef KNN_TUNE_H
+#define KNN_TUNE_H
+
+#include "learn/recipe.h"
+
+/*
+ * Fills in a recipe from its request, on the source's rows or a sample of them. Returns the level
+ * at which to report progress.
+ */
+extern int knn_tune(const KnnSource *source, KnnRecipe *recipe);
+
+/* Raises an error for NaN or infinity. */
+extern void knn_check_target(const KnnRequest *request, double target);
+
+#endif
