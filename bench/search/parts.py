@@ -212,9 +212,10 @@ def insert(b: Bench, table: Table, first: int, rows: int) -> Row:
     source.ensure_rows(b.db)
     statement = f"INSERT INTO {table.name} VALUES (given.id, given.tag, given.v)"
     loop = Loop(b.db, source.name, table.detoasted, statement)
-    start = value(b.db, "SELECT pg_current_wal_insert_lsn()")
+    position = "SELECT pg_current_wal_insert_lsn() - '0/0'"
+    start = value(b.db, position)
     ms, _ = loop.run(rows, first)
-    wal = value(b.db, "SELECT pg_current_wal_insert_lsn() - %s::pg_lsn", start)
+    wal = value(b.db, position) - start
     return {"insert_ms": ms.mean(), "worst_ms": ms.max(), "wal_bytes": float(wal) / len(ms)}
 
 

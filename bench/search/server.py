@@ -39,7 +39,7 @@ class Server:
             folder.mkdir(parents=True, exist_ok=True)
             folder.chmod(0o700)
             shutil.chown(folder, self.user or os.getuid())
-            self.run("initdb", "--auth=trust", "--username=postgres", "--no-locale", "--no-sync")
+            self.run("initdb", "-Atrust", "-Upostgres", "-EUTF8", "--no-locale", "--no-sync")
             with (self.data / "postgresql.conf").open("a") as file:
                 file.write(f"{SETTINGS}unix_socket_directories = '{folder}'\n")
         if not (self.data / "postmaster.pid").exists():

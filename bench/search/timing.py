@@ -128,9 +128,9 @@ class Search:
         default = float(value(db, "SELECT current_setting(%s)", table.system.knob))
         self.default: float | None = default
         self.ladder: Sequence[float] = sorted({*table.system.ladder, default})
-        if table.system.method == "hnsw" and tags == TAGS:
+        if table.system.method == "hnsw":
             # Without iterative scans, HNSW returns at most ef_search rows.
-            self.ladder = sorted({max(k, ef) for ef in (4, *self.ladder)})
+            self.ladder = sorted({max(k if tags == TAGS else 1, ef) for ef in (4, *self.ladder)})
 
     def knob(self, setting: float | None) -> dict[str, object]:
         return self.settings | ({} if setting is None else {self.table.system.knob: f"{setting:g}"})
