@@ -25,6 +25,21 @@ borel_site(FunctionCallInfo fcinfo)
 	return function->fn_extra;
 }
 
+/* Fetches a toasted argument once for all the calls that pass it. `slot` is 0 or 1. */
+static Datum
+fetch_once(FunctionCallInfo fcinfo, int argument, int slot)
+{
+	struct varlena *value = PG_GETARG_RAW_VARLENA_P(argument);
+	LOCAL_FCINFO(call, 2);
+
+	if (!VARATT_IS_EXTENDED(value))
+		return PointerGetDatum(value);
+	call->flinfo = &borel_site(fcinfo)->fetched;
+	call->flinfo->fn_mcxt = fcinfo->flinfo->fn_mcxt;
+	call->args[slot] = fcinfo->args[argument];
+	return PointerGetDatum(kb_detoast_argument(call, slot));
+}
+
 static void
 parse_bound(BorelTextBound *bound, Datum value, MemoryContext context)
 {
@@ -78,7 +93,12 @@ borel_bounds(FunctionCallInfo fcinfo, int first, BorelBounds *bounds)
 
 	Oid type = site->bound_type;
 
-	if (type == TEXTOID)
+	if (type == FLOAT8ARRAYOID)
+	{
+		for (int i = 0; i < 2; i++)
+			values[i] = fetch_once(fcinfo, first + i, i);
+	}
+	else if (type == TEXTOID)
 	{
 		for (int i = 0; i < 2; i++)
 		{
@@ -141,20 +161,8 @@ borel_int_within(FunctionCallInfo fcinfo, int argument, const char *name, int le
 const KbMap *
 borel_map_argument(FunctionCallInfo fcinfo, int argument)
 {
-	struct varlena *value = PG_GETARG_RAW_VARLENA_P(argument);
-
-	if (VARATT_IS_EXTENDED(value))
-	{
-		LOCAL_FCINFO(call, 1);
-
-		call->flinfo = &borel_site(fcinfo)->map_cache;
-		call->flinfo->fn_mcxt = fcinfo->flinfo->fn_mcxt;
-		call->args[0] = fcinfo->args[argument];
-		value = kb_detoast_argument(call, 0);
-	}
-
 	/* Input has checked the rest, but pg_upgrade brings a value over as it is. */
-	const KbMap *map = (const KbMap *) value;
+	const KbMap *map = (const KbMap *) DatumGetPointer(fetch_once(fcinfo, argument, 0));
 
 	if (map->format != KB_MAP_FORMAT)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

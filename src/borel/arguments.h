@@ -28,7 +28,7 @@ typedef struct BorelSite
 {
 	Oid bound_type;
 	BorelTextBound text_bounds[2];
-	FmgrInfo map_cache; /* for kb_detoast_argument, which needs an fn_extra to itself */
+	FmgrInfo fetched; /* for kb_detoast_argument, which needs an fn_extra to itself */
 	BorelPlan plans[2];
 } BorelSite;
 
@@ -54,7 +54,6 @@ extern void borel_check_order(const double *lo, const double *hi, int count, con
 extern int borel_int_within(FunctionCallInfo fcinfo, int argument, const char *name, int least,
 							int greatest);
 
-/* A toasted map is fetched once for all the calls that pass it. */
 extern const KbMap *borel_map_argument(FunctionCallInfo fcinfo, int argument);
 
 /* The space that a `metric` argument names. */

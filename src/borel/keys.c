@@ -4,6 +4,7 @@
 #include "utils/float.h"
 
 #include "borel/arguments.h"
+#include "core/borel_code.h"
 #include "types/bitvec.h"
 #include "types/host.h"
 
@@ -107,7 +108,7 @@ borel_encode(PG_FUNCTION_ARGS)
 	bytea *code = palloc(bytes);
 
 	SET_VARSIZE(code, bytes);
-	kb_key_encode(v.x, v.dims, (uint8 *) VARDATA(code));
+	kb_code_encode(v.x, v.dims, (uint8 *) VARDATA(code));
 	PG_RETURN_BYTEA_P(code);
 }
 
@@ -126,7 +127,7 @@ borel_decode(PG_FUNCTION_ARGS)
 
 	Datum result = borel_new_vector(dims, &x);
 
-	if (!kb_key_decode((const uint8 *) VARDATA_ANY(code), dims, x))
+	if (!kb_code_decode((const uint8 *) VARDATA_ANY(code), dims, x))
 		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
 				errmsg("no vector has this Borel code"),
 				errdetail("A coordinate would be NaN, infinity or negative zero."));

@@ -1,14 +1,16 @@
 #include <math.h>
 #include <string.h>
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
 
 #include "core/borel_key.h"
+#include "core/kernels.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
 /* Pooled coordinates are cut to this many steps before they are averaged. */
 #define POOL_STEPS ((int64_t) 1 << 32)
-
-#define SIGN_BIT ((uint64_t) 1 << 63)
 
 /* mantissa * 2^exponent, up to a factor that all terms share. */
 typedef struct Term
@@ -26,7 +28,7 @@ term(int64_t times, double x)
 	int exponent = (int) (bits >> 52) & 0x7ff;
 	int64_t mantissa = (int64_t) (bits << 12 >> 12) | (int64_t) (exponent > 0) << 52;
 
-	return (Term){(__int128) times * (bits & SIGN_BIT ? -mantissa : mantissa),
+	return (Term){(__int128) times * (bits >> 63 ? -mantissa : mantissa),
 				  exponent + (exponent == 0)};
 }
 
@@ -207,9 +209,88 @@ kb_key_mask(int dims, int coordinate)
 	return mask;
 }
 
+#if defined(__x86_64__)
+/* Whether a - b lost nothing in rounding to `difference`. */
+INLINE KB_TARGET_AVX2 __m256i
+is_exact(__m256d a, __m256d b, __m256d difference)
+{
+	return (__m256i) ((a - difference == b) & (difference + b == a));
+}
+
+/*
+ * level_of for coordinates i to i + 3, with steps <= 2^26. Returns a bit for each lane that it is
+ * sure of: one that is far from a step or, as in data on a grid, provably right on one.
+ */
+INLINE KB_TARGET_AVX2 int
+four_levels(const KbUnitScale *scale, const double *x, int i, double steps, int32_t *levels)
+{
+	const __m256d zero = _mm256_setzero_pd();
+	__m256d v = _mm256_loadu_pd(x + i), t, level;
+	__m256i sure;
+
+	if (scale->kind == KB_UNIT_SQUEEZE)
+	{
+		t = (0.5 + 0.5 * (v / (1 + _mm256_max_pd(v, -v)))) * steps;
+		level = _mm256_floor_pd(t);
+		sure = (__m256i) (v == zero);
+	}
+	else
+	{
+		__m256d lo = scale->stride ? _mm256_loadu_pd(scale->lo + i) : _mm256_set1_pd(*scale->lo);
+		__m256d hi = scale->stride ? _mm256_loadu_pd(scale->hi + i) : _mm256_set1_pd(*scale->hi);
+
+		v = _mm256_min_pd(_mm256_max_pd(v, lo), hi);
+
+		__m256d part = v - lo, whole = hi - lo;
+
+		/* The maximum turns the NaN of a constant column into 0. */
+		t = _mm256_max_pd(part / whole * steps, zero);
+		level = _mm256_floor_pd(t);
+
+		/* If `whole` fits a float, its product with `level` is exact. */
+		sure = is_exact(v, lo, part) & is_exact(hi, lo, whole) &
+			   (__m256i) ((_mm256_cvtps_pd(_mm256_cvtpd_ps(whole)) == whole) &
+						  (level * whole == part * steps));
+		sure |= (__m256i) ((v == lo) | ((v == hi) & (level == steps)));
+	}
+	sure |= (__m256i) ((t - level > 0x1p-24) & (t - level < 1 - 0x1p-24));
+	_mm_storeu_si128((__m128i *) (levels + i), _mm256_cvttpd_epi32(level));
+	return _mm256_movemask_pd((__m256d) sure);
+}
+
+/* For 4 to 52 coordinates, squeezed or bounded. All get the digits of the first, then are cut. */
+static KB_TARGET_AVX2 uint64_t
+key_avx2(const KbUnitScale *scale, const double *x, int dims)
+{
+	const uint64_t mask = kb_key_mask(dims, 0);
+	const int32_t steps = 1 << __builtin_popcountll(mask);
+	int32_t levels[KB_KEY_BITS];
+	uint64_t sure = 0, key = 0;
+
+	for (int next = 0; next < dims; next += 4)
+	{
+		int i = next + 4 <= dims ? next : dims - 4;
+
+		sure |= (uint64_t) four_levels(scale, x, i, steps, levels) << i;
+	}
+	for (int i = 0; i < dims; i++)
+	{
+		int64_t level = sure >> i & 1 ? levels[i] : level_of(scale, scale->kind, x, i, steps);
+
+		key |= _pdep_u64(level - (level == steps), mask) >> i;
+	}
+	return key;
+}
+#endif
+
 uint64_t
 kb_key(const KbUnitScale *scale, const double *x, int dims)
 {
+#if defined(__x86_64__)
+	if (kb_kernels->isa >= KB_ISA_AVX2 && scale->kind != KB_UNIT_RANKS && dims >= 4 &&
+		dims <= KB_KEY_BITS)
+		return key_avx2(scale, x, dims);
+#endif
 	if (scale->kind == KB_UNIT_SQUEEZE)
 		return interleave(scale, KB_UNIT_SQUEEZE, x, 0, dims, NULL, 2);
 	if (scale->kind == KB_UNIT_BOUNDS)
@@ -277,93 +358,4 @@ kb_key_centre(const KbUnitScale *bounds, uint64_t key, int dims, double *x)
 			x[i] = centre < hi ? centre : hi;
 		}
 	}
-}
-
-/* Transposes an 8 x 8 bit matrix whose rows are bytes. */
-INLINE uint64_t
-transpose(uint64_t m)
-{
-	uint64_t swap = (m ^ m >> 7) & 0x00aa00aa00aa00aaU;
-
-	m ^= swap ^ swap << 7;
-	swap = (m ^ m >> 14) & 0x0000cccc0000ccccU;
-	m ^= swap ^ swap << 14;
-	swap = (m ^ m >> 28) & 0x00000000f0f0f0f0U;
-	return m ^ swap ^ swap << 28;
-}
-
-/*
- * Eight coordinates at a time: one byte of each is transposed into eight digit planes. Plane p
- * starts at bit p * dims of the code, so a plane's byte may straddle two bytes of the code.
- */
-void
-kb_key_encode(const double *x, int dims, uint8_t *code)
-{
-	memset(code, 0, (size_t) dims * 8);
-	for (int first = 0; first < dims; first += 8)
-	{
-		int count = dims - first < 8 ? dims - first : 8;
-		uint64_t words[8] = {0};
-
-		for (int i = 0; i < count; i++)
-		{
-			double value = x[first + i] + 0.0;
-
-			/* These words sort as the numbers do. */
-			memcpy(&words[i], &value, sizeof value);
-			words[i] = words[i] & SIGN_BIT ? ~words[i] : words[i] | SIGN_BIT;
-		}
-		for (int byte = 0, at = first; byte < 8; byte++)
-		{
-			uint64_t planes = 0;
-
-			for (int i = 0; i < 8; i++)
-				planes = planes << 8 | (words[i] >> (56 - 8 * byte) & 0xff);
-			planes = transpose(planes);
-			for (int p = 0; p < 8; p++, planes <<= 8, at += dims)
-			{
-				unsigned pair = (unsigned) (planes >> 56) << (8 - (at & 7));
-
-				code[at >> 3] |= (uint8_t) (pair >> 8);
-				if ((at & 7) + count > 8)
-					code[(at >> 3) + 1] |= (uint8_t) pair;
-			}
-		}
-	}
-}
-
-bool
-kb_key_decode(const uint8_t *code, int dims, double *x)
-{
-	for (int first = 0; first < dims; first += 8)
-	{
-		int count = dims - first < 8 ? dims - first : 8;
-		uint64_t words[8] = {0};
-
-		for (int byte = 0, at = first; byte < 8; byte++)
-		{
-			uint64_t planes = 0;
-
-			for (int p = 0; p < 8; p++, at += dims)
-			{
-				unsigned pair = (unsigned) code[at >> 3] << 8;
-
-				if ((at & 7) + count > 8)
-					pair |= code[(at >> 3) + 1];
-				planes = planes << 8 | (pair >> (8 - (at & 7)) & 0xff);
-			}
-			planes = transpose(planes);
-			for (int i = 0; i < 8; i++, planes <<= 8)
-				words[i] = words[i] << 8 | planes >> 56;
-		}
-		for (int i = 0; i < count; i++)
-		{
-			uint64_t bits = words[i] & SIGN_BIT ? words[i] ^ SIGN_BIT : ~words[i];
-
-			memcpy(&x[first + i], &bits, sizeof bits);
-			if (bits == SIGN_BIT || !isfinite(x[first + i]))
-				return false;
-		}
-	}
-	return true;
 }

@@ -55,10 +55,4 @@ extern void kb_key_groups(const KbUnitScale *bounds, const double *x, int dims, 
 /* The centre of the box of points that have this key. */
 extern void kb_key_centre(const KbUnitScale *bounds, uint64_t key, int dims, double *x);
 
-/* All 64 bits of every coordinate, interleaved into 8 * dims bytes. -0 is taken as 0. */
-extern void kb_key_encode(const double *x, int dims, uint8_t *code);
-
-/* False if no vector has this code. */
-extern bool kb_key_decode(const uint8_t *code, int dims, double *x);
-
 #endif

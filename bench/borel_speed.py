@@ -1,0 +1,118 @@
+"""Timings of Borel keys, inside the server, on uniform random points. Each is the best of 3."""
+
+import argparse
+import time
+
+from borel_db import Connection, connect, heading, line, make, one
+
+BOXES = 200
+BOX_ROWS = 1000
+
+
+def seconds(db: Connection, sql: str, repeats: int = 3) -> float:
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        db.execute(sql)
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def points(rows: int, dims: int, coordinate: str = "random()") -> str:
+    vector = ", ".join([coordinate] * dims)
+    return f"SELECT id, ARRAY[{vector}] v FROM generate_series(1, {rows}) id"
+
+
+def time_keys(db: Connection) -> None:
+    """ns a row, over cardinality(v), a trivial C function on the same array."""
+    shapes = [(2, "random()"), (16, "random()"), (16, "floor(random() * 17) / 16"), (128, "random()")]
+    calls = {
+        "`borel_reduce(v)`": "borel_reduce(v)",
+        "`borel_reduce(v, 0, 1)`": "borel_reduce(v, 0, 1)",
+        "`borel_reduce(v, lo[], hi[])`": "borel_reduce(v, (SELECT lo FROM m), (SELECT hi FROM m))",
+        "`borel_reduce(v, quantile map)`": "borel_reduce(v, (SELECT quantiles FROM m))",
+        "`borel_reduce(v, map of cells)`": "borel_reduce(v, (SELECT cells FROM m))",
+        "`borel_encode(v)`": "borel_encode(v)",
+    }
+    columns = []
+    for dims, coordinate in shapes:
+        rows = 100_000
+        make(db, "p", points(rows, dims, coordinate))
+        make(
+            db,
+            "m",
+            f"""SELECT array_fill(0.0::float8, '{{{dims}}}') lo, borel_fit(v) cells,
+                  array_fill(1.0::float8, '{{{dims}}}') hi, borel_fit_quantiles(v) quantiles FROM p""",
+        )
+        floor = seconds(db, "SELECT count(cardinality(v)) FROM p", 5)
+        times = [seconds(db, f"SELECT count({call}) FROM p") for call in calls.values()]
+        columns.append([f"{(t - floor) / rows * 1e9:,.0f}" for t in times])
+    heading("Added ns a row", "2", "16", "16, on a grid", "128")
+    for name, *cells in zip(calls, *columns, strict=True):
+        line([name, *cells])
+
+
+def time_classify(db: Connection) -> None:
+    heading("Rows", "µs a query", "µs a query, table clustered by key")
+    make(db, "q", "SELECT random() AS key FROM generate_series(1, 20000)")
+    for rows in (100_000, 10_000_000):
+        keys = f"SELECT borel_reduce(v, 0, 1) AS key, v[1] > v[2] AS label FROM ({points(rows, 2)}) p"
+        times = []
+        for order in ("", " ORDER BY 1"):
+            make(db, "t", keys + order, "key")
+            times.append(seconds(db, "SELECT count(borel_classify('t', 'key', 'label', key)) FROM q"))
+        line([f"{rows:,}", *(f"{t / 20000 * 1e6:.1f}" for t in times)])
+
+
+def time_boxes(db: Connection, rows: int) -> None:
+    db.execute("CREATE EXTENSION IF NOT EXISTS cube")
+    heading("Dimensions", "Index", "Rows read / returned", "ms a query", "Build, s", "Size, MB")
+    for dims in (2, 3, 4):
+        side = (BOX_ROWS / rows) ** (1 / dims)
+        make(db, "t", f"SELECT *, borel_reduce(v, 0, 1) AS key FROM ({points(rows, dims)}) p")
+        make(db, "c", "SELECT id, cube(v) AS c FROM t")
+        make(
+            db,
+            "q",
+            f"""SELECT v lo, ARRAY(SELECT x + {side} FROM unnest(v) x) hi
+                FROM ({points(BOXES, dims, f"random() * {1 - side}")}) p""",
+        )
+        btree = seconds(db, "CREATE INDEX t_key ON t (key)", 1)
+        gist = seconds(db, "CREATE INDEX c_c ON c USING gist (c)", 1)
+        sizes = one(db, "SELECT pg_relation_size('t_key') / 1e6, pg_relation_size('c_c') / 1e6")
+        each = "SELECT sum(n) FROM q, LATERAL (SELECT count(id) n FROM {}) s"
+        by_cube = each.format("c WHERE c <@ cube(lo, hi)")
+        inside = " AND ".join(f"v[{i}] BETWEEN lo[{i}] AND hi[{i}]" for i in range(1, dims + 1))
+        returned = one(db, by_cube)[0]
+        for limit in (16, 64, 256):
+            join = f"borel_ranges(lo, hi, 0, 1, {limit}) JOIN t ON key BETWEEN key_lo AND key_hi"
+            by_key = each.format(f"{join} WHERE {inside}")
+            assert "t_key" in str(db.execute(f"EXPLAIN {by_key}").fetchall())
+            assert one(db, by_key)[0] == returned
+            ratio = one(db, each.format(join))[0] / returned
+            ms = seconds(db, by_key) / BOXES * 1e3
+            cells = [f"{ratio:.2f}", f"{ms:.2f}", f"{btree:.1f}", f"{sizes[0]:.0f}"]
+            line([dims, f"B-tree, {limit} ranges", *cells])
+        ms = seconds(db, by_cube) / BOXES * 1e3
+        line([dims, "`cube`, GiST", "1.00", f"{ms:.2f}", f"{gist:.1f}", f"{sizes[1]:.0f}"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["keys", "classify", "boxes"])
+    parser.add_argument("--rows", type=int, default=1_000_000, help="for boxes")
+    options = parser.parse_args()
+    db = connect()
+    db.execute("SELECT setseed(0.5)")
+    db.execute("SET jit = off; SET max_parallel_workers_per_gather = 0")
+    db.execute("SET max_parallel_maintenance_workers = 0; SET maintenance_work_mem = '1GB'")
+    if options.part == "keys":
+        time_keys(db)
+    elif options.part == "classify":
+        time_classify(db)
+    else:
+        time_boxes(db, options.rows)
+
+
+if __name__ == "__main__":
+    main()
