@@ -23,6 +23,16 @@ CREATE FUNCTION borel_ranges(box_lo float8[], box_hi float8[], lo text, hi text,
 COMMENT ON FUNCTION borel_ranges(float8[], float8[], text, text, integer)
     IS 'key ranges that cover a box, with bounds as untyped literals';
 
+CREATE FUNCTION borel_ranges(box_lo text, box_hi text, lo text, hi text,
+        max_ranges integer DEFAULT 64) RETURNS TABLE (key_lo float8, key_hi float8)
+    LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE COST 2000 ROWS 1
+    BEGIN ATOMIC
+        SELECT * FROM @extschema@.borel_ranges(box_lo::pg_catalog.float8[],
+                                               box_hi::pg_catalog.float8[], lo, hi, max_ranges);
+    END;
+COMMENT ON FUNCTION borel_ranges(text, text, text, text, integer)
+    IS 'key ranges that cover a box, with corners and bounds as untyped literals';
+
 CREATE FUNCTION borel_ranges(box_lo float8[], box_hi float8[], map borel_map,
         max_ranges integer DEFAULT 64) RETURNS TABLE (key_lo float8, key_hi float8)
     AS 'MODULE_PATHNAME', 'borel_ranges_ranked'
