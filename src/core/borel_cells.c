@@ -1,3 +1,4 @@
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -13,8 +14,6 @@
 #define CENTRE_RATE 0.3F
 #define MIX_RATE 0.025
 #define MARGIN_SHARPNESS 3
-
-#define UNTANGLE_ROUNDS 8
 
 static float *
 floats(const KbCells *cells, size_t count)
@@ -113,7 +112,7 @@ typedef struct Batch
 	int terms;
 	int cell[2 * BATCH];
 	float pull[2 * BATCH];
-	float *gaps;       /* row - centre: coordinate i of term t is [i * 2 * BATCH + t] */
+	float *gaps;       /* row - centre, term after term */
 	float *mixed_gaps; /* weighted, as panels in which a term is a coordinate */
 } Batch;
 
@@ -121,15 +120,16 @@ static void
 add_term(const KbCells *cells, Batch *batch, const float *x, int cell, double pull, double total)
 {
 	const int dims = cells->dims, t = batch->terms++;
+	const float *centre = point(cells, cells->centres, cell);
+	float *gap = point(cells, batch->gaps, t);
 
 	batch->cell[t] = cell;
 	batch->pull[t] = (float) pull;
 	for (int i = 0; i < dims; i++)
-	{
-		batch->gaps[i * 2 * BATCH + t] = x[i] - point(cells, cells->centres, cell)[i];
+		gap[i] = x[i] - centre[i];
+	for (int i = 0; cells->mix != NULL && i < dims; i++)
 		batch->mixed_gaps[kb_lane(2 * BATCH, i, t)] =
 			kb_map_clamp((batch->mixed[i] - batch->panels[kb_lane(dims, cell, i)]) * pull / total);
-	}
 }
 
 static void
@@ -139,6 +139,7 @@ add_row(const KbCells *cells, Batch *batch, int row)
 	const int start = cells->class_start[cells->row_class[row]];
 	const int end = cells->class_start[cells->row_class[row] + 1];
 
+	cells->host->poll();
 	kb_map_mix(cells->mix, cells->dims, x, batch->mixed);
 	kb_lanes_squared_gaps(batch->mixed, batch->panels, cells->dims, cells->count, batch->distances);
 
@@ -170,9 +171,10 @@ move_centres(KbCells *cells, const Batch *batch, float rate)
 		int crowd = hits[batch->cell[t]];
 		float step = rate * batch->pull[t] * (crowd > 4 ? 4 / (float) crowd : 1);
 		float *centre = point(cells, cells->centres, batch->cell[t]);
+		const float *gap = point(cells, batch->gaps, t);
 
 		for (int i = 0; i < cells->dims; i++)
-			centre[i] = kb_map_clamp(centre[i] + step * batch->gaps[i * 2 * BATCH + t]);
+			centre[i] = kb_map_clamp(centre[i] + step * gap[i]);
 	}
 	cells->host->release(hits);
 }
@@ -187,8 +189,13 @@ move_mix(KbCells *cells, const Batch *batch, double rate)
 	double squares = 1e-20;
 
 	for (int i = 0; i < dims; i++)
-		kb_lanes_dots(batch->gaps + (size_t) i * 2 * BATCH, batch->mixed_gaps, 2 * BATCH, dims,
-					  gradient + i * width);
+	{
+		float column[2 * BATCH] = {0};
+
+		for (int t = 0; t < batch->terms; t++)
+			column[t] = point(cells, batch->gaps, t)[i];
+		kb_lanes_dots(column, batch->mixed_gaps, 2 * BATCH, dims, gradient + i * width);
+	}
 	for (size_t i = 0; i < width * dims; i++)
 		squares += (double) gradient[i] * gradient[i];
 	rate *= sqrt(dims / squares);
@@ -207,11 +214,11 @@ kb_cells_separate(KbCells *cells)
 	Batch batch = {.panels = floats(cells, kb_padded(cells->count) * dims),
 				   .distances = floats(cells, kb_padded(cells->count)),
 				   .mixed = floats(cells, kb_padded(dims)),
-				   .gaps = floats(cells, (size_t) 2 * BATCH * dims),
-				   .mixed_gaps = floats(cells, kb_padded(dims) * 2 * BATCH)};
+				   .gaps = floats(cells, (size_t) 2 * BATCH * dims)};
 
 	if (dims <= KB_MAP_MAX_MIXED_DIMS)
 	{
+		batch.mixed_gaps = floats(cells, kb_padded(dims) * 2 * BATCH);
 		cells->mix = floats(cells, kb_padded(dims) * dims);
 		for (int i = 0; i < dims; i++)
 			cells->mix[kb_lane(dims, i, i)] = 1;
@@ -220,7 +227,6 @@ kb_cells_separate(KbCells *cells)
 	{
 		float left = 1 - (float) step / (float) steps;
 
-		cells->host->poll();
 		kb_cells_mix_into(cells, cells->centres, cells->count, batch.panels);
 		batch.terms = 0;
 		for (int n = 0; n < size; n++)
@@ -231,75 +237,140 @@ kb_cells_separate(KbCells *cells)
 	}
 }
 
-static void
-reverse(int *path, int first, int last)
+/*
+ * Cells are put in order by Ward's clustering, with each cluster held as a path: two clusters join
+ * at their nearest ends. Then a run of cells of any length is compact, which the shortest path
+ * through them would not give, and votes of any size stay local.
+ */
+typedef struct Path
 {
-	for (; first < last; first++, last--)
-	{
-		int cell = path[first];
+	int length; /* 0 once it is part of another */
+	int ends[2];
+} Path;
 
-		path[first] = path[last];
-		path[last] = cell;
+typedef struct Joining
+{
+	int count;
+	size_t width;
+	float *gaps;  /* [a * width + b]: the squared distance between two cells */
+	float *costs; /* the same for paths: the cost of joining them, or infinity */
+	Path *paths;
+	int *links; /* for each cell, the exclusive or of its neighbours' numbers, counted from 1 */
+} Joining;
+
+/* Follows nearest neighbours from path *a to two paths that are each other's nearest. */
+static int
+find_pair(const Joining *j, int *a)
+{
+	int b = kb_least(j->costs + *a * j->width, j->count);
+
+	for (;;)
+	{
+		const float *from = j->costs + b * j->width;
+		int c = kb_least(from, j->count);
+
+		if (from[c] >= from[*a])
+			return b;
+		*a = b;
+		b = c;
 	}
 }
 
-/* Reverses any stretch whose reversal shortens the path (2-opt). path[0] stays. */
 static void
-untangle(const KbCells *cells, const float *gaps, int *path, int length)
+join(Joining *j, int a, int b)
 {
-	const size_t width = kb_padded(cells->count);
-	bool changed = true;
+	const Path first = j->paths[a], second = j->paths[b];
+	float *from_a = j->costs + a * j->width, *from_b = j->costs + b * j->width, gaps[4];
 
-	for (int round = 0; round < UNTANGLE_ROUNDS && changed; round++)
+	for (int c = 0; c < j->count; c++)
 	{
-		changed = false;
-		cells->host->poll();
-		for (int a = 1; a < length; a++)
-			for (int b = a + 1; b < length; b++)
-			{
-				const float *before = gaps + path[a - 1] * width, *first = gaps + path[a] * width;
-				float gain = before[path[a]] - before[path[b]];
+		double size = j->paths[c].length;
 
-				if (gain > 0 && b + 1 < length)
-					gain += gaps[path[b] * width + path[b + 1]] - first[path[b + 1]];
-				if (gain > 0)
-				{
-					reverse(path, a, b);
-					changed = true;
-				}
-			}
+		if (size == 0 || c == a || c == b)
+			continue;
+
+		double cost = ((first.length + size) * from_a[c] + (second.length + size) * from_b[c] -
+					   size * from_a[b]) /
+					  (first.length + second.length + size);
+
+		from_a[c] = j->costs[c * j->width + a] = (float) (cost > 0 ? fmin(cost, FLT_MAX) : 0);
+		j->costs[c * j->width + b] = INFINITY;
 	}
+	from_a[b] = INFINITY;
+
+	for (int way = 0; way < 4; way++)
+		gaps[way] = j->gaps[first.ends[way / 2] * j->width + second.ends[way % 2]];
+
+	int way = kb_least(gaps, 4), left = first.ends[way / 2], right = second.ends[way % 2];
+
+	j->links[left] ^= right + 1;
+	j->links[right] ^= left + 1;
+	j->paths[a] =
+		(Path){first.length + second.length, {first.ends[1 - way / 2], second.ends[1 - way % 2]}};
+	j->paths[b].length = 0;
 }
 
-/* `path` comes in ascending, and so class by class. */
+static void
+order_class(const KbCells *cells, int *members, int count)
+{
+	const KbHost *host = cells->host;
+	const size_t width = kb_padded(count);
+	Joining j = {count,
+				 width,
+				 floats(cells, count * width),
+				 floats(cells, count * width),
+				 host->alloc(count * sizeof(Path)),
+				 host->alloc(count * sizeof(int))};
+	float *panels = floats(cells, width * cells->dims),
+		  *mixed = floats(cells, kb_padded(cells->dims));
+	int *given = memcpy(host->alloc(count * sizeof(int)), members, count * sizeof(int)), a = 0;
+
+	/* The first pass fills the panels, and the second measures against them. */
+	for (int pass = 0; pass < 2; pass++)
+		for (int m = 0; m < count; m++)
+		{
+			host->poll();
+			kb_map_mix(cells->mix, cells->dims, point(cells, cells->centres, given[m]), mixed);
+			if (pass == 0)
+				kb_lanes_put(panels, cells->dims, m, mixed);
+			else
+				kb_lanes_squared_gaps(mixed, panels, cells->dims, count, j.gaps + m * width);
+		}
+	memcpy(j.costs, j.gaps, count * width * sizeof(float));
+	for (int m = 0; m < count; m++)
+	{
+		j.paths[m] = (Path){1, {m, m}};
+		j.costs[m * width + m] = INFINITY;
+	}
+	for (int joins = 1; joins < count; joins++)
+	{
+		int b = find_pair(&j, &a);
+
+		host->poll();
+		join(&j, a, b);
+	}
+	for (int m = 0, before = -1, at = j.paths[a].ends[0]; m < count; m++)
+	{
+		int next = (j.links[at] ^ (before + 1)) - 1;
+
+		members[m] = given[at];
+		before = at;
+		at = next;
+	}
+	host->release(j.gaps);
+	host->release(j.costs);
+	host->release(panels);
+	host->release(mixed);
+}
+
 void
 kb_cells_order(const KbCells *cells, int *path, int length)
 {
-	const size_t width = kb_padded(cells->count);
-	float *panels = floats(cells, width * cells->dims), *gaps = floats(cells, width * cells->count);
-	float *mixed = floats(cells, kb_padded(cells->dims));
-
-	kb_cells_mix_into(cells, cells->centres, cells->count, panels);
-	for (int c = 0; c < cells->count; c++)
-	{
-		cells->host->poll();
-		kb_map_mix(cells->mix, cells->dims, point(cells, cells->centres, c), mixed);
-		kb_lanes_squared_gaps(mixed, panels, cells->dims, cells->count, gaps + c * width);
-	}
 	for (int label = 0, start = 0, end = 0; label < cells->classes; label++, start = end)
 	{
 		while (end < length && path[end] < cells->class_start[label + 1])
 			end++;
-		for (int at = start > 0 ? start : 1; at < end; at++)
-		{
-			const float *from = gaps + path[at - 1] * width;
-			int nearest = at;
-
-			for (int other = at + 1; other < end; other++)
-				nearest = from[path[other]] < from[path[nearest]] ? other : nearest;
-			reverse(path, at, nearest);
-		}
-		untangle(cells, gaps, path + start, end - start);
+		if (end - start > 2)
+			order_class(cells, path + start, end - start);
 	}
-	cells->host->release(gaps);
 }

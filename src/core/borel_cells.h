@@ -29,7 +29,7 @@ extern void kb_cells_separate(KbCells *cells);
 /* Writes `count` points, mixed, into panels. */
 extern void kb_cells_mix_into(const KbCells *cells, const float *points, int count, float *panels);
 
-/* Reorders `path`, some of the cells, so that each class is one run and the path is short. */
+/* Reorders `path`, ascending cell numbers, so that within a class near cells come together. */
 extern void kb_cells_order(const KbCells *cells, int *path, int length);
 
 #endif

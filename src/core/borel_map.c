@@ -100,9 +100,11 @@ void
 kb_map_mix(const float *mix, int dims, const float *x, float *out)
 {
 	if (mix == NULL)
+	{
 		memcpy(out, x, dims * sizeof(float));
-	else
-		kb_lanes_dots(x, mix, dims, dims, out);
+		return;
+	}
+	kb_lanes_dots(x, mix, dims, dims, out);
 	for (int i = 0; i < dims; i++)
 		out[i] = kb_map_clamp(out[i]);
 }

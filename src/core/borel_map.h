@@ -84,7 +84,8 @@ extern void kb_map_transform(const KbMap *map, const double *x, double *out, con
 static inline float
 kb_map_clamp(double x)
 {
-	return (float) (x > 0x1p50 ? 0x1p50 : x < -0x1p50 ? -0x1p50 : x);
+	x = x < 0x1p50 ? x : 0x1p50;
+	return (float) (x > -0x1p50 ? x : -0x1p50);
 }
 
 /* Halving first keeps the difference finite. */

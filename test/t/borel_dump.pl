@@ -21,7 +21,8 @@ $node->safe_psql(
 	SELECT id, id % 3, ARRAY[random() + id % 3, random(), random()] FROM generate_series(1, 3000) id;
 	CREATE TABLE maps AS SELECT borel_fit(v, label) AS map, borel_fit_quantiles(v) AS ranks FROM items;
 	SELECT map, ranks FROM maps \gset
-	CREATE FUNCTION item_map() RETURNS borel_map IMMUTABLE LANGUAGE sql RETURN :'map'::borel_map;
+	SELECT format('CREATE FUNCTION item_map() RETURNS borel_map IMMUTABLE LANGUAGE plpgsql AS %L',
+		format('BEGIN RETURN %L::"Odd schema".borel_map; END', map)) FROM maps \gexec
 	ALTER TABLE items
 		ADD plain float8 GENERATED ALWAYS AS (borel_reduce(v, '{0,0,0}', '{3,1,1}')) STORED,
 		ADD fitted float8 GENERATED ALWAYS AS (borel_reduce(v, :'map'::borel_map)) STORED,

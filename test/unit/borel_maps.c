@@ -109,7 +109,7 @@ test_pinned(void)
 		free_all();
 	}
 	/* A better fit may change these. sql/borel_map.sql pins the keys of a stored map. */
-	CHECK(maps == 0x34755fd750fb6119U && keys == 0x1510a0cbe30f1ee6U, "%#llx, %#llx", (unsigned long long) maps,
+	CHECK(maps == 0x16eee39dcdbd2680U && keys == 0x21bf047239d14f34U, "%#llx, %#llx", (unsigned long long) maps,
 		  (unsigned long long) keys);
 }
 
