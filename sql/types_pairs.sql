@@ -73,6 +73,12 @@ FROM generate_series(1, 2000) i;
 SELECT radius, result.* FROM unnest(ARRAY[0, 2, 4, 17]) radius,
        pg_temp.against_join('clustered', radius) result;
 
+-- Five billion equal pairs can be cancelled.
+CREATE TEMP VIEW crowd AS SELECT id, 'x00'::bitvec AS code FROM generate_series(1, 100000) id;
+SET statement_timeout = '100ms';
+SELECT count(*) FROM knn_pairs('crowd', 'id', 'code', 1);
+RESET statement_timeout;
+
 -- Wide ids and codes overflow the least memory setting several times.
 CREATE TEMP TABLE spilled AS
 SELECT md5(id::text) || repeat('.', CASE WHEN id % 100 = 0 THEN 100000 ELSE 500 END) AS id,

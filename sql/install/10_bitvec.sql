@@ -1,6 +1,6 @@
 -- The bitvec type.
 
-CREATE TYPE bitvec;
+CREATE TYPE @extschema@.bitvec;
 
 CREATE FUNCTION bitvec_in(cstring, oid, integer) RETURNS bitvec
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
@@ -23,7 +23,7 @@ CREATE FUNCTION bitvec_typmod_in(cstring[]) RETURNS integer
 COMMENT ON FUNCTION bitvec_typmod_in(cstring[]) IS 'length modifier input';
 
 -- With main storage, a wide row's other columns are compressed and moved out first.
-CREATE TYPE bitvec (
+CREATE TYPE @extschema@.bitvec (
     INPUT = bitvec_in, OUTPUT = bitvec_out, RECEIVE = bitvec_recv, SEND = bitvec_send,
     TYPMOD_IN = bitvec_typmod_in, STORAGE = main
 );

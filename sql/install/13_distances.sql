@@ -3,42 +3,46 @@
 CREATE FUNCTION bitvec_hamming(bitvec, bitvec) RETURNS float8
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 3;
 COMMENT ON FUNCTION bitvec_hamming(bitvec, bitvec) IS 'Hamming distance';
-CREATE OPERATOR <~> (LEFTARG = bitvec, RIGHTARG = bitvec, FUNCTION = bitvec_hamming,
+CREATE OPERATOR @extschema@.<~> (LEFTARG = bitvec, RIGHTARG = bitvec, FUNCTION = bitvec_hamming,
     COMMUTATOR = <~>);
 COMMENT ON OPERATOR <~> (bitvec, bitvec) IS 'Hamming distance';
 
 CREATE FUNCTION bitvec_jaccard(bitvec, bitvec) RETURNS float8
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 3;
 COMMENT ON FUNCTION bitvec_jaccard(bitvec, bitvec) IS 'Jaccard distance';
-CREATE OPERATOR <%> (LEFTARG = bitvec, RIGHTARG = bitvec, FUNCTION = bitvec_jaccard,
+CREATE OPERATOR @extschema@.<%> (LEFTARG = bitvec, RIGHTARG = bitvec, FUNCTION = bitvec_jaccard,
     COMMUTATOR = <%>);
 COMMENT ON OPERATOR <%> (bitvec, bitvec) IS 'Jaccard distance';
 
 CREATE FUNCTION knn_l2_distance(float8[], float8[]) RETURNS float8
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 50;
 COMMENT ON FUNCTION knn_l2_distance(float8[], float8[]) IS 'Euclidean distance';
-CREATE OPERATOR <-> (LEFTARG = float8[], RIGHTARG = float8[], FUNCTION = knn_l2_distance,
+CREATE OPERATOR @extschema@.<-> (LEFTARG = float8[], RIGHTARG = float8[],
+    FUNCTION = knn_l2_distance,
     COMMUTATOR = <->);
 COMMENT ON OPERATOR <-> (float8[], float8[]) IS 'Euclidean distance';
 
 CREATE FUNCTION knn_cosine_distance(float8[], float8[]) RETURNS float8
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 50;
 COMMENT ON FUNCTION knn_cosine_distance(float8[], float8[]) IS 'cosine distance';
-CREATE OPERATOR <=> (LEFTARG = float8[], RIGHTARG = float8[], FUNCTION = knn_cosine_distance,
+CREATE OPERATOR @extschema@.<=> (LEFTARG = float8[], RIGHTARG = float8[],
+    FUNCTION = knn_cosine_distance,
     COMMUTATOR = <=>);
 COMMENT ON OPERATOR <=> (float8[], float8[]) IS 'cosine distance';
 
 CREATE FUNCTION knn_negative_inner_product(float8[], float8[]) RETURNS float8
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 50;
 COMMENT ON FUNCTION knn_negative_inner_product(float8[], float8[]) IS 'negative inner product';
-CREATE OPERATOR <#> (LEFTARG = float8[], RIGHTARG = float8[], FUNCTION = knn_negative_inner_product,
+CREATE OPERATOR @extschema@.<#> (LEFTARG = float8[], RIGHTARG = float8[],
+    FUNCTION = knn_negative_inner_product,
     COMMUTATOR = <#>);
 COMMENT ON OPERATOR <#> (float8[], float8[]) IS 'negative inner product';
 
 CREATE FUNCTION knn_l1_distance(float8[], float8[]) RETURNS float8
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 50;
 COMMENT ON FUNCTION knn_l1_distance(float8[], float8[]) IS 'L1 distance';
-CREATE OPERATOR <+> (LEFTARG = float8[], RIGHTARG = float8[], FUNCTION = knn_l1_distance,
+CREATE OPERATOR @extschema@.<+> (LEFTARG = float8[], RIGHTARG = float8[],
+    FUNCTION = knn_l1_distance,
     COMMUTATOR = <+>);
 COMMENT ON OPERATOR <+> (float8[], float8[]) IS 'L1 distance';
 

@@ -28,7 +28,8 @@ check(const char *text, size_t length, bool hex)
 		return;
 	data = malloc((bits + 7) / 8);
 	printed = malloc(digits.count);
-	while (good < digits.count && memchr(alphabet, digits.start[good], strlen(alphabet)))
+	while (good < digits.count && digits.start[good] != '\0' &&
+		   strchr(alphabet, digits.start[good]))
 		good++;
 	assert(kb_digits_read(digits, data) == (good < digits.count ? digits.start + good : NULL));
 	if (good == digits.count)

@@ -95,8 +95,10 @@ small_angles(void)
 	KbRandom random = kb_random(3, 0);
 	double a[MOST_DIMS], b[MOST_DIMS];
 
-	for (double gap = 1e4; gap > 1e-3; gap /= 3)
+	for (int exponent = -10; exponent < 14; exponent++)
 	{
+		const double gap = ldexp(1, exponent);
+
 		/* Lagrange's identity gives the sine with no cancellation. */
 		double sine = 1e8 * gap / hypot(1e8, 1e8) / hypot(1e8, 1e8 + gap);
 		double want = 2 * pow(sin(asin(sine) / 2), 2);

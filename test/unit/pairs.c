@@ -48,7 +48,7 @@ draw_word(KbRandom *random, Shape shape, int row, int word)
 static uint32_t *
 draw_codes(Shape shape, int rows, int words, int radius)
 {
-	KbRandom random = kb_random((uint64_t) shape, (uint64_t) (words * 1000 + radius));
+	KbRandom random = kb_random((uint64_t) shape, (uint64_t) words * 1000 + (uint64_t) radius);
 	uint32_t *codes = test_alloc(sizeof(uint32_t) * (size_t) (rows * words));
 
 	for (int row = 0; row < rows; row++)
