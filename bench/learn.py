@@ -20,7 +20,11 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 K = 5
-GRID = {"knn__n_neighbors": [1, 3, 5, 9, 15], "knn__weights": ["uniform", "distance"], "knn__p": [1, 2]}
+GRID = {
+    "knn__n_neighbors": [1, 3, 5, 9, 15],
+    "knn__weights": ["uniform", "distance"],
+    "knn__p": [1, 2],
+}
 CLASSIFY = f"SELECT avg((knn_classify('train', 'v', 'label', v, {K}) = label)::int) FROM test"
 PREDICT = "SELECT avg((knn_predict('model', v) = label)::int) FROM test"
 
@@ -56,7 +60,9 @@ def train_model(db: Connection, options: str = "") -> tuple[Any, ...]:
     return db.execute(query.encode()).fetchall()[0]
 
 
-def load(db: Connection, options: argparse.Namespace, name: str, fold: int = 0) -> tuple[Rows, Rows]:
+def load(
+    db: Connection, options: argparse.Namespace, name: str, fold: int = 0
+) -> tuple[Rows, Rows]:
     if name == "fashion":
         train, test = read_fashion(options.fashion)
     else:
@@ -92,7 +98,9 @@ def scoring(db: Connection, options: argparse.Namespace) -> None:
     for name in options.sets or ["letter", "shuttle", "fashion"]:
         train, test = load(db, options, name)
         narrow = (Rows(r.x.astype(np.float32), r.y) for r in (train, test))  # type: ignore[arg-type]
-        theirs = min(fastest(partial(sklearn_score, train, test)), fastest(partial(sklearn_score, *narrow)))
+        theirs = min(
+            fastest(partial(sklearn_score, train, test)), fastest(partial(sklearn_score, *narrow))
+        )
         results = {"scikit-learn, fit and predict": theirs}
         results["`knn_classify`, no index"] = fastest(partial(number, db, CLASSIFY))
         db.execute("CREATE INDEX ON train USING kann (v)")
@@ -116,9 +124,15 @@ def training(db: Connection, options: argparse.Namespace) -> None:
         show(name, f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.0f}")
 
 
-def disagreements(db: Connection, train: Rows, test: Rows, metric: str, weights: str) -> tuple[int, int]:
+def disagreements(
+    db: Connection, train: Rows, test: Rows, metric: str, weights: str
+) -> tuple[int, int]:
     """The test rows without a tie, and those of them on which any of three answers differs."""
-    settings = {"metric": metric, "weights": weights, "algorithm": "brute" if metric == "cosine" else "ball_tree"}
+    settings = {
+        "metric": metric,
+        "weights": weights,
+        "algorithm": "brute" if metric == "cosine" else "ball_tree",
+    }
     model = KNeighborsClassifier(K, **settings).fit(train.x, train.y)
     gaps, shares = model.kneighbors(test.x, K + 1)[0], model.predict_proba(test.x)
     means = KNeighborsRegressor(K, **settings).fit(train.x, np.arange(len(train.y))).predict(test.x)
@@ -163,7 +177,9 @@ def main() -> None:
     parts = {part.__name__: part for part in (accuracy, agreement, scoring, training)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--data", type=Path, required=True, help="a folder of CSV files, the label last")
+    parser.add_argument(
+        "--data", type=Path, required=True, help="a folder of CSV files, the label last"
+    )
     parser.add_argument("--fashion", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
     parser.add_argument("--sets", type=lambda names: names.split(","), help="such as iris,fashion")
     options = parser.parse_args()

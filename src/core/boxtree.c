@@ -301,7 +301,7 @@ descend(const KbBoxTree *tree, KbWalk *walk, int level, int node)
 		if (level > 0)
 			descend(tree, walk, level - 1, node * FAN + child);
 		else
-			walk->visit(walk, tree->order[node * FAN + child]);
+			walk->visit(walk, tree->order[node * FAN + child], scores[child]);
 	}
 }
 

@@ -20,7 +20,7 @@ typedef struct KbWalk
 {
 	const float *query;
 	float limit;
-	void (*visit)(struct KbWalk *walk, uint32_t point);
+	void (*visit)(struct KbWalk *walk, uint32_t point, float score);
 } KbWalk;
 
 /* `points` holds count * dims finite floats, and is not needed afterwards. */

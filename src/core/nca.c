@@ -1,7 +1,7 @@
 /*
  * Stochastic gradient ascent from the identity. Each step draws a batch of rows and scores the
  * first LANES of them, the anchors, against all of it. Every array is LANES floats wide, and every
- * sum runs down a lane, so the vector width changes no result.
+ * sum has a fixed order, so the vector width changes no result.
  */
 #include <math.h>
 #include <string.h>
@@ -27,6 +27,7 @@
 
 typedef float Line[LANES];
 
+/* Aligned as a Part is. */
 typedef struct Batch
 {
 	Line x[BATCH];
@@ -43,43 +44,66 @@ typedef struct Batch
 	int dims;
 } Batch;
 
-/* out = the sum of weights[n * stride] * lines[n]. */
+/* Sixteen lanes, which the compiler splits to suit the CPU. */
+typedef float Part __attribute__((vector_size(64), may_alias));
+#define PARTS (LANES / 16)
+
+/* The first `parts` of out = the sum of weights[n * stride] * lines[n]. */
 INLINE void
-combine(float *restrict out, const float *weights, size_t stride, Line *lines, int count)
+combine(float *out, const float *weights, size_t stride, Line *lines, int count, int parts)
 {
-	Line sum = {0};
+	Part even[PARTS] = {{0}}, odd[PARTS] = {{0}};
+	int n = 0;
 
-	for (int n = 0; n < count; n++)
+	for (; n + 1 < count; n += 2)
+		for (int p = 0; p < parts; p++)
+		{
+			even[p] += weights[n * stride] * ((Part *) lines[n])[p];
+			odd[p] += weights[(n + 1) * stride] * ((Part *) lines[n + 1])[p];
+		}
+	for (int p = 0; p < parts; p++)
 	{
-		float weight = weights[n * stride];
-
-		for (int lane = 0; lane < LANES; lane++)
-			sum[lane] += weight * lines[n][lane];
+		if (n < count)
+			even[p] += weights[n * stride] * ((Part *) lines[n])[p];
+		((Part *) out)[p] = even[p] + odd[p];
 	}
-	memcpy(out, sum, sizeof sum);
+}
+
+/* The sum of the first `parts` of a line, or of their squares. */
+INLINE float
+add_up(const float *line, int parts, bool squares)
+{
+	typedef float Quad __attribute__((vector_size(16), may_alias));
+	Part sum = {0};
+	Quad quad;
+
+	for (int p = 0; p < parts; p++)
+		if (squares)
+			sum += ((Part *) line)[p] * ((Part *) line)[p];
+		else
+			sum += ((Part *) line)[p];
+	quad = (((Quad *) &sum)[0] + ((Quad *) &sum)[1]) + (((Quad *) &sum)[2] + ((Quad *) &sum)[3]);
+	return (quad[0] + quad[1]) + (quad[2] + quad[3]);
 }
 
 /* Sets pull to the squared distances, less each anchor's own squared length. */
 INLINE void
-measure_batch(Batch *restrict batch, float *restrict least)
+measure_batch(Batch *restrict batch, float *restrict least, int parts)
 {
 	for (int row = 0; row < batch->size; row++)
-		combine(batch->mapped[row], batch->x[row], 1, batch->map, batch->dims);
+		combine(batch->mapped[row], batch->x[row], 1, batch->map, batch->dims, parts);
 	for (int i = 0; i < batch->dims; i++)
 		for (int a = 0; a < LANES; a++)
 			batch->across[i][a] = -2 * batch->mapped[a][i];
+	for (int row = 0; row < batch->size; row++)
+		combine(batch->pull[row], batch->mapped[row], 1, batch->across, batch->dims, PARTS);
 
 	for (int a = 0; a < LANES; a++)
-		least[a] = INFINITY;
+		least[a] = batch->pull[a][a] = INFINITY;
 	for (int row = 0; row < batch->size; row++)
 	{
-		float *restrict pull = batch->pull[row], square = 0;
+		float *restrict pull = batch->pull[row], square = add_up(batch->mapped[row], parts, true);
 
-		for (int i = 0; i < batch->dims; i++)
-			square += batch->mapped[row][i] * batch->mapped[row][i];
-		combine(pull, batch->mapped[row], 1, batch->across, batch->dims);
-		if (row < LANES)
-			pull[row] = INFINITY;
 		for (int a = 0; a < LANES; a++)
 		{
 			pull[a] += square;
@@ -120,33 +144,44 @@ weigh_batch(Batch *restrict batch, const float *restrict least)
 				(own[a] - (float) (batch->groups[row] == batch->groups[a])) * scale[a];
 }
 
+/* `parts` is a constant, and covers the features. */
 INLINE void
-find_gradient(Batch *restrict batch)
+find_gradient_in(Batch *restrict batch, int parts)
 {
-	Line least, sum;
+	Line least;
+	Part sum[PARTS];
 
-	measure_batch(batch, least);
+	measure_batch(batch, least, parts);
 	weigh_batch(batch, least);
 	for (int row = 0; row < batch->size; row++)
 	{
-		float pulled = 0;
+		float pulled = add_up(batch->pull[row], PARTS, false);
 
-		for (int a = 0; a < LANES; a += 4)
-			pulled += (batch->pull[row][a] + batch->pull[row][a + 1]) +
-					  (batch->pull[row][a + 2] + batch->pull[row][a + 3]);
-		combine(sum, batch->pull[row], 1, batch->mapped, batch->anchors);
-		for (int i = 0; i < LANES; i++)
-			batch->force[row][i] = pulled * batch->mapped[row][i] - sum[i];
+		combine((float *) sum, batch->pull[row], 1, batch->mapped, batch->anchors, parts);
+		for (int p = 0; p < parts; p++)
+			((Part *) batch->force[row])[p] = pulled * ((Part *) batch->mapped[row])[p] - sum[p];
 	}
 	/* An anchor's pulls add up to zero, so its own position drops out. */
 	for (int a = 0; a < batch->anchors; a++)
 	{
-		combine(sum, (float *) batch->pull + a, LANES, batch->mapped, batch->size);
-		for (int i = 0; i < LANES; i++)
-			batch->force[a][i] -= sum[i];
+		combine((float *) sum, (float *) batch->pull + a, LANES, batch->mapped, batch->size, parts);
+		for (int p = 0; p < parts; p++)
+			((Part *) batch->force[a])[p] -= sum[p];
 	}
 	for (int i = 0; i < batch->dims; i++)
-		combine(batch->gradient[i], (float *) batch->x + i, LANES, batch->force, batch->size);
+		combine(batch->gradient[i], (float *) batch->x + i, LANES, batch->force, batch->size,
+				parts);
+}
+
+INLINE void
+find_gradient(Batch *batch)
+{
+	if (batch->dims <= 16)
+		find_gradient_in(batch, 1);
+	else if (batch->dims <= 32)
+		find_gradient_in(batch, 2);
+	else
+		find_gradient_in(batch, PARTS);
 }
 
 #ifdef __x86_64__
@@ -169,15 +204,15 @@ length_of(Line *lines, int count)
 	double square = 0;
 
 	for (int n = 0; n < count; n++)
-		for (int i = 0; i < count; i++)
-			square += (double) lines[n][i] * lines[n][i];
+		square += add_up(lines[n], PARTS, true);
 	return sqrt(square);
 }
 
 static void
 take_step(Batch *batch, float rate)
 {
-	double slope, step;
+	double slope;
+	float step, gain;
 
 #ifdef __x86_64__
 	if (kb_kernels->isa == KB_ISA_AVX512)
@@ -189,15 +224,15 @@ take_step(Batch *batch, float rate)
 		find_gradient(batch);
 
 	slope = length_of(batch->gradient, batch->dims);
-	if (!(slope > 1e-4 && slope < 1e30))
+	if (!(slope > 1e-4 && slope < 1e18))
 		return;
-	step = rate * length_of(batch->map, batch->dims);
+	step = rate * (float) length_of(batch->map, batch->dims);
+	gain = (float) ((1 - MOMENTUM) / slope);
 	for (int n = 0; n < batch->dims; n++)
-		for (int i = 0; i < batch->dims; i++)
+		for (int i = 0; i < LANES; i++)
 		{
-			batch->velocity[n][i] = MOMENTUM * batch->velocity[n][i] +
-									(1 - MOMENTUM) * (float) (batch->gradient[n][i] / slope);
-			batch->map[n][i] += (float) step * batch->velocity[n][i];
+			batch->velocity[n][i] = MOMENTUM * batch->velocity[n][i] + gain * batch->gradient[n][i];
+			batch->map[n][i] += step * batch->velocity[n][i];
 		}
 }
 

@@ -1,21 +1,17 @@
 /*
- * Each float point gets an image: centred, scaled to about 1, narrowed to float and, if it is
- * wide, cut down to its principal coordinates and the length of the rest. Images are never
- * farther apart than their points, give or take rounding, so a tree of images can rule rows out.
- * The true distance decides among the others. Bit strings are scanned.
+ * A walk through the tree of images bounds the span to each row that it meets. The k least upper
+ * bounds set the radius, and the few rows whose lower bound is within it get their true distance.
+ * Bit strings, and points too extreme for floats, are scanned.
  */
-#include <math.h>
 #include <string.h>
 
-#include "core/axes.h"
 #include "core/boxtree.h"
+#include "core/image.h"
 #include "core/kernels.h"
 #include "core/nearest.h"
 
-#define MAX_AXES 63
-#define AXES_MIN_DIMS 25
-#define AXES_MIN_ROWS 2048
-#define SAMPLE_ROWS 256
+/* A row waits for this many visits while its code is fetched from memory. */
+#define DELAY 8
 
 struct KbNearest
 {
@@ -26,181 +22,22 @@ struct KbNearest
 	int count;
 	int bytes;
 
-	KbBoxTree *tree; /* NULL where rows are scanned */
-	int dims;
-	int image_dims;
-	int axis_count;
-	double *centre;
-	double *axes;
-	double unit;
-	double *centred; /* scratch */
-	float *image;    /* the query's */
+	KbImages images;
+	KbBoxTree *tree; /* or NULL */
+	uint8_t *copies; /* at most the row's; 0 for a row that has no distance to anything */
 
 	/* The search in progress. */
-	const void *query;
 	int k;
-	double rounding; /* how far the images of the query and a row near it may be off */
-	double radius;   /* the k-th distance so far */
-	double *heap;    /* the least distances so far, the greatest on top */
+	double radius;
+	double *heap; /* the least upper bounds so far, the greatest on top */
 	int heap_size;
 	int heap_capacity;
-	KbVoter *found;
+	KbVoter *found; /* `distance` is a lower bound, until the end */
 	int found_count;
 	int found_capacity;
+	uint32_t waiting[DELAY];
+	int visits;
 };
-
-/* Fills `centred`. Cosine distance is half the squared distance between unit vectors. */
-static void
-centre_point(KbNearest *nearest, const double *x)
-{
-	double *restrict out = nearest->centred;
-	double scale = 1, unit = nearest->unit;
-
-	if (nearest->metric == KB_COSINE)
-	{
-		double square = kb_kernels->dot(x, x, nearest->dims);
-
-		if (square > 1e-200 && square < 1e200)
-			scale = 1 / sqrt(square);
-		else
-		{
-			/* A zero vector may lie anywhere; an extreme one gets no image. */
-			for (int i = 0; i < nearest->dims; i++)
-				scale = x[i] != 0 ? NAN : scale;
-		}
-	}
-	for (int i = 0; i < nearest->dims; i++)
-		out[i] = (x[i] * scale - nearest->centre[i]) * unit;
-}
-
-/* Returns the point's distance from the centre, in units, or NaN if floats cannot hold it. */
-static double
-make_image(KbNearest *nearest, const double *x, float *image)
-{
-	const double *centred = nearest->centred;
-	int dims = nearest->dims;
-	double square, rest;
-
-	centre_point(nearest, x);
-	rest = square = kb_kernels->dot(centred, centred, dims);
-	if (!(square < 1e30))
-		return NAN;
-	if (nearest->axis_count == 0)
-		for (int i = 0; i < dims; i++)
-			image[i] = (float) centred[i];
-	else
-	{
-		for (int a = 0; a < nearest->axis_count; a++)
-		{
-			double along = kb_kernels->dot(centred, nearest->axes + (size_t) a * dims, dims);
-
-			image[a] = (float) along;
-			rest -= along * along;
-		}
-		image[nearest->axis_count] = rest > 0 ? (float) sqrt(rest) : 0;
-	}
-	return sqrt(nearest->metric == KB_L1 ? square * dims : square);
-}
-
-static const double *
-sample_point(const KbNearest *nearest, int n, int samples)
-{
-	return nearest->rows[(int64_t) n * nearest->count / samples].point;
-}
-
-static void
-choose_frame(KbNearest *nearest, int samples)
-{
-	double *mean = nearest->host->alloc(nearest->bytes), square = 0;
-
-	nearest->centre = nearest->host->alloc(nearest->bytes);
-	nearest->unit = 1;
-	for (int n = 0; n < samples; n++)
-	{
-		centre_point(nearest, sample_point(nearest, n, samples));
-		for (int i = 0; i < nearest->dims; i++)
-			mean[i] += nearest->centred[i] / samples;
-	}
-	nearest->host->release(nearest->centre);
-	nearest->centre = mean;
-	for (int n = 0; n < samples; n++)
-	{
-		centre_point(nearest, sample_point(nearest, n, samples));
-		square += kb_kernels->dot(nearest->centred, nearest->centred, nearest->dims) / samples;
-	}
-	if (square > 0)
-		nearest->unit = isfinite(square) ? 1 / sqrt(square) : NAN;
-}
-
-/* Axes found on one half of the sample must keep most of the variance of the other half. */
-static void
-choose_axes(KbNearest *nearest)
-{
-	const KbHost *host = nearest->host;
-	size_t dims = nearest->dims;
-	double *sample = host->alloc((size_t) SAMPLE_ROWS * nearest->bytes), lost = 0, total = 0;
-
-	for (int n = 0; n < SAMPLE_ROWS; n++)
-	{
-		centre_point(nearest, sample_point(nearest, 2 * n, 2 * SAMPLE_ROWS));
-		memcpy(sample + n * dims, nearest->centred, nearest->bytes);
-	}
-	nearest->axes = host->alloc((size_t) MAX_AXES * nearest->bytes);
-	nearest->axis_count =
-		kb_principal_axes(host, sample, SAMPLE_ROWS, nearest->dims,
-						  dims > MAX_AXES ? MAX_AXES : nearest->dims - 1, nearest->axes);
-	host->release(sample);
-	for (int n = 1; n < 2 * SAMPLE_ROWS; n += 8)
-	{
-		total +=
-			pow(make_image(nearest, sample_point(nearest, n, 2 * SAMPLE_ROWS), nearest->image), 2);
-		lost += pow(nearest->image[nearest->axis_count], 2);
-	}
-	if (!(lost < 0.3 * total))
-		nearest->axis_count = 0;
-}
-
-static void
-plant_tree(KbNearest *nearest)
-{
-	const KbHost *host = nearest->host;
-	float *images;
-	int done = 0;
-
-	nearest->dims = nearest->bytes / 8;
-	nearest->centred = host->alloc(nearest->bytes);
-	nearest->walk.query = nearest->image = host->alloc(nearest->dims * sizeof(float));
-	choose_frame(nearest, nearest->count < SAMPLE_ROWS ? nearest->count : SAMPLE_ROWS);
-	if (nearest->metric != KB_L1 && nearest->dims >= AXES_MIN_DIMS &&
-		nearest->count >= AXES_MIN_ROWS)
-		choose_axes(nearest);
-	nearest->image_dims = nearest->axis_count > 0 ? nearest->axis_count + 1 : nearest->dims;
-
-	images = host->alloc(sizeof(float) * nearest->count * nearest->image_dims);
-	for (; done < nearest->count; done++)
-	{
-		host->poll();
-		if (isnan(make_image(nearest, nearest->rows[done].point,
-							 images + (size_t) done * nearest->image_dims)))
-			break;
-	}
-	if (done == nearest->count)
-		nearest->tree =
-			kb_boxtree_build(host, images, done, nearest->image_dims, nearest->metric == KB_L1);
-	host->release(images);
-}
-
-/* The greatest score that the image of a row within the radius can have. */
-static float
-image_limit(const KbNearest *nearest)
-{
-	double reach =
-		nearest->metric == KB_COSINE ? sqrt(2 * nearest->radius + 1e-11) : nearest->radius;
-
-	/* A float sum of 16,000 terms is off by less than a part in 1,000. */
-	reach = reach * nearest->unit * 1.001 + nearest->rounding;
-	return reach > 1e18 ? INFINITY : (float) (nearest->metric == KB_L1 ? reach : reach * reach);
-}
 
 static void
 push_distance(KbNearest *nearest, double distance)
@@ -252,22 +89,75 @@ make_room(KbNearest *nearest)
 	nearest->host->release(old);
 }
 
-static void
-consider(KbWalk *walk, uint32_t number)
+static inline void
+consider(KbNearest *nearest, uint32_t row, double least, double most, int copies)
 {
-	KbNearest *nearest = (KbNearest *) walk;
-	const KbRow *row = &nearest->rows[number];
-	double distance =
-		kb_point_distance(nearest->metric, nearest->query, row->point, nearest->bytes);
-
-	if (!(distance <= nearest->radius))
+	if (!(least <= nearest->radius))
 		return;
 	if (nearest->found_count == nearest->found_capacity)
 		make_room(nearest);
-	nearest->found[nearest->found_count++] = (KbVoter){distance, row->copies, row->value, number};
-	for (int copy = 0; copy < row->copies && distance < nearest->radius; copy++)
-		push_distance(nearest, distance);
-	walk->limit = image_limit(nearest);
+	nearest->found[nearest->found_count++] = (KbVoter){.distance = least, .row = row};
+	for (; copies > 0 && most < nearest->radius; copies--)
+		push_distance(nearest, most);
+}
+
+static void
+visit(KbWalk *walk, uint32_t row, float score)
+{
+	KbNearest *nearest = (KbNearest *) walk;
+	double bounds[2];
+
+	kb_span_bounds(&nearest->images, row, score, bounds);
+	consider(nearest, row, bounds[0], bounds[1], nearest->copies[row]);
+	walk->limit = kb_score_limit(&nearest->images, nearest->radius);
+}
+
+static void
+visit_later(KbWalk *walk, uint32_t row, float score)
+{
+	KbNearest *nearest = (KbNearest *) walk;
+	const char *code = nearest->images.codes + row * nearest->images.code_size;
+	uint32_t *place = &nearest->waiting[nearest->visits % DELAY];
+
+	for (size_t at = 0; at < nearest->images.code_size; at += 64)
+		__builtin_prefetch(code + at);
+	if (nearest->visits++ >= DELAY)
+		visit(walk, *place, 0);
+	*place = row;
+}
+
+static void
+walk_tree(KbNearest *nearest)
+{
+	nearest->visits = 0;
+	kb_boxtree_walk(nearest->tree, &nearest->walk);
+	for (int i = 0; i < nearest->visits && i < DELAY; i++)
+		visit(&nearest->walk, nearest->waiting[i], 0);
+}
+
+static void
+plant_tree(KbNearest *nearest)
+{
+	const KbHost *host = nearest->host;
+	int dims = nearest->bytes / 8;
+	float *images = kb_images_build(host, &nearest->images, nearest->metric, nearest->rows,
+									nearest->count, dims);
+
+	if (images == NULL)
+		return;
+	nearest->tree = kb_boxtree_build(host, images, nearest->count, nearest->images.image_dims,
+									 nearest->metric == KB_L1);
+	host->release(images);
+	nearest->walk = (KbWalk){.query = nearest->images.image,
+							 .visit = nearest->images.codes ? visit_later : visit};
+	nearest->copies = host->alloc(nearest->count);
+	for (int n = 0; n < nearest->count; n++)
+	{
+		const KbRow *row = &nearest->rows[n];
+
+		if (nearest->metric != KB_COSINE || kb_kernels->dot(row->point, row->point, dims) > 0)
+			nearest->copies[n] = row->copies < UINT8_MAX ? (uint8_t) row->copies : UINT8_MAX;
+	}
 }
 
 KbNearest *
@@ -275,13 +165,11 @@ kb_nearest_new(const KbHost *host, KbMetric metric, const KbRow *rows, int count
 {
 	KbNearest *nearest = host->alloc(sizeof *nearest);
 
-	*nearest = (KbNearest){.walk.visit = consider,
-						   .host = host,
+	*nearest = (KbNearest){.host = host,
 						   .metric = metric,
 						   .rows = rows,
 						   .count = count,
 						   .bytes = bytes,
-						   .unit = 1,
 						   .heap_capacity = 64,
 						   .found_capacity = 256};
 	nearest->heap = host->alloc(nearest->heap_capacity * sizeof(double));
@@ -298,11 +186,35 @@ kb_nearest_row_memory(int bytes)
 	return (size_t) bytes * 2 + 96;
 }
 
+/* Gives the rows that are left their true distances, and keeps those that have a place. */
+static int
+settle(KbNearest *nearest, const void *query)
+{
+	KbVoter *found = nearest->found;
+	int count = 0, kept = 0;
+
+	drop_outsiders(nearest);
+	for (int i = 0; i < nearest->found_count; i++)
+		__builtin_prefetch(nearest->rows[found[i].row].point);
+	for (int i = 0; i < nearest->found_count; i++)
+	{
+		const KbRow *row = &nearest->rows[found[i].row];
+
+		found[count] =
+			(KbVoter){kb_point_distance(nearest->metric, query, row->point, nearest->bytes),
+					  row->copies, row->value, found[i].row};
+		count += !isnan(found[count].distance);
+	}
+	kb_vote_sort(found, count);
+	for (double rows = 0;
+		 kept < count && (rows < nearest->k || found[kept].distance == found[kept - 1].distance);)
+		rows += found[kept++].weight;
+	return kept;
+}
+
 int
 kb_nearest_find(KbNearest *nearest, const void *query, int k, KbVoter **voters)
 {
-	double length = nearest->tree != NULL ? make_image(nearest, query, nearest->image) : NAN;
-
 	nearest->host->poll();
 	if (k > nearest->heap_capacity)
 	{
@@ -310,18 +222,20 @@ kb_nearest_find(KbNearest *nearest, const void *query, int k, KbVoter **voters)
 		nearest->heap = nearest->host->alloc(k * sizeof(double));
 		nearest->heap_capacity = k;
 	}
-	nearest->query = query;
 	nearest->k = k;
 	nearest->heap_size = nearest->found_count = 0;
 	nearest->radius = nearest->walk.limit = INFINITY;
-	nearest->rounding = length * 0x1p-18 + 1e-15;
 
-	if (!isnan(length))
-		kb_boxtree_walk(nearest->tree, &nearest->walk);
+	if (nearest->tree != NULL && kb_image_of(&nearest->images, query))
+		walk_tree(nearest);
 	else
 		for (int n = 0; n < nearest->count; n++)
-			consider(&nearest->walk, n);
-	drop_outsiders(nearest);
+		{
+			const KbRow *row = &nearest->rows[n];
+			double distance = kb_point_distance(nearest->metric, query, row->point, nearest->bytes);
+
+			consider(nearest, n, distance, distance, row->copies < k ? (int) row->copies : k);
+		}
 	*voters = nearest->found;
-	return nearest->found_count;
+	return settle(nearest, query);
 }

@@ -27,7 +27,7 @@ extern KbNearest *kb_nearest_new(const KbHost *host, KbMetric metric, const KbRo
 extern size_t kb_nearest_row_memory(int bytes);
 
 /*
- * The k nearest rows, counting copies, and every row tied with the last, in no order. A row at a
+ * The k nearest rows, counting copies, and every row tied with the last, nearest first. A row at a
  * NaN distance is no neighbour. The caller may change the voters, which last until the next
  * search. May take memory from the host, which must last as long as `nearest`.
  */

@@ -78,7 +78,6 @@ kb_try_probe(const KbHost *host, KbNearest *nearest, const KbClassOrder *order,
 	int within = 0, agreeing = 0;
 	double rows = 0;
 
-	kb_vote_sort(voters, count);
 	count = kb_vote_leave_out(voters, count, value, order == NULL);
 	count = kb_vote_merge(voters, count);
 	seated = host->alloc((count + 1) * sizeof *seated);

@@ -7,7 +7,7 @@
 /* Three thirds of a place must tie with a whole one, however they round. */
 #define TIE_TOLERANCE 1e-13
 
-#define SHORT_LIST 48
+#define LONG_LIST 256
 
 /* A total order, with NaN last. */
 static inline int
@@ -41,24 +41,31 @@ heaviest_first(const void *left, const void *right)
 	return compare(((const KbVoter *) right)->weight, ((const KbVoter *) left)->weight);
 }
 
-/* Most lists are short, and here the comparison is inlined. */
+static inline int
+next_gap(int gap)
+{
+	return gap > 1 && gap < 9 ? 1 : gap / 3;
+}
+
+/* Most lists are short, and in this Shell sort the comparison is inlined. */
 static inline __attribute__((always_inline)) void
 sort(KbVoter *voters, int count, int (*order)(const void *, const void *))
 {
-	if (count > SHORT_LIST)
+	if (count > LONG_LIST)
 	{
 		qsort(voters, count, sizeof *voters, order);
 		return;
 	}
-	for (int i = 1; i < count; i++)
-	{
-		KbVoter moved = voters[i];
-		int j = i;
+	for (int gap = count > 24 ? count / 5 : 1; gap > 0; gap = next_gap(gap))
+		for (int i = gap; i < count; i++)
+		{
+			KbVoter moved = voters[i];
+			int j = i;
 
-		for (; j > 0 && order(&moved, &voters[j - 1]) < 0; j--)
-			voters[j] = voters[j - 1];
-		voters[j] = moved;
-	}
+			for (; j >= gap && order(&moved, &voters[j - gap]) < 0; j -= gap)
+				voters[j] = voters[j - gap];
+			voters[j] = moved;
+		}
 }
 
 void
@@ -137,7 +144,7 @@ break_tie(KbVoter *classes, int count, const KbClassOrder *order)
 	kb_vote_sort(classes, count);
 
 	/* A Shell sort by label within each distance, since qsort takes no state. */
-	for (int gap = count / 2; gap > 0; gap = gap == 2 ? 1 : gap * 5LL / 11)
+	for (int gap = count / 2; gap > 0; gap = next_gap(gap))
 		for (int i = gap; i < count; i++)
 		{
 			KbVoter moved = classes[i];
@@ -151,13 +158,37 @@ break_tie(KbVoter *classes, int count, const KbClassOrder *order)
 		}
 }
 
+/* Either way, each class's weights are added nearest first. */
+static int
+join_classes(KbVoter *voters, int count)
+{
+	int classes = 0;
+
+	if (count > LONG_LIST)
+	{
+		qsort(voters, count, sizeof *voters, by_class);
+		return join_runs(voters, count, true);
+	}
+	for (int i = 0; i < count; i++)
+	{
+		int c = 0;
+
+		while (c < classes && voters[c].value != voters[i].value)
+			c++;
+		if (c == classes)
+			voters[classes++] = voters[i];
+		else
+			voters[c].weight += voters[i].weight;
+	}
+	return classes;
+}
+
 int
 kb_vote_tally(KbVoter *voters, int count, const KbClassOrder *order)
 {
 	double total = 0;
 
-	sort(voters, count, by_class);
-	count = join_runs(voters, count, true);
+	count = join_classes(voters, count);
 	sort(voters, count, heaviest_first);
 	for (int i = 0; i < count; i++)
 		total += voters[i].weight;

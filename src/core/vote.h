@@ -42,7 +42,7 @@ extern int kb_vote_leave_out(KbVoter *voters, int count, double value, bool pool
 extern int kb_vote_seat(KbVoter *voters, int count, int k, bool by_distance);
 
 /*
- * Turns voters of positive weight into one per class, and returns how many. The winner comes
+ * Turns sorted voters of positive weight into one per class, and returns how many. The winner comes
  * first; `weight` is a class's probability and `distance` that of its nearest member. A tie goes
  * to the class with the nearest member, then to the smaller label.
  */

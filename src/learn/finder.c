@@ -327,9 +327,11 @@ KnnNeighbors
 knn_find(KnnFinder *finder, KnnPoint query, Datum vector, int k)
 {
 	KnnNeighbors found = {0};
+	ErrorContextCallback context;
 
 	if (finder->may_load && finder->seconds_left <= 0)
 		load(finder);
+	knn_push_error_context(&context, finder->source);
 	if (finder->nearest == NULL)
 		found = search_table(finder, query, vector, k);
 	else
@@ -340,6 +342,7 @@ knn_find(KnnFinder *finder, KnnPoint query, Datum vector, int k)
 		found.count = kb_nearest_find(finder->nearest, query.data, k, &found.voters);
 		MemoryContextSwitchTo(caller);
 	}
+	error_context_stack = context.previous;
 
 	if (finder->source->id != NULL)
 		kb_vote_sort(found.voters, found.count);

@@ -144,6 +144,7 @@ knn_row_vector(KnnRowQuery *query, Datum row, Datum *vector)
 			return true;
 		}
 		x[i] = DatumGetFloat8(value);
+		knn_check_number(list_nth(query->features, i), x[i]);
 	}
 	*vector = knn_point_array(x, count);
 	return true;

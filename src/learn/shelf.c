@@ -13,7 +13,6 @@
 
 #include "learn/options.h"
 #include "learn/shelf.h"
-#include "learn/tune.h"
 #include "types/vector.h"
 
 #define PROGRESS_ROWS 1000000
@@ -134,7 +133,7 @@ write_example(void *state, const Datum *values, const bool *nulls)
 
 	kb_check_same_length(point.length, scaling->dims);
 	if (writer->source->classes == NULL)
-		knn_check_target(&writer->recipe->request, DatumGetFloat8(values[1]));
+		knn_check_number(writer->recipe->request.label, DatumGetFloat8(values[1]));
 	if (!writer->source->bits)
 		features = knn_point_array(kb_scale(scaling, point.data, writer->work), scaling->out_dims);
 	write_row(writer, (Datum[]){values[2], features, values[1], 0},

@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include <math.h>
+
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
@@ -73,6 +75,7 @@ knn_source_of_columns(FunctionCallInfo fcinfo, Oid table, List *features)
 	ListCell *cell;
 
 	source->table = table;
+	source->table_name = get_rel_name(table);
 	source->schema = kb_schema_sql(fcinfo);
 	source->bitvec_type = knn_own_type(fcinfo, "bitvec");
 	source->label = "NULL::pg_catalog.float8";
@@ -87,6 +90,7 @@ knn_source_of_columns(FunctionCallInfo fcinfo, Oid table, List *features)
 		if (source->vector == NULL && !knn_is_number_type(column->base_type))
 			kb_wrong_column_type(column,
 								 list_length(features) == 1 ? "a vector or a number" : "a number");
+		source->columns = lappend(source->columns, pstrdup(column->name));
 		appendStringInfo(elements, "%s%s::pg_catalog.float8", first ? "" : ", ", column->sql);
 		appendStringInfo(filter, "%s%s IS NOT NULL", first ? "" : " AND ", column->sql);
 	}
@@ -127,6 +131,31 @@ knn_vector_type(const KnnSource *source)
 	return source->bits ? source->bitvec_type : FLOAT8ARRAYOID;
 }
 
+void
+knn_check_number(const char *column, double x)
+{
+	if (!isfinite(x))
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("column \"%s\" contains %s", column, isnan(x) ? "NaN" : "infinity"));
+}
+
+static void
+name_source(void *argument)
+{
+	const KnnSource *source = argument;
+
+	if (list_length(source->columns) == 1)
+		errcontext("reading column \"%s\" of relation \"%s\"", (char *) linitial(source->columns),
+				   source->table_name);
+}
+
+void
+knn_push_error_context(ErrorContextCallback *entry, const KnnSource *source)
+{
+	*entry = (ErrorContextCallback){error_context_stack, name_source, (void *) source};
+	error_context_stack = entry;
+}
+
 KnnPoint
 knn_point(const KnnSource *source, Datum vector)
 {
@@ -137,6 +166,14 @@ knn_point(const KnnSource *source, Datum vector)
 	{
 		bits = kb_bits(vector);
 		return (KnnPoint){bits.data, bits.bytes, bits.bits};
+	}
+	if (list_length(source->columns) > 1)
+	{
+		/* The array is one that source->vector built. */
+		const double *x = (const double *) ARR_DATA_PTR(DatumGetArrayTypeP(vector));
+
+		for (int i = 0; i < list_length(source->columns); i++)
+			knn_check_number(list_nth(source->columns, i), x[i]);
 	}
 	floats = kb_vector(vector);
 	return (KnnPoint){floats.x, floats.dims * (int) sizeof(double), floats.dims};
@@ -268,10 +305,13 @@ KnnRows
 knn_source_load(const KnnSource *source, size_t memory, int most, bool sample)
 {
 	Loader loader = {source, CurrentMemoryContext, memory, most, sample, {0}};
+	ErrorContextCallback context;
 
+	knn_push_error_context(&context, source);
 	SPI_connect();
 	knn_stream(knn_prepare(knn_source_sql(source, source->vector), InvalidOid), NULL, load_row,
 			   &loader);
 	SPI_finish();
+	error_context_stack = context.previous;
 	return loader.rows;
 }

@@ -21,7 +21,9 @@ typedef struct KnnPoint
 typedef struct KnnSource
 {
 	Oid table;
-	const char *schema; /* the extension's */
+	const char *table_name; /* not SQL */
+	List *columns;          /* the features' names */
+	const char *schema;     /* the extension's */
 	Oid bitvec_type;
 	bool bits;
 	const char *vector;
@@ -50,6 +52,12 @@ extern bool knn_is_foreign_vector_type(Oid base_type);
 extern Oid knn_vector_type(const KnnSource *source);
 extern KnnPoint knn_point(const KnnSource *source, Datum vector);
 extern Datum knn_point_array(const double *x, int dims);
+
+/* Raises an error that names the column, for NaN or infinity. */
+extern void knn_check_number(const char *column, double x);
+
+/* Until the caller pops it, adds the source's table and column to any error. */
+extern void knn_push_error_context(ErrorContextCallback *entry, const KnnSource *source);
 
 /* A query given as text, as a datum of the source's vector type. */
 extern Datum knn_parse_vector(const KnnSource *source, const text *literal);

@@ -23,7 +23,7 @@
 #define RANK_MAX_DIMS 200
 
 #define NCA_MIN_ROWS 40
-#define NCA_FOLDS 4
+#define NCA_FOLDS 3
 #define TARGET_BANDS 8
 
 #define MAX_TRIALS 22
@@ -61,15 +61,6 @@ typedef struct Tuner
 	int entry_count;
 } Tuner;
 
-void
-knn_check_target(const KnnRequest *request, double target)
-{
-	if (!isfinite(target))
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("target column \"%s\" contains %s", request->label,
-					   isnan(target) ? "NaN" : "infinity"));
-}
-
 static int
 ascending(const void *left, const void *right)
 {
@@ -87,7 +78,7 @@ band_targets(const Tuner *tuner, int *groups)
 	double *sorted = palloc(examples->count * sizeof(double));
 
 	for (int n = 0; n < examples->count; n++)
-		knn_check_target(tuner->request, sorted[n] = examples->rows[n].value);
+		knn_check_number(tuner->request->label, sorted[n] = examples->rows[n].value);
 	qsort(sorted, examples->count, sizeof(double), ascending);
 	for (int n = 0; n < examples->count; n++)
 		for (int band = 1; band < bands; band++)
@@ -133,8 +124,9 @@ take_rows(Tuner *tuner, KnnRows rows)
 	for (int n = 0; n < examples->count; n++)
 		tuner->total_rows += examples->rows[n].copies;
 	tuner->probes = palloc(sizeof(KbProbe) * 2 * PROBES);
-	tuner->probe_count = kb_choose_probes(&kb_server, examples->rows, groups, examples->count,
-										  examples->group_count, PROBES, tuner->probes);
+	tuner->probe_count =
+		kb_choose_probes(&kb_server, examples->rows, groups, examples->count, examples->group_count,
+						 rows.length > L1_MAX_DIMS ? PROBES / 2 : PROBES, tuner->probes);
 }
 
 static const void *
@@ -344,21 +336,28 @@ fit_folds(Tuner *tuner, KnnScale base)
 static void
 try_every_scale(Tuner *tuner, KbMetric metric)
 {
-	int dims = tuner->examples.dims, best = 0;
+	int dims = tuner->examples.dims;
+	KnnScale best, second;
+	const Entry *entry = tuner->entries;
 
 	for (KnnScale scale = KNN_SCALE_NONE; scale < KNN_SCALE_NCA; scale++)
 		if (scale < KNN_SCALE_RANK || tuner->scalings[scale].knots != NULL)
-		{
 			try_votes(tuner, scale, metric, usual_ks);
-			if (tuner->request->metric == NULL && dims > 1 && dims <= L1_MAX_DIMS)
-				try_votes(tuner, scale, KB_L1, usual_ks);
-		}
-	if (metric != KB_L2 || dims == 1 || tuner->examples.count < NCA_MIN_ROWS)
-		return;
-	while (tuner->entries[best].candidate.metric != KB_L2)
-		best++;
-	fit_folds(tuner, tuner->entries[best].candidate.scale);
-	try_votes(tuner, KNN_SCALE_NCA, KB_L2, usual_ks);
+	best = entry->candidate.scale;
+	while (entry->candidate.scale == best)
+		entry++;
+	second = entry->candidate.scale;
+
+	if (tuner->request->metric == NULL && dims > 1 && dims <= L1_MAX_DIMS)
+	{
+		try_votes(tuner, best, KB_L1, usual_ks);
+		try_votes(tuner, second, KB_L1, usual_ks);
+	}
+	if (metric == KB_L2 && dims > 1 && tuner->examples.count >= NCA_MIN_ROWS)
+	{
+		fit_folds(tuner, best);
+		try_votes(tuner, KNN_SCALE_NCA, KB_L2, usual_ks);
+	}
 }
 
 /* `scale` past KNN_SCALE_NCA is "auto". */

@@ -10,7 +10,4 @@
  */
 extern int knn_tune(const KnnSource *source, KnnRecipe *recipe);
 
-/* Raises an error for NaN or infinity. */
-extern void knn_check_target(const KnnRequest *request, double target);
-
 #endif

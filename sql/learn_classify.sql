@@ -1,0 +1,126 @@
+-- knn_classify, knn_proba and knn_regress on live tables.
+\pset null (null)
+\set VERBOSITY terse
+CREATE SCHEMA live;
+SET search_path = live, public;
+
+-- Points on a grid, so that ties and duplicates are common.
+CREATE TABLE points AS
+SELECT i AS id, v, bitvec_from_uint(hashint4(i) & 4095, 12) AS code, (v[1] + v[2] + i % 3)::int % 4 AS label
+FROM generate_series(1, 1260) i,
+     LATERAL (SELECT ARRAY[hashint4(i) & 7, hashint4(-i) & 15, 1 + i % 5]::float8[]) a (v);
+CREATE TABLE train AS SELECT * FROM points WHERE id <= 1200;
+CREATE TABLE test AS SELECT * FROM points WHERE id > 1200;
+ANALYZE train;
+
+-- The rule in plain SQL: each row's share of the vote.
+CREATE FUNCTION shares(distances float8[], k int, weights text) RETURNS TABLE (id bigint, share float8) AS $$
+    SELECT id, w / sum(w) OVER () FROM (
+        SELECT id, least(1, (k - before) / tied) * CASE WHEN weights = 'uniform' THEN 1
+                   WHEN min(d) OVER () = 0 THEN (d = 0)::int ELSE 1 / d END AS w
+        FROM (SELECT id, d, rank() OVER o - 1 AS before, count(*) OVER (o RANGE CURRENT ROW)::float8 AS tied
+              FROM unnest(distances) WITH ORDINALITY u (d, id) WINDOW o AS (ORDER BY d)) ranked
+        WHERE before < k) seated
+    WHERE w > 0
+$$ LANGUAGE sql;
+CREATE TABLE truth AS
+SELECT m.metric, weights, q.id, t.label::text AS class, sum(share) AS probability, sum(share * t.id) AS mean
+FROM unnest('{l2,l1,cosine,hamming,jaccard}'::text[]) m (metric), unnest('{uniform,distance}'::text[]) weights, test q,
+     shares(ARRAY(SELECT CASE metric WHEN 'l2' THEN v <-> q.v WHEN 'l1' THEN v <+> q.v WHEN 'cosine' THEN v <=> q.v
+                         WHEN 'hamming' THEN code <~> q.code ELSE code <%> q.code END FROM train ORDER BY id), 7, weights) s
+     JOIN train t ON t.id = s.id
+GROUP BY 1, 2, 3, 4;
+
+-- Counts the answers that differ from it, for all the metrics.
+CREATE FUNCTION errors(t regclass, OUT compared bigint, OUT probabilities bigint, OUT labels bigint, OUT means bigint) AS $$
+    WITH asked AS MATERIALIZED (
+        SELECT metric, weights, id, CASE WHEN bits THEN 'code' ELSE 'v' END::name AS features,
+               CASE WHEN bits THEN code::text ELSE v::text END AS query, sum(mean) AS mean,
+               jsonb_object_agg(class, probability) AS p, max(probability) AS top
+        FROM truth JOIN test USING (id), LATERAL (SELECT metric IN ('hamming', 'jaccard')) b (bits)
+        GROUP BY 1, 2, 3, 4, 5 ORDER BY 1, 2, 3)
+    SELECT count(*),
+        count(*) FILTER (WHERE (SELECT sum(least(probability, coalesce((p ->> class)::float8, 0))) > 1 - 1e-12
+            FROM knn_proba(t, features, 'label', query, 7, weights, metric)) IS NOT TRUE),
+        count(*) FILTER (WHERE (p ->> knn_classify(t, features, 'label', query, 7, weights, metric))::float8 > top - 1e-12 IS NOT TRUE),
+        count(*) FILTER (WHERE abs(knn_regress(t, features, 'id', query, 7, weights, metric) - mean) < 1e-9 IS NOT TRUE)
+    FROM asked
+$$ LANGUAGE sql;
+
+CREATE FUNCTION scans(r regclass) RETURNS bigint RETURN pg_stat_get_xact_numscans(r);
+
+-- In memory, which takes only a few scans.
+BEGIN;
+SELECT scans('train') AS before \gset
+SELECT * FROM errors('train');
+SELECT scans('train') - :before < 600 AS few_scans;
+COMMIT;
+
+-- Through a view and through partitions.
+CREATE VIEW backwards AS SELECT * FROM train ORDER BY id DESC;
+SELECT * FROM errors('backwards');
+CREATE TABLE parts (LIKE train) PARTITION BY HASH (id);
+CREATE TABLE part0 PARTITION OF parts FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+CREATE TABLE part1 PARTITION OF parts FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+INSERT INTO parts SELECT * FROM train;
+ANALYZE parts;
+SELECT * FROM errors('parts');
+
+-- With no memory to use, a query at a time: the same bits.
+CREATE VIEW answers AS
+SELECT id, p.*, knn_regress('train', 'v', 'id', v, 7, 'distance') FROM test, knn_proba('train', 'v', 'label', v, 7, 'distance') p;
+CREATE TABLE remembered AS TABLE answers;
+SET kann.cache_size = 0;
+BEGIN;
+SELECT scans('train') AS before \gset
+SELECT count(*) AS different FROM (TABLE answers EXCEPT TABLE remembered) d;
+SELECT scans('train') - :before >= 120 AS a_scan_each;
+COMMIT;
+
+-- The same when the planner's estimate fits the memory and the rows do not.
+CREATE VIEW underestimated AS SELECT * FROM train WHERE id + 0 = id;
+SET kann.cache_size = '32kB';
+SELECT count(*) AS different FROM (
+    SELECT id, knn_regress('underestimated', 'v', 'id', v, 7, 'distance') FROM test
+    EXCEPT SELECT id, knn_regress FROM remembered) d;
+RESET kann.cache_size;
+
+-- What is held in memory does not outlive its statement, even in one PL/pgSQL expression.
+CREATE TABLE changing AS SELECT ARRAY[i] AS v, 0 AS target FROM generate_series(1, 20) i;
+CREATE FUNCTION follow() RETURNS float8 AS $$
+DECLARE total float8 := 0;
+BEGIN
+    FOR i IN 1..30 LOOP
+        UPDATE changing SET target = i;
+        total := total + knn_regress('changing', 'v', 'target', '{1}') - i;
+        total := total + (SELECT avg(knn_regress('changing', 'v', 'target', v)) FROM changing) - i;
+    END LOOP;
+    RETURN total;
+END $$ LANGUAGE plpgsql;
+SELECT follow() AS stale;
+
+-- Other number types, a plain number, bit strings, odd names and loose spelling.
+CREATE TABLE "Odd ""name""; x" ("Odd ""v""; x" real[], n numeric[], plain int, bits varbit, "Odd ""l""; x" text, doc json);
+INSERT INTO "Odd ""name""; x" VALUES ('{0,0}', '{0,0}', 0, '000', 'low'), ('{5,5}', '{5,5}', 5, '111', 'high');
+\set odd '''"Odd ""name""; x"'''
+SELECT knn_classify(:odd, 'Odd "v"; x', 'Odd "l"; x', ARRAY[4, 4], 1) AS reals,
+       knn_classify(:odd, 'N', 'Odd "l"; x', ' [1, 1] ', 1, ' Distance ', 'L1') AS numerics,
+       knn_classify(:odd, 'plain', 'Odd "l"; x', ARRAY[4.5], 1) AS plain,
+       knn_classify(:odd, 'bits', 'Odd "l"; x', '001'::bitvec, 1) AS bits;
+
+SELECT knn_classify('train', 'vv', 'label', '{1,2,3}');
+SELECT knn_classify('train', 'v', 'lable', '{1,2,3}');
+SELECT knn_classify('train', 'v', 'label', '{1,2}');
+SELECT count(knn_classify('train', 'v', 'label', CASE WHEN id < 1260 THEN v ELSE '{1,2}' END)) FROM test;
+SELECT knn_classify('train', 'v', 'label', '{1,2,NaN}');
+SELECT knn_classify('train', 'v', 'label', '101'::bitvec);
+SELECT knn_classify('train', 'v', 'label', '{1,2,3}', 0);
+SELECT knn_classify('train', 'v', 'label', '{1,2,3}', 5, 'heavy');
+SELECT knn_classify('train', 'v', 'label', '{1,2,3}', metric => 'hamming');
+SELECT knn_classify(:odd, 'Odd "l"; x', 'plain', '{1}');
+SELECT knn_classify(:odd, 'n', 'doc', '{1,2}');
+SELECT knn_regress(:odd, 'n', 'Odd "l"; x', '{1,2}');
+SELECT knn_classify('pg_class_oid_index', 'oid', 'oid', '{1}');
+
+SET client_min_messages = warning;
+DROP SCHEMA live CASCADE;
