@@ -13,7 +13,7 @@ $node->start;
 my %available = map { $_ => 1 }
   split /\n/, $node->safe_psql('postgres', 'SELECT name FROM pg_available_extensions');
 
-for my $page (grep { -f && slurp_file($_) =~ /^ *```sql/m } 'README.md', glob 'docs/*.md')
+for my $page (grep { -f && slurp_file($_) =~ /^ *```sql *$/m } 'README.md', glob 'docs/*.md')
 {
 	my $script = qx{test/sql-blocks $page};
 	my @missing = grep { $_ eq 'vector' && !$available{$_} }
