@@ -5,6 +5,7 @@
 #include "utils/guc.h"
 
 #include "core/kernels.h"
+#include "index/am.h"
 #include "learn/options.h"
 
 PG_MODULE_MAGIC;
@@ -47,4 +48,8 @@ _PG_init(void)
 							 &kernel_setting, KERNEL_AUTO, kernel_names, PGC_USERSET, 0,
 							 check_kernel, assign_kernel, show_kernel);
 	knn_define_settings();
+	kann_define_settings();
+	MarkGUCPrefixReserved("kann");
+	kann_hook_scan_paths();
+	kann_hook_limits();
 }

@@ -1,0 +1,47 @@
+/* Every difference between the supported server versions, 15 to 18. */
+#ifndef KB_COMPAT_H
+#define KB_COMPAT_H
+
+#include "commands/explain.h"
+#include "commands/vacuum.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/rel.h"
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#define kb_vacuum_delay_point() vacuum_delay_point(false)
+#define kb_count_index_search(scan)                                                                \
+	((scan)->instrument ? (void) (scan)->instrument->nsearches++ : (void) 0)
+#else
+#define kb_vacuum_delay_point() vacuum_delay_point()
+#define kb_count_index_search(scan) ((void) 0)
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#define kb_tuplesort_getdatum(sort, datum, null)                                                   \
+	tuplesort_getdatum(sort, true, false, datum, null, NULL)
+#else
+#define kb_tuplesort_getdatum(sort, datum, null) tuplesort_getdatum(sort, true, datum, null, NULL)
+#endif
+
+#define KB_NORETURN __attribute__((noreturn))
+
+/* A new page at the fork's end, locked exclusively before anyone else can learn of it. */
+static inline Buffer
+kb_extend_relation(Relation relation, ForkNumber fork)
+{
+#if PG_VERSION_NUM >= 160000
+	return ExtendBufferedRel(BMR_REL(relation), fork, NULL, EB_LOCK_FIRST);
+#else
+	Buffer buffer;
+
+	LockRelationForExtension(relation, ExclusiveLock);
+	buffer = ReadBufferExtended(relation, fork, P_NEW, RBM_ZERO_AND_LOCK, NULL);
+	UnlockRelationForExtension(relation, ExclusiveLock);
+	return buffer;
+#endif
+}
+
+#endif

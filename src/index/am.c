@@ -1,0 +1,129 @@
+/* The access method's handler, and its settings and options. */
+#include "postgres.h"
+
+#include "access/reloptions.h"
+#include "utils/guc.h"
+
+#include "index/am.h"
+
+typedef struct KannOptions
+{
+	int32 vl_len_;
+	int sketch_bits;
+	int repeats;
+	int seed;
+} KannOptions;
+
+KannEffort kann_effort = {0.98, -1, 0.99};
+
+static relopt_kind options_kind;
+static char *slack_text;
+
+/* Text, so that it can be "off". */
+static bool
+parse_slack(const char *text, double *slack)
+{
+	*slack = -1;
+	return pg_strcasecmp(text, "off") == 0 ||
+		   (parse_real(text, slack, 0, NULL) && *slack >= 0 && *slack <= 1e6);
+}
+
+static bool
+check_slack(char **text, void **extra, GucSource source)
+{
+	double slack;
+
+	GUC_check_errdetail("It must be \"off\" or a number from 0 to 1000000.");
+	return parse_slack(*text, &slack);
+}
+
+static void
+assign_slack(const char *text, void *extra)
+{
+	parse_slack(text, &kann_effort.slack);
+}
+
+void
+kann_define_settings(void)
+{
+	DefineCustomRealVariable("kann.recall",
+							 "The share of the true nearest rows that a LIMIT query returns.",
+							 "1 is exact.", &kann_effort.recall, 0.98, 0.01, 1, PGC_USERSET,
+							 GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomStringVariable(
+		"kann.slack",
+		"Lets a LIMIT query return rows up to (1 + slack) times the true radius away.",
+		"Replaces a kann.recall below 1.", &slack_text, "off", PGC_USERSET, GUC_EXPLAIN,
+		check_slack, assign_slack, NULL);
+	DefineCustomRealVariable("kann.confidence", "The chance that a query keeps within kann.slack.",
+							 NULL, &kann_effort.confidence, 0.99, 0.01, 1 - 1e-12, PGC_USERSET,
+							 GUC_EXPLAIN, NULL, NULL, NULL);
+
+	options_kind = add_reloption_kind();
+	add_int_reloption(options_kind, "sketch_bits",
+					  "Bits in a parity sketch; 0 for none, -1 to choose from the data",
+					  KANN_AUTOMATIC, KANN_AUTOMATIC, KANN_MAX_SKETCH_BITS, AccessExclusiveLock);
+	add_int_reloption(options_kind, "repeats", "Independent parity sketches for each range", 1, 1,
+					  KANN_MAX_REPEATS, AccessExclusiveLock);
+	add_int_reloption(options_kind, "seed", "The seed of the sketches", 0, PG_INT32_MIN,
+					  PG_INT32_MAX, AccessExclusiveLock);
+}
+
+bytea *
+kann_options(Datum options, bool validate)
+{
+	static const relopt_parse_elt fields[] = {
+		{"sketch_bits", RELOPT_TYPE_INT, offsetof(KannOptions, sketch_bits)},
+		{"repeats", RELOPT_TYPE_INT, offsetof(KannOptions, repeats)},
+		{"seed", RELOPT_TYPE_INT, offsetof(KannOptions, seed)},
+	};
+
+	return build_reloptions(options, validate, options_kind, sizeof(KannOptions), fields,
+							lengthof(fields));
+}
+
+KannShape
+kann_empty_shape(Relation index)
+{
+	static const KannOptions defaults = {0, KANN_AUTOMATIC, 1, 0};
+	const KannOptions *options =
+		index->rd_options ? (const KannOptions *) index->rd_options : &defaults;
+	KbMetric metric = kann_metric(index);
+
+	if (!kb_metric_on_bits(metric) &&
+		(options->sketch_bits != KANN_AUTOMATIC || options->repeats != 1))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("options \"sketch_bits\" and \"repeats\" apply only to bitvec"),
+						errdetail("A float8[] is sketched with one bit for each dimension.")));
+	return (KannShape){metric, 0, options->sketch_bits, options->repeats, (uint64) options->seed};
+}
+
+PG_FUNCTION_INFO_V1(kann_handler);
+
+Datum
+kann_handler(PG_FUNCTION_ARGS)
+{
+	IndexAmRoutine *am = makeNode(IndexAmRoutine);
+
+	am->amstrategies = KANN_BALL_STRATEGY;
+	am->amsupport = KANN_DISTANCE_PROC;
+	am->amcanorderbyop = true;
+	am->amoptionalkey = true;
+	am->amparallelvacuumoptions = VACUUM_OPTION_PARALLEL_BULKDEL;
+
+	am->ambuild = kann_build;
+	am->ambuildempty = kann_build_empty;
+	am->ambuildphasename = kann_build_phase_name;
+	am->aminsert = kann_insert;
+	am->ambulkdelete = kann_bulk_delete;
+	am->amvacuumcleanup = kann_vacuum_cleanup;
+	am->amcostestimate = kann_cost_estimate;
+	am->amoptions = kann_options;
+	am->amvalidate = kann_validate;
+	am->ambeginscan = kann_begin_scan;
+	am->amrescan = kann_rescan;
+	am->amgettuple = kann_get_tuple;
+	am->amgetbitmap = kann_get_bitmap;
+	am->amendscan = kann_end_scan;
+	PG_RETURN_POINTER(am);
+}

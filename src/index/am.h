@@ -1,0 +1,70 @@
+/* The access method's callbacks, settings and operator classes. */
+#ifndef KANN_AM_H
+#define KANN_AM_H
+
+#include "access/amapi.h"
+#include "nodes/pathnodes.h"
+
+#include "index/search.h"
+
+/* Every operator class has these two operators, and its distance as its one support function. */
+#define KANN_ORDER_STRATEGY 1
+#define KANN_BALL_STRATEGY 2
+#define KANN_DISTANCE_PROC 1
+
+/* kann.recall, kann.slack and kann.confidence. */
+extern KannEffort kann_effort;
+
+/* Called once, when the library loads. */
+extern void kann_define_settings(void);
+extern void kann_hook_scan_paths(void);
+extern void kann_hook_limits(void);
+
+/* The shape of an index that has no vector yet, from its operator class and options. */
+extern KannShape kann_empty_shape(Relation index);
+extern KbMetric kann_metric(Relation index);
+
+/* The right operand of the ball operator. Returns false if it holds no rows, for a NULL in it. */
+typedef struct KannBall
+{
+	Datum centre;
+	double radius;
+	int metric;
+} KannBall;
+
+extern bool kann_read_ball(Datum datum, KannBall *ball);
+
+extern bytea *kann_options(Datum options, bool validate);
+extern bool kann_validate(Oid opclass);
+extern IndexBuildResult *kann_build(Relation heap, Relation index, struct IndexInfo *info);
+extern void kann_build_empty(Relation index);
+extern char *kann_build_phase_name(int64 phase);
+extern bool kann_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Relation heap,
+						IndexUniqueCheck unique, bool unchanged, struct IndexInfo *info);
+extern IndexBulkDeleteResult *kann_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
+											   IndexBulkDeleteCallback is_dead, void *state);
+extern IndexBulkDeleteResult *kann_vacuum_cleanup(IndexVacuumInfo *info,
+												  IndexBulkDeleteResult *stats);
+extern void kann_cost_estimate(PlannerInfo *root, IndexPath *path, double loops, Cost *startup,
+							   Cost *total, Selectivity *selectivity, double *correlation,
+							   double *pages);
+extern IndexScanDesc kann_begin_scan(Relation index, int keys, int orderings);
+extern void kann_rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orderings,
+						int ordering_count);
+extern bool kann_get_tuple(IndexScanDesc scan, ScanDirection direction);
+extern int64 kann_get_bitmap(IndexScanDesc scan, TIDBitmap *bitmap);
+extern void kann_end_scan(IndexScanDesc scan);
+
+/* kann_insert, for an open index. Leaves garbage in the current context. */
+extern void kann_insert_row(KannIndex *index, Datum datum, bool null, ItemPointer tid);
+
+/* The share of an index's rows that lie within a radius, which may be NULL for an unknown one. */
+extern Selectivity kann_radius_selectivity(PlannerInfo *root, IndexOptInfo *index, Node *radius);
+
+static inline bool
+kann_is_ours(const IndexOptInfo *index)
+{
+	return (void (*)(void)) index->amcostestimate == (void (*)(void)) kann_cost_estimate;
+}
+
+#endif

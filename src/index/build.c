@@ -1,0 +1,248 @@
+/* CREATE INDEX: train, assign, then write the leaves in order and the levels above them. */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "access/xloginsert.h"
+#include "commands/progress.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/memutils.h"
+
+#include "index/am.h"
+#include "index/assign.h"
+#include "index/calibrate.h"
+#include "index/draft.h"
+#include "store/lookup.h"
+#include "store/meta.h"
+
+/* Pointers to the cells of one level that have no parent yet. */
+typedef struct Orphans
+{
+	KannValue *pointers;
+	int count;
+} Orphans;
+
+typedef struct Builder
+{
+	KannIndex index;
+	MemoryContext lasting, per_cell;
+	int chunk; /* the rows that are divided into cells at a time */
+	Orphans orphans[KANN_MAX_DEPTH];
+	double rows;
+} Builder;
+
+static void adopt_orphans(Builder *builder, int level, int cell_rows);
+
+static void
+write_cell(Builder *builder, const KannDraft *draft)
+{
+	const size_t bytes = sizeof(double) * builder->index.space->dims;
+	KannRef ref = kann_cell_create(&builder->index.store, draft);
+	Orphans *orphans;
+
+	if (draft->level == KANN_ASIDE)
+		return;
+	orphans = &builder->orphans[draft->level];
+	if (orphans->pointers == NULL)
+		orphans->pointers =
+			MemoryContextAllocHuge(builder->lasting, sizeof(KannValue) * builder->chunk);
+	if (orphans->count == builder->chunk)
+		adopt_orphans(builder, draft->level, KANN_BRANCH_ROWS / 2);
+	orphans->pointers[orphans->count++] = (KannValue){
+		.ref = ref,
+		.point = memcpy(MemoryContextAlloc(builder->lasting, bytes), draft->centre, bytes)};
+}
+
+/* Halves the values until each part makes a cell. */
+static void
+write_cells(Builder *builder, int level, KannValue *values, int count, int cell_rows)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "kann part", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	int first = 0;
+
+	if (count > cell_rows)
+		first = kann_bisect(&builder->index, level, values, count);
+	else
+	{
+		KannDraft draft = kann_draft_make(&builder->index, level, values, count);
+
+		write_cell(builder, &draft);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	if (first > 0)
+	{
+		write_cells(builder, level, values, first, cell_rows);
+		write_cells(builder, level, values + first, count - first, cell_rows);
+	}
+}
+
+static void
+adopt_orphans(Builder *builder, int level, int cell_rows)
+{
+	Orphans *orphans = &builder->orphans[level];
+
+	write_cells(builder, level + 1, orphans->pointers, orphans->count, cell_rows);
+	while (orphans->count > 0)
+		pfree((void *) orphans->pointers[--orphans->count].point);
+}
+
+static void
+write_directory(Builder *builder)
+{
+	const KannMeta *meta = &builder->index.store.meta;
+	const int root_rows = builder->index.space->layout[1].capacity * 7 / 8;
+
+	for (int level = 0; meta->cells[level] > 1; level++)
+		adopt_orphans(builder, level,
+					  meta->cells[level] <= (uint32) root_rows ? root_rows : KANN_BRANCH_ROWS / 2);
+}
+
+static void
+write_leaf(Builder *builder, KannDraft *leaf)
+{
+	const KannSpace *space = builder->index.space;
+	MemoryContext caller = MemoryContextSwitchTo(builder->per_cell);
+
+	if (leaf->count <= space->layout[leaf->level].capacity)
+	{
+		kann_draft_ladder(space, leaf);
+		write_cell(builder, leaf);
+	}
+	else
+	{
+		KannValue *values = palloc_extended(sizeof(KannValue) * leaf->count, MCXT_ALLOC_HUGE);
+
+		kann_draft_values(&builder->index, leaf, values);
+		write_cells(builder, 0, values, leaf->count, space->cell_rows * 3 / 2);
+	}
+	builder->rows += leaf->count;
+	pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_DONE, (int64) builder->rows);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(builder->per_cell);
+}
+
+static void
+write_leaves(Builder *builder, const KannTraining *training, KannAssignment *assignment)
+{
+	const KannSpace *space = builder->index.space;
+	double *centre = palloc(sizeof(double) * space->dims);
+	char *images = palloc_extended(Max((size_t) builder->chunk * space->layout[0].image_bytes,
+									   sizeof(KannRef) * space->layout[KANN_ASIDE].capacity),
+								   MCXT_ALLOC_HUGE);
+	int number;
+	const KannAssigned *row = kann_assigned_next(assignment, &number);
+
+	while (row != NULL)
+	{
+		const int current = number, level = number == KANN_NO_LEAF ? KANN_ASIDE : 0;
+		const int room = level == 0 ? builder->chunk : space->layout[level].capacity;
+		const size_t size = space->layout[level].image_bytes;
+		KannDraft leaf = {.level = level, .ball = row->ball, .centre = centre, .images = images};
+
+		if (level == 0)
+			kb_frame_widen(training->frame, kb_centre(training->centres, number), centre);
+		for (; row != NULL && number == current && leaf.count < room;
+			 row = kann_assigned_next(assignment, &number))
+		{
+			ItemPointerData tid = kann_ref_tid(*(const KannRef *) row->image);
+
+			CHECK_FOR_INTERRUPTS();
+			memcpy(images + size * leaf.count++, row->image, size);
+			leaf.ball.radius = Max(leaf.ball.radius, row->ball.radius);
+			leaf.ball.slop = Max(leaf.ball.slop, row->ball.slop);
+			if (level == 0 && space->metric != KB_INNER)
+				kann_lookup_add(&builder->index.store, row->hash, &tid);
+		}
+		write_leaf(builder, &leaf);
+	}
+	pfree(images);
+}
+
+static void
+build_cells(Builder *builder, IndexInfo *info, const KannTraining *training)
+{
+	const KannSpace *space = builder->index.space;
+	KannAssignment *assignment = kann_assign(&builder->index, info, training);
+	/* A row being divided is held as its image, as doubles and as floats. */
+	double fit = maintenance_work_mem * 1024.0 / 8 /
+				 (12.0 * space->dims + space->layout[0].image_bytes + 96);
+
+	builder->chunk = (int) Min(Max(fit, space->layout[0].capacity), 1 << 18);
+	kann_report_phase(KANN_WRITING);
+	pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_TOTAL, (int64) training->rows);
+	write_leaves(builder, training, assignment);
+	kann_assign_end(assignment);
+	write_directory(builder);
+	kann_report_phase(KANN_CALIBRATING);
+	kann_calibrate(&builder->index);
+}
+
+static void
+insert_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool alive,
+		   void *argument)
+{
+	Builder *builder = argument;
+	MemoryContext caller = MemoryContextSwitchTo(builder->per_cell);
+
+	kann_insert_row(&builder->index, values[0], isnull[0], tid);
+	builder->rows++;
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(builder->per_cell);
+}
+
+IndexBuildResult *
+kann_build(Relation heap, Relation relation, IndexInfo *info)
+{
+	IndexBuildResult *result = palloc(sizeof(IndexBuildResult));
+	const KannShape shape = kann_empty_shape(relation);
+	Builder builder = {.lasting = AllocSetContextCreate(CurrentMemoryContext, "kann build",
+														ALLOCSET_DEFAULT_SIZES)};
+	MemoryContext caller = MemoryContextSwitchTo(builder.lasting);
+	KannTraining training;
+
+	builder.per_cell = AllocSetContextCreate(builder.lasting, "kann cell", ALLOCSET_DEFAULT_SIZES);
+	kann_store_create(relation, MAIN_FORKNUM, &shape);
+	builder.index = kann_index_open(relation, heap);
+	builder.index.store.building = true;
+	training = kann_train(&builder.index, info);
+	if (training.centres != NULL)
+		build_cells(&builder, info, &training);
+	else
+		table_index_build_scan(heap, relation, info, false, true, insert_row, &builder, NULL);
+
+	kann_report_phase(KANN_LOGGING);
+	if (RelationNeedsWAL(relation))
+		log_newpage_range(relation, MAIN_FORKNUM, 0, RelationGetNumberOfBlocks(relation), true);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(builder.lasting);
+	*result = (IndexBuildResult){training.table_rows, builder.rows};
+	return result;
+}
+
+void
+kann_build_empty(Relation relation)
+{
+	const KannShape shape = kann_empty_shape(relation);
+
+	kann_store_create(relation, INIT_FORKNUM, &shape);
+}
+
+char *
+kann_build_phase_name(int64 phase)
+{
+	static char *const names[] = {
+		[PROGRESS_CREATEIDX_SUBPHASE_INITIALIZE] = "initializing",
+		[KANN_SAMPLING] = "sampling rows",
+		[KANN_TRAINING] = "training centres",
+		[KANN_ASSIGNING] = "assigning rows",
+		[KANN_SORTING] = "sorting rows",
+		[KANN_WRITING] = "writing cells",
+		[KANN_CALIBRATING] = "calibrating",
+		[KANN_LOGGING] = "writing WAL",
+	};
+
+	return phase > 0 && phase < (int64) lengthof(names) ? names[phase] : NULL;
+}

@@ -1,0 +1,172 @@
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "core/random.h"
+#include "index/calibrate.h"
+#include "index/route.h"
+#include "store/meta.h"
+
+/* A trial takes its neighbours for true once it has read this many times further than any lay. */
+#define HORIZON 3
+
+typedef struct Trial
+{
+	KannIndex *index;
+	KannRouter router;
+	KannProbe probe;
+	KbRandom random;
+	KannValue query;
+	KannShortlist list;
+} Trial;
+
+/* Each row is about as likely as any other: a place is drawn, and an empty one drawn again. */
+static bool
+draw_row(Trial *trial)
+{
+	KannStore *store = &trial->index->store;
+	const KannSpace *space = trial->index->space;
+	KannCell cell = kann_cell_cursor(store);
+	char *image = palloc(Max(space->layout[0].image_bytes, space->layout[1].image_bytes));
+	double *centre = palloc(sizeof(double) * space->dims);
+	const int top = (int) store->meta.depth - 1;
+	BlockNumber block = store->meta.first[top].block;
+
+	for (int level = top, draws = 0; draws < 4096; draws++)
+	{
+		bool found = kann_cell_open(&cell, block, level);
+
+		if (found)
+		{
+			int places = level == top ? cell.head->count
+						 : level > 0  ? Max(cell.head->count, KANN_BRANCH_ROWS)
+									  : cell.layout->capacity;
+			int row = (int) kb_random_below(&trial->random, places);
+
+			found = row < cell.head->count && kann_cell_images(&cell, row, 1, image) &&
+					((KannRef *) image)->tag != 0;
+		}
+		if (found && level == 0 && (kann_holds_bits(space, 0) || kann_cell_centre(&cell, centre)))
+		{
+			trial->query =
+				kann_decode(space, 0, centre, image, palloc(sizeof(double) * space->dims));
+			return true;
+		}
+		kann_cell_release(&cell);
+		level = found && level > 0 ? level - 1 : top;
+		block = level < top ? ((KannRef *) image)->block : store->meta.first[top].block;
+	}
+	return false;
+}
+
+/* A real query is not a stored row, so the row and its copies do not count as its neighbours. */
+static void
+take_matches(void *argument, KannMatch *matches, int count)
+{
+	Trial *trial = argument;
+
+	for (int i = 0; i < count; i++)
+		if (kann_row_key(matches[i].ref) != kann_row_key(trial->query.ref) &&
+			(matches[i].bounds.near > 0 || trial->index->space->metric == KB_INNER))
+			kann_shortlist_guess(&trial->list, &matches[i], 1);
+	trial->probe.limit = trial->list.limit;
+}
+
+static void
+run_trial(Trial *trial, KbTrials *trials)
+{
+	const KbMetric metric = trial->index->space->metric;
+	const uint32 cells = trial->index->store.meta.cells[0];
+	const int k = kb_trial_k(trials);
+	kann_set_hash *seen = kann_set_create(CurrentMemoryContext, 256, NULL);
+	double *distance = palloc(sizeof(double) * k);
+	uint32 *rank = palloc(sizeof(uint32) * k);
+	uint64 horizon = Max(HORIZON * (uint64) trials->deepest, 32), read = 0;
+
+	trial->list = kann_shortlist(k, INFINITY, false, NULL, NULL);
+	if (draw_row(trial))
+	{
+		trial->probe.limit = INFINITY;
+		trial->probe.batch = k;
+		kann_probe_start(&trial->probe, metric, &trial->query);
+		kann_router_start(&trial->router, &trial->query, metric == KB_INNER);
+		while (read < Min(horizon, cells))
+		{
+			/* In stages, since a search for few cells sees only part of the directory. */
+			read = Min(Min(Max(8 * read, 32), horizon), cells);
+			kann_probe_nearest(&trial->router, &trial->probe, (int) read, seen);
+			kann_shortlist_finish(&trial->list);
+			for (int i = 0; i < trial->list.count; i++)
+				horizon = Max(horizon, HORIZON * (uint64) trial->list.match[i].source);
+			if (!kann_shortlist_full(&trial->list))
+				horizon = Max(horizon, HORIZON * read);
+		}
+	}
+	for (int i = 0; i < trial->list.count; i++)
+	{
+		distance[i] = trial->list.match[i].bounds.near;
+		rank[i] = trial->list.match[i].source;
+	}
+	kb_trial_add(trials, distance, rank, trial->list.count, cells);
+}
+
+/* Two processes may overwrite each other's trials, which only delays the next profile. */
+static void
+run_trials(KannIndex *index, KbTrials *trials, int count, KbRandom random)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "kann trial", 0, 256 * 1024, 8 * 1024 * 1024);
+	Trial trial = {.index = index, .random = random};
+	KannEdit edit = {&index->store};
+	MemoryContext caller;
+	KannMetaPage *page;
+
+	kann_router_init(&trial.router, index);
+	kann_probe_init(&trial.probe, index, true);
+	trial.probe.z = 2.5;
+	trial.probe.take = take_matches;
+	trial.probe.argument = &trial;
+	caller = MemoryContextSwitchTo(context);
+	for (; count > 0 && trials->count < KB_PROFILE_TRIALS; count--)
+	{
+		run_trial(&trial, trials);
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+
+	page = kann_meta_edit(&edit);
+	page->trials = *trials;
+	if (trials->count >= KB_PROFILE_TRIALS)
+	{
+		kb_profile_make(trials, &page->meta.profile);
+		memset(&page->trials, 0, sizeof page->trials);
+	}
+	kann_meta_commit(&edit);
+}
+
+void
+kann_calibrate(KannIndex *index)
+{
+	KbTrials trials = {0};
+
+	if (index->store.meta.cells[0] > KANN_FEW_CELLS && index->store.meta.depth > 1)
+		run_trials(index, &trials, KB_PROFILE_TRIALS, kb_random(index->space->shape.seed, 3));
+}
+
+void
+kann_calibrate_some(KannIndex *index)
+{
+	const uint32 cells = index->store.meta.cells[0];
+	KbRandom random;
+	KbTrials trials;
+	int count;
+
+	if (cells <= KANN_FEW_CELLS || index->store.meta.depth < 2)
+		return;
+	kann_trials_read(&index->store, &trials);
+	random = kb_random(index->space->shape.seed, (uint64) cells << 16 | trials.count);
+	count = (int) (4.0 * KB_PROFILE_TRIALS / cells + kb_random_unit(&random));
+	if (count > 0)
+		run_trials(index, &trials, count, random);
+}

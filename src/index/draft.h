@@ -1,0 +1,26 @@
+/* Making the contents of cells from rows. All of it is allocated in the current context. */
+#ifndef KANN_DRAFT_H
+#define KANN_DRAFT_H
+
+#include "index/space.h"
+
+/* The live rows of a cell that the caller's lock keeps in place, as they are stored. */
+extern KannDraft kann_draft_load(KannIndex *index, KannCell *cell);
+
+/* Decodes a draft's rows. */
+extern void kann_draft_values(const KannIndex *index, const KannDraft *draft, KannValue *values);
+
+/* A cell of these values, of which there is at least one, around their mean. */
+extern KannDraft kann_draft_make(const KannIndex *index, int level, const KannValue *values,
+								 int count);
+
+/* Chooses a leaf's ladder from its rows, and sketches them. */
+extern void kann_draft_ladder(const KannSpace *space, KannDraft *draft);
+
+/* Orders two or more values into two clusters, and returns the size of the first. */
+extern int kann_bisect(const KannIndex *index, int level, KannValue *values, int count);
+
+/* Where a parent should place the cell. */
+extern const double *kann_draft_centre(const KannIndex *index, const KannDraft *draft);
+
+#endif

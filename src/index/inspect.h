@@ -1,0 +1,11 @@
+/* Opening an index that a user has named. */
+#ifndef KANN_INSPECT_H
+#define KANN_INSPECT_H
+
+#include "index/space.h"
+
+/* Locks the table, then the index, for the transaction. Checks the kind, but no privilege. */
+extern KannIndex kann_inspect(Oid index);
+extern void kann_inspect_end(KannIndex *index);
+
+#endif

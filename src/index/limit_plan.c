@@ -1,0 +1,145 @@
+/*
+ * Puts the marker into plans. A scan that is asked for more rows than it first found may bring
+ * nearer ones, so in general the shape is Sort -> marker -> Limit. A scan straight under the
+ * Limit that applies the whole filter itself is never asked for more, and needs no Sort.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/planner.h"
+#include "optimizer/restrictinfo.h"
+#include "optimizer/tlist.h"
+
+#include "index/am.h"
+#include "index/limit.h"
+
+static create_upper_paths_hook_type next_hook;
+
+bool
+kann_can_apply(Node *clauses)
+{
+	return !contain_subplans(clauses) && !contain_volatile_functions(clauses);
+}
+
+static bool
+is_ordered_scan(const Path *path)
+{
+	return IsA(path, IndexPath) && ((const IndexPath *) path)->indexorderbys != NIL &&
+		   kann_is_ours(((const IndexPath *) path)->indexinfo);
+}
+
+static bool reaches_scan(const Path *path);
+
+static bool
+any_reaches_scan(List *paths)
+{
+	ListCell *item;
+
+	foreach (item, paths)
+		if (reaches_scan(lfirst(item)))
+			return true;
+	return false;
+}
+
+/* Only through nodes that pass rows on one by one, and mind nothing if they are out of order. */
+static bool
+reaches_scan(const Path *path)
+{
+	switch (nodeTag(path))
+	{
+		case T_ProjectionPath:
+			return reaches_scan(((const ProjectionPath *) path)->subpath);
+		case T_LockRowsPath:
+			return reaches_scan(((const LockRowsPath *) path)->subpath);
+		case T_IncrementalSortPath:
+			return reaches_scan(((const SortPath *) path)->subpath);
+		case T_NestPath:
+			return reaches_scan(((const JoinPath *) path)->outerjoinpath);
+		case T_MergeAppendPath:
+			return any_reaches_scan(((const MergeAppendPath *) path)->subpaths);
+		case T_AppendPath:
+			return any_reaches_scan(((const AppendPath *) path)->subpaths);
+		default:
+			return is_ordered_scan(path);
+	}
+}
+
+static bool
+stays_in_order(const LimitPath *limit)
+{
+	const Path *path = limit->subpath;
+	ListCell *item;
+
+	while (IsA(path, ProjectionPath))
+		path = ((const ProjectionPath *) path)->subpath;
+	if (limit->limitOption != LIMIT_OPTION_COUNT || !is_ordered_scan(path))
+		return false;
+	/* A ball that the user wrote is checked by the executor alone. */
+	foreach (item, ((const IndexPath *) path)->indexclauses)
+		if (!lfirst_node(IndexClause, item)->lossy)
+			return false;
+	return kann_can_apply((Node *) extract_actual_clauses(path->parent->baserestrictinfo, false));
+}
+
+static Plan *
+plan_marker(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, List *clauses,
+			List *children)
+{
+	CustomScan *marker = makeNode(CustomScan);
+	Plan *limit = linitial(children);
+
+	/* LockRows finds its row marks by name, and only the plan's top list would get names. */
+	apply_tlist_labeling(limit->targetlist, root->processed_tlist);
+	marker->scan.plan.targetlist = targets;
+	marker->custom_scan_tlist = copyObject(limit->targetlist);
+	marker->custom_plans = children;
+	marker->custom_private = path->custom_private;
+	marker->methods = &kann_marker_methods;
+	return &marker->scan.plan;
+}
+
+static const CustomPathMethods marker_path_methods = {"KannLimit", plan_marker};
+
+static Path *
+mark_limit(PlannerInfo *root, RelOptInfo *rel, LimitPath *limit)
+{
+	CustomPath *marker = makeNode(CustomPath);
+	bool in_order = stays_in_order(limit);
+
+	marker->path = limit->path;
+	marker->path.type = T_CustomPath;
+	marker->path.pathtype = T_CustomScan;
+	marker->custom_paths = list_make1(limit);
+	marker->custom_private = list_make1(makeBoolean(in_order));
+	marker->methods = &marker_path_methods;
+	if (in_order)
+		return &marker->path;
+	marker->path.pathkeys = NIL;
+	return (Path *) create_sort_path(root, rel, &marker->path, root->sort_pathkeys, -1);
+}
+
+static void
+mark_limits(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output,
+			void *extra)
+{
+	ListCell *item;
+
+	if (next_hook != NULL)
+		next_hook(root, stage, input, output, extra);
+	if (stage != UPPERREL_FINAL || root->parse->limitCount == NULL || root->sort_pathkeys == NIL)
+		return;
+	foreach (item, output->pathlist)
+		if (IsA(lfirst(item), LimitPath) && reaches_scan(((LimitPath *) lfirst(item))->subpath))
+			lfirst(item) = mark_limit(root, output, lfirst(item));
+}
+
+void
+kann_hook_limits(void)
+{
+	next_hook = create_upper_paths_hook;
+	create_upper_paths_hook = mark_limits;
+	RegisterCustomScanMethods(&kann_marker_methods);
+}

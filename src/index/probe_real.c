@@ -1,0 +1,62 @@
+/* Scoring cells of real vectors: sign sketches, then 8-bit codes. */
+#include "postgres.h"
+
+#include "index/probe.h"
+
+static int
+sift(KannProbe *probe, double limit)
+{
+	KannCell *cell = &probe->cell;
+	const double *centre = kann_cell_read(cell, KANN_CENTRE, 0, NULL);
+	KbSignFilter filter;
+	int count = 0;
+
+	if (centre == NULL)
+		return -1;
+	if (!kb_estimator_enter(&probe->estimator, centre, &cell->head->ball, limit))
+		return 0;
+	filter = kb_estimator_filter(&probe->estimator, probe->z, limit);
+	for (int row = 0, run; row < cell->head->count; row += run * KB_BLOCK_ROWS)
+	{
+		const uint32 *blocks = kann_cell_read(cell, KANN_SKETCHES, row / KB_BLOCK_ROWS, &run);
+
+		if (blocks == NULL)
+			return -1;
+		count += kb_kernels->filter_signs(&filter, blocks, row,
+										  Min(run * KB_BLOCK_ROWS, cell->head->count - row),
+										  probe->hits + count);
+	}
+	probe->counts.scored += cell->head->count;
+	return count;
+}
+
+static float
+cutoff(const KannProbe *probe, double limit)
+{
+	return kb_estimator_cutoff(&probe->estimator, probe->z, limit);
+}
+
+static KbBounds
+refine(KannProbe *probe, KbHit hit, const char *record)
+{
+	const KannSpace *space = probe->space;
+	const KbCode *code = (const KbCode *) (record + sizeof(KannRef));
+	KbBounds bounds = kb_estimate(&probe->estimator, code);
+
+	/* By cosine the code is of the normalised vector, not of the row's own. */
+	if (probe->decode && code->error == 0 && signbit(code->step) && space->metric != KB_COSINE &&
+		bounds.low <= probe->limit)
+	{
+		kb_decode(&space->coder, NULL, code, probe->decoded);
+		return kann_exactly(
+			kb_float_distance(space->metric, probe->decoded, probe->query->data, space->dims));
+	}
+	if (probe->estimator.metric != KB_INNER)
+	{
+		bounds.low = Max(bounds.low, 0);
+		bounds.near = Max(bounds.near, 0);
+	}
+	return bounds;
+}
+
+const KannScorer kann_real_scorer = {sift, cutoff, refine};

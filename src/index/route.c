@@ -1,0 +1,115 @@
+#include "postgres.h"
+
+#include "core/random.h"
+#include "index/route.h"
+
+#define SH_PREFIX kann_set
+#define SH_ELEMENT_TYPE KannKey
+#define SH_KEY_TYPE uint64
+#define SH_KEY key
+#define SH_HASH_KEY(table, key) ((uint32) kb_mix(key))
+#define SH_EQUAL(table, a, b) ((a) == (b))
+#define SH_SCOPE extern
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+/* To choose n cells, this many + CHOICE_EACH * n of their level's centres are looked at. */
+#define CHOICE_LEAST 3072
+#define CHOICE_EACH 24
+
+/* Splits that one stale pointer is followed across. */
+#define MAX_HOPS 4
+
+static void
+take_pointers(void *argument, KannMatch *matches, int count)
+{
+	KannRouter *router = argument;
+
+	kann_shortlist_guess(router->list, matches, count);
+	router->probe.limit = router->list->limit;
+}
+
+void
+kann_router_init(KannRouter *router, KannIndex *index)
+{
+	*router = (KannRouter){.index = index};
+	kann_probe_init(&router->probe, index, false);
+	router->probe.take = take_pointers;
+	router->probe.argument = router;
+}
+
+void
+kann_router_start(KannRouter *router, const KannValue *value, bool inner_product)
+{
+	router->stale = router->lost = false;
+	kann_probe_start(&router->probe, inner_product ? KB_INNER : KB_L2, value);
+}
+
+/* Probes the cell behind a pointer, and any split from it that its parent does not know yet. */
+static void
+follow(KannRouter *router, KannProbe *probe, KannRef pointer, int level, kann_set_hash *seen)
+{
+	KannCell *cell = &probe->cell;
+	BlockNumber block = pointer.block;
+
+	for (int hops = 0; hops < MAX_HOPS && block != KANN_NO_BLOCK;)
+	{
+		if (!kann_cell_open(cell, block, level))
+		{
+			router->stale = router->lost = true;
+			return;
+		}
+		probe->source = level > 0 ? block : seen->members + 1;
+		if (kann_set_add(seen, cell->stamp) && !kann_probe_cell(probe))
+			continue;
+		kann_cell_release(cell);
+		if (cell->head->split == pointer.tag)
+			return;
+		router->stale = true;
+		block = cell->head->right.block;
+		hops++;
+	}
+}
+
+KannShortlist
+kann_route(KannRouter *router, int level, int count)
+{
+	const KannMeta *meta = &router->index->store.meta;
+	const int above = level + 1;
+	const double share = (CHOICE_LEAST + (double) CHOICE_EACH * count) / meta->cells[level];
+	KannShortlist list = kann_shortlist(count, INFINITY, false, NULL, NULL);
+	KannShortlist parents = {0};
+	KannProbe *probe = &router->probe;
+
+	if (above + 1 < (int) meta->depth && share < 0.75)
+		parents = kann_route(router, above, (int) ceil(share * meta->cells[above]));
+	router->list = &list;
+	probe->limit = INFINITY;
+	probe->batch = count;
+	/* A wrong choice among the last of many cells costs little. */
+	probe->z = count < 8 ? 2.5 : 1.5;
+	if (parents.match != NULL)
+	{
+		kann_set_hash *seen = kann_set_create(CurrentMemoryContext, parents.count + 8, NULL);
+
+		for (int i = 0; i < parents.count; i++)
+			follow(router, probe, parents.match[i].ref, above, seen);
+		kann_set_destroy(seen);
+		kann_shortlist_free(&parents);
+	}
+	if (list.count == 0)
+		kann_probe_level(probe, above);
+	router->list = NULL;
+	kann_shortlist_finish(&list);
+	return list;
+}
+
+void
+kann_probe_nearest(KannRouter *router, KannProbe *probe, int count, kann_set_hash *seen)
+{
+	KannShortlist cells = kann_route(router, 0, count);
+
+	for (int i = 0; i < cells.count; i++)
+		follow(router, probe, cells.match[i].ref, 0, seen);
+	kann_shortlist_free(&cells);
+}

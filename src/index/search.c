@@ -1,0 +1,395 @@
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "index/search.h"
+#include "store/lookup.h"
+
+/* Of the rows that kann.recall lets a search miss, the share left in cells that are not read. */
+#define CELL_SHARE 0.75
+
+typedef struct Round
+{
+	KannSearch *search;
+	KannShortlist list;
+	kann_set_hash *admitted; /* in a careful round, which trusts neither the map nor the walk */
+	bool spoiled;            /* a row on the list proved invisible */
+
+	KannMatch *pending; /* matches not yet put to the snapshot and the filter */
+	int pending_count, pending_room;
+	int64 passed, failed;
+	float *failed_at; /* the distances of those that failed, as far as there is room */
+	int failed_count, failed_room;
+} Round;
+
+int
+kann_search_capacity(void)
+{
+	return Min(Max(work_mem * 2, 1024), 1 << 20);
+}
+
+void
+kann_search_init(KannSearch *search, KannIndex *index, Snapshot snapshot)
+{
+	search->index = index;
+	search->heap = index->heap ? kann_heap_open(index, snapshot) : NULL;
+	kann_probe_init(&search->probe, index, true);
+	kann_router_init(&search->router, index);
+}
+
+bool
+kann_true_distance(KannSearch *search, KannRef ref, double *distance)
+{
+	const KannSpace *space = search->index->space;
+	const void *data = kann_heap_fetch(search->heap, ref) ? kann_heap_data(search->heap) : NULL;
+
+	search->probe.counts.fetched++;
+	if (data != NULL)
+		*distance = kann_distance(space->metric, data, search->query->data, space->shape.length);
+	return data != NULL;
+}
+
+static double
+resolve(void *argument, KannRef ref)
+{
+	Round *round = argument;
+	double distance = 0;
+
+	round->spoiled |= !kann_true_distance(round->search, ref, &distance);
+	return distance;
+}
+
+static bool
+qualifies(Round *round, KannRef ref)
+{
+	KannSearch *search = round->search;
+	ExprContext *context = search->filter_context;
+
+	if (kann_is_excluded(search, ref))
+		return false;
+	if (search->filter == NULL && round->admitted == NULL &&
+		kann_heap_all_visible(search->heap, ref))
+		return true;
+	CHECK_FOR_INTERRUPTS();
+	if (!kann_heap_fetch(search->heap, ref))
+		return false;
+	if (search->filter != NULL)
+	{
+		context->ecxt_scantuple = search->heap->slot;
+		if (!ExecQualAndReset(search->filter, context))
+			return false;
+	}
+	return round->admitted == NULL || kann_set_add(round->admitted, kann_row_key(ref));
+}
+
+static void
+note_failure(Round *round, double distance)
+{
+	round->failed++;
+	if (round->failed_count == round->failed_room)
+	{
+		if (round->failed_room >= 16 * kann_search_capacity())
+			return;
+		round->failed_room *= 4;
+		round->failed_at = repalloc(round->failed_at, sizeof(float) * round->failed_room);
+	}
+	round->failed_at[round->failed_count++] = (float) distance;
+}
+
+/* Checks matches nearest first, so that few are checked only to be displaced. */
+static void
+check_matches(Round *round, KannMatch *matches, int count)
+{
+	KannProbe *probe = &round->search->probe;
+	KannShortlist *list = &round->list;
+
+	if (round->failed > 0 || round->search->filter != NULL)
+		kann_sort_matches(matches, count);
+	for (int i = 0; i < count; i++)
+	{
+		if (matches[i].bounds.near > list->limit)
+			continue;
+		if (qualifies(round, matches[i].ref))
+		{
+			round->passed++;
+			kann_shortlist_add(list, &matches[i]);
+		}
+		else
+			note_failure(round, matches[i].bounds.near);
+	}
+	probe->limit = list->limit;
+	probe->batch = (int) Min(list->k * (round->failed + round->passed + 1) / (round->passed + 1),
+							 kann_search_capacity());
+}
+
+static void
+check_pending(Round *round)
+{
+	check_matches(round, round->pending, round->pending_count);
+	round->pending_count = 0;
+}
+
+/* When many rows fail, matches wait until there are enough to hold k that pass. */
+static void
+take_matches(void *argument, KannMatch *matches, int count)
+{
+	Round *round = argument;
+	int enough = 2 * (round->search->probe.batch - round->list.k);
+
+	if (round->pending_count == 0 && count >= enough)
+	{
+		check_matches(round, matches, count);
+		return;
+	}
+	if (round->pending_count + count > round->pending_room)
+	{
+		round->pending_room = 2 * (round->pending_count + count);
+		round->pending = repalloc(round->pending, sizeof(KannMatch) * round->pending_room);
+	}
+	memcpy(round->pending + round->pending_count, matches, sizeof(KannMatch) * count);
+	round->pending_count += count;
+	if (round->pending_count >= enough)
+		check_pending(round);
+}
+
+/* Can no row improve the list? */
+static bool
+is_unbeatable(const Round *round)
+{
+	return kann_shortlist_full(&round->list) &&
+		   (round->search->query == NULL ||
+			(round->list.limit < 0 && round->search->index->space->metric != KB_INNER));
+}
+
+static void
+probe_all(Round *round, kann_set_hash *seen)
+{
+	KannProbe *probe = &round->search->probe;
+	KannWalk walk = kann_walk(probe->cell.store, 0);
+
+	while (!is_unbeatable(round) && kann_walk_next(&walk, &probe->cell))
+		if ((seen == NULL || kann_set_lookup(seen, probe->cell.stamp) == NULL) &&
+			!kann_probe_cell(probe))
+			kann_walk_again(&walk);
+	check_pending(round);
+}
+
+/* How many cells the k-th qualifying row calls for, going by its rank among all rows. */
+static double
+cells_needed(const Round *round, double missed)
+{
+	const KannMeta *meta = &round->search->index->store.meta;
+	const KannShortlist *list = &round->list;
+	double rank = (double) list->k + (double) (round->failed - round->failed_count);
+
+	for (int i = 0; i < round->failed_count; i++)
+		rank += round->failed_at[i] <= (float) list->limit;
+	/* A filter may pass only the last of those rows, which are missed more than the average. */
+	missed *= 0.5 + 0.5 * list->k / rank;
+	/* A query unlike the rows has its neighbours further off, and spread as widely as a larger k.
+	 */
+	if (kann_shortlist_full(list) && meta->shape.metric != KB_INNER)
+		rank = Max(rank, kb_profile_least_rows(&meta->profile, list->limit));
+	return kb_profile_cells(&meta->profile, rank, missed, meta->cells[0]);
+}
+
+/* Reads the nearest cells until the profile calls for no more, or for most of them. */
+static void
+probe_nearest(Round *round, double missed)
+{
+	KannSearch *search = round->search;
+	const double cells = search->index->store.meta.cells[0];
+	double wanted = cells_needed(round, missed), read = 0;
+	kann_set_hash *seen =
+		kann_set_create(CurrentMemoryContext, (uint32) Min(wanted, 1024) + 8, NULL);
+
+	while (wanted > read && !is_unbeatable(round))
+	{
+		/* Even on the way to all cells, the nearest go first, to bring the limit down. */
+		if (read > 0 && (wanted > 0.75 * cells || search->router.lost))
+		{
+			probe_all(round, seen);
+			break;
+		}
+		read = wanted > 0.75 * cells ? ceil(cells / 16) : wanted;
+		kann_probe_nearest(&search->router, &search->probe, (int) read, seen);
+		check_pending(round);
+		if (search->router.lost || wanted > read)
+			wanted = cells;
+		else if (!kann_shortlist_full(&round->list))
+			wanted = 3 * read;
+		else
+		{
+			wanted = cells_needed(round, missed);
+			/* Going round again costs a descent, so go a little further than seems needed. */
+			wanted = wanted > read ? Min(ceil(1.1 * wanted), 8 * read) : wanted;
+		}
+	}
+	kann_set_destroy(seen);
+}
+
+/* Makes sure that a row equal to the query is on the list, wherever its cell is. */
+static void
+add_twin(Round *round)
+{
+	KannSearch *search = round->search;
+	KannShortlist *list = &round->list;
+	ItemPointerData tids[KANN_TWINS];
+	int count = kann_lookup_find(&search->index->store,
+								 kann_hash(search->index->space, search->query->data), tids);
+
+	for (int t = count - 1; t >= 0; t--)
+		for (int i = 0; i < list->count; i++)
+			if (kann_row_key(list->match[i].ref) == kann_row_key(kann_heap_ref(&tids[t])) &&
+				list->match[i].bounds.low <= 0)
+				return;
+	while (count-- > 0)
+	{
+		KannMatch twin = {.ref = kann_heap_ref(&tids[count])};
+		double distance;
+
+		if (twin.ref.block != InvalidBlockNumber && qualifies(round, twin.ref) &&
+			kann_true_distance(search, twin.ref, &distance) && distance < 1e-12)
+		{
+			twin.bounds = kann_exactly(distance);
+			kann_shortlist_add(list, &twin);
+			return;
+		}
+	}
+}
+
+/* The z that a normal variable exceeds with about this chance. */
+static double
+normal_quantile(double chance)
+{
+	double t = sqrt(-2 * log(chance));
+
+	return t - (2.30753 + 0.27061 * t) / (1 + (0.99229 + 0.04481 * t) * t);
+}
+
+static void
+fill_list(Round *round, KannEffort effort)
+{
+	KannSearch *search = round->search;
+	KannProbe *probe = &search->probe;
+	const KannMeta *meta = &search->index->store.meta;
+	const bool inner = meta->shape.metric == KB_INNER;
+	const bool routed = search->query != NULL && meta->depth > 1;
+
+	probe->z = KB_CERTAIN;
+	probe->shrink = 1;
+	if (routed)
+		kann_router_start(&search->router, search->query, inner);
+	if (!routed || meta->cells[0] <= KANN_FEW_CELLS)
+		probe_all(round, NULL);
+	else if (effort.recall < 1 && effort.slack < 0)
+	{
+		probe->z = Max(normal_quantile(1 - effort.recall), 1) +
+				   (getenv("KB_Z") ? atof(getenv("KB_Z")) : 0);
+		probe_nearest(round, CELL_SHARE * (1 - effort.recall));
+		if (!inner && !is_unbeatable(round))
+			add_twin(round);
+	}
+	else
+	{
+		/* The contract fails only if a sketch hides one of the k nearest: a union bound. */
+		if (effort.recall < 1 && !inner)
+		{
+			probe->z = sqrt(2 * log(round->list.k / (1 - effort.confidence)));
+			probe->shrink = 1 / (1 + effort.slack + 1e-12);
+		}
+		probe_nearest(round, -1);
+	}
+}
+
+/* Are the list's rows distinct, and seen by the snapshot? */
+static bool
+is_sound(Round *round)
+{
+	const KannShortlist *list = &round->list;
+
+	for (int i = 0; i < list->count; i++)
+	{
+		/* Two copies of a row have one distance, so they are sorted side by side. */
+		if (i > 0 && kann_row_key(list->match[i].ref) == kann_row_key(list->match[i - 1].ref))
+			return false;
+		if (round->search->filter == NULL &&
+			!kann_heap_fetch(round->search->heap, list->match[i].ref))
+			return false;
+	}
+	return !round->spoiled;
+}
+
+KannShortlist
+kann_search(KannSearch *search, int k, KannEffort effort)
+{
+	KannProbe *probe = &search->probe;
+	bool careful = false;
+
+	kann_probe_start(probe, search->index->space->metric, search->query);
+	for (;;)
+	{
+		Round round = {
+			.search = search,
+			/* An exact search breaks ties by row, so that its pages agree. */
+			.list = kann_shortlist(k, search->radius, effort.recall == 1, resolve, &round),
+			.admitted = careful ? kann_set_create(CurrentMemoryContext, k, NULL) : NULL,
+			.pending = palloc(0),
+			.failed_at = palloc(sizeof(float) * 64),
+			.failed_room = 64,
+		};
+
+		probe->take = take_matches;
+		probe->argument = &round;
+		probe->limit = search->radius;
+		probe->batch = k;
+		fill_list(&round, effort);
+		kann_shortlist_finish(&round.list);
+		probe->argument = round.list.argument = NULL;
+		pfree(round.pending);
+		pfree(round.failed_at);
+
+		/* Sketches have pruned at the radius, and only a certain search can say there is no more.
+		 */
+		if (round.list.count < k && isfinite(search->radius) && probe->z != KB_CERTAIN)
+			effort.recall = 1;
+		else if (careful || is_sound(&round))
+			return round.list;
+		else
+			careful = true;
+		kann_shortlist_free(&round.list);
+	}
+}
+
+void
+kann_search_all(KannSearch *search, void (*take)(void *, KannMatch *, int), void *argument)
+{
+	KannProbe *probe = &search->probe;
+
+	kann_probe_start(probe, search->index->space->metric, search->query);
+	probe->z = KB_CERTAIN;
+	probe->shrink = 1;
+	probe->take = take;
+	probe->argument = argument;
+	probe->limit = search->radius;
+	probe->batch = PG_UINT16_MAX;
+	kann_probe_level(probe, 0);
+}
+
+void
+kann_visit_aside(KannIndex *index, void (*take)(void *, KannRef), void *argument)
+{
+	KannRef *refs = palloc(sizeof(KannRef) * index->space->layout[KANN_ASIDE].capacity);
+	KannCell cell = kann_cell_cursor(&index->store);
+
+	for (KannWalk walk = kann_walk(&index->store, KANN_ASIDE); kann_walk_next(&walk, &cell);)
+	{
+		if (!kann_cell_refs(&cell, refs))
+			kann_walk_again(&walk);
+		else
+			for (int row = 0; row < cell.head->count; row++)
+				if (refs[row].tag != 0)
+					take(argument, refs[row]);
+	}
+	pfree(refs);
+}

@@ -1,0 +1,411 @@
+#include "postgres.h"
+
+#include "index/draft.h"
+#include "index/route.h"
+#include "index/tree.h"
+
+/* A small cell merges only with one of this many nearest. */
+#define MERGE_RANK 16
+
+static bool
+has_parents(const KannIndex *index, int level)
+{
+	return level + 1 < (int) index->store.meta.depth;
+}
+
+static int
+row_limit(const KannIndex *index, int level)
+{
+	int capacity = index->space->layout[level].capacity;
+
+	return level > 0 && has_parents(index, level) ? Min(capacity, KANN_BRANCH_ROWS) : capacity;
+}
+
+static KannCell
+open_cell(KannIndex *index, BlockNumber block, int level)
+{
+	KannCell cell = kann_cell_cursor(&index->store);
+
+	kann_cell_open_locked(&cell, block, level);
+	return cell;
+}
+
+static KannRef *
+read_refs(KannCell *cell)
+{
+	KannRef *refs = palloc(sizeof(KannRef) * cell->head->count);
+
+	if (!kann_cell_refs(cell, refs))
+		kann_corrupt(cell->store->index, cell->block, "a cell changed under its lock");
+	return refs;
+}
+
+/* What a parent holds for a cell. */
+static KannValue
+pointer_to(KannIndex *index, BlockNumber block, int level)
+{
+	KannCell cell = open_cell(index, block, level);
+	KannDraft draft = kann_draft_load(index, &cell);
+
+	return (KannValue){.ref = {block, cell.head->split}, .point = kann_draft_centre(index, &draft)};
+}
+
+static void
+put_value(KannIndex *index, KannCell *cell, int row, const KannValue *value)
+{
+	const int centre_bytes = cell->layout->column[KANN_CENTRE].row_bytes;
+	char *image = palloc(cell->layout->image_bytes);
+	double *centre = palloc(centre_bytes);
+
+	if (centre_bytes > 0 && !kann_cell_centre(cell, centre))
+		kann_corrupt(index->store.index, cell->block, "a cell changed under its lock");
+	kann_cell_release(cell);
+	kann_encode(index->space, cell->head->level, centre, &cell->head->ball, value, image);
+	kann_encode_rungs(index->space, cell->head->first_rung, image);
+	kann_cell_put(cell, row, image);
+}
+
+static int
+find_row(KannCell *parent, BlockNumber child)
+{
+	KannRef *refs = read_refs(parent);
+	int row = parent->head->count - 1;
+
+	while (row >= 0 && (refs[row].block != child || refs[row].tag == 0))
+		row--;
+	pfree(refs);
+	return row;
+}
+
+/* Brings a cell's pointer up to date, or deletes it. `hint` is where it was last seen. */
+static void
+repoint(KannIndex *index, BlockNumber child, int level, BlockNumber hint, bool delete)
+{
+	KannCell parent = kann_cell_cursor(&index->store);
+	KannWalk walk = kann_walk(&index->store, level + 1);
+	int row = hint != KANN_NO_BLOCK && kann_cell_open(&parent, hint, level + 1)
+				  ? find_row(&parent, child)
+				  : -1;
+	KannValue pointer;
+
+	while (row < 0)
+	{
+		if (!kann_walk_next(&walk, &parent))
+			kann_corrupt(index->store.index, child, "a cell has no parent");
+		row = find_row(&parent, child);
+	}
+	if (delete)
+	{
+		kann_cell_delete(&parent, &row, 1);
+		return;
+	}
+	pointer = pointer_to(index, child, level);
+	put_value(index, &parent, row, &pointer);
+}
+
+/* The cells of a level, as pointers to them should be. */
+static List *
+list_cells(KannIndex *index, int level)
+{
+	KannCell cell = kann_cell_cursor(&index->store);
+	List *cells = NIL;
+
+	for (KannWalk walk = kann_walk(&index->store, level); kann_walk_next(&walk, &cell);)
+	{
+		KannRef *ref = palloc(sizeof(KannRef));
+
+		*ref = (KannRef){cell.block, cell.head->split};
+		cells = lappend(cells, ref);
+	}
+	return cells;
+}
+
+/* Puts a root over the top level, whose first cell has split. */
+static void
+grow_root(KannIndex *index)
+{
+	const int level = (int) index->store.meta.depth - 1;
+	List *cells = list_cells(index, level);
+	KannValue *pointers = palloc(sizeof(KannValue) * list_length(cells));
+	KannDraft root;
+	ListCell *item;
+
+	if (level + 1 == KANN_MAX_DEPTH || list_length(cells) > KANN_BRANCH_ROWS / 2)
+		kann_corrupt(index->store.index, KANN_META_BLOCK, "the tree's top is impossible");
+	foreach (item, cells)
+		pointers[foreach_current_index(item)] =
+			pointer_to(index, ((KannRef *) lfirst(item))->block, level);
+	root = kann_draft_make(index, level + 1, pointers, list_length(cells));
+	kann_cell_create(&index->store, &root);
+}
+
+/* Visits the pointers to a level: adds them to `found`, or deletes those not in `valid`. */
+static void
+visit_pointers(KannIndex *index, int level, kann_set_hash *found, kann_set_hash *valid)
+{
+	KannCell parent = kann_cell_cursor(&index->store);
+
+	for (KannWalk walk = kann_walk(&index->store, level + 1); kann_walk_next(&walk, &parent);)
+	{
+		KannRef *refs = read_refs(&parent);
+
+		for (int row = 0; row < parent.head->count; row++)
+			if (found != NULL)
+				kann_set_add(found, kann_pointer_key(refs[row]));
+			else if (refs[row].tag != 0 &&
+					 kann_set_lookup(valid, kann_pointer_key(refs[row])) == NULL)
+				kann_cell_delete(&parent, &row, 1);
+		pfree(refs);
+	}
+}
+
+/* Stale pointers go last: until then, they are the sign that there is mending to do. */
+static void
+mend_level(KannIndex *index, int level)
+{
+	List *cells = list_cells(index, level);
+	kann_set_hash *found = kann_set_create(CurrentMemoryContext, list_length(cells), NULL);
+	kann_set_hash *valid = kann_set_create(CurrentMemoryContext, list_length(cells), NULL);
+	ListCell *item;
+
+	visit_pointers(index, level, found, NULL);
+	foreach (item, cells)
+	{
+		const KannRef *ref = lfirst(item);
+
+		kann_set_add(valid, kann_pointer_key(*ref));
+		if (kann_set_lookup(found, kann_pointer_key(*ref)) == NULL)
+		{
+			KannValue pointer = pointer_to(index, ref->block, level);
+
+			kann_tree_insert(index, level + 1, &pointer);
+		}
+	}
+	visit_pointers(index, level, NULL, valid);
+}
+
+void
+kann_tree_mend(KannIndex *index, int level)
+{
+	const KannMeta *meta = &index->store.meta;
+
+	if (meta->depth > 0 && meta->cells[meta->depth - 1] > 1)
+		grow_root(index);
+	for (int at = (int) meta->depth - 2; at >= level; at--)
+		mend_level(index, at);
+}
+
+/* Compacts or splits a full cell, and unlocks it. Returns whether it split. */
+static bool
+make_room(KannIndex *index, KannCell *cell, BlockNumber parent)
+{
+	const int level = cell->head->level;
+	KannDraft left = kann_draft_load(index, cell), right = left;
+	const bool split = left.count > row_limit(index, level) * 3 / 4;
+	KannValue pointer;
+
+	if (!split)
+		kann_cell_rewrite(cell, &left);
+	else if (level == KANN_ASIDE)
+		left.count = 0;
+	else
+	{
+		KannValue *values = palloc(sizeof(KannValue) * right.count);
+		int first;
+
+		kann_draft_values(index, &right, values);
+		first = kann_bisect(index, level, values, right.count);
+		left = kann_draft_make(index, level, values, first);
+		right = kann_draft_make(index, level, values + first, right.count - first);
+	}
+	if (split)
+		pointer = (KannValue){.ref = kann_cell_split(cell, &left, &right), .point = right.centre};
+	kann_unlock_cell(index->store.index, cell->block);
+
+	if (!split || level == KANN_ASIDE)
+		return false;
+	if (!has_parents(index, level))
+		grow_root(index);
+	else
+	{
+		kann_tree_insert(index, level + 1, &pointer);
+		repoint(index, cell->block, level, parent, false);
+	}
+	return true;
+}
+
+/* The cell for a value, with a tag of 0 if it has no parent. False if the way there needs mending.
+ */
+static bool
+choose_cell(KannIndex *index, int level, const KannValue *value, KannMatch *choice)
+{
+	const KannMeta *meta = &index->store.meta;
+	KannRouter router;
+	KannShortlist nearest;
+
+	*choice = (KannMatch){.ref = {meta->first[level].block, 0}};
+	if (level == KANN_ASIDE || meta->cells[meta->depth - 1] > 1 || !has_parents(index, level))
+		return level == KANN_ASIDE || meta->cells[meta->depth - 1] == 1;
+	kann_router_init(&router, index);
+	kann_router_start(&router, value, false);
+	nearest = kann_route(&router, level, 1);
+	if (nearest.count > 0)
+		*choice = nearest.match[0];
+	return nearest.count > 0 && !router.stale;
+}
+
+bool
+kann_tree_insert(KannIndex *index, int level, const KannValue *value)
+{
+	Relation relation = index->store.index;
+	KannCell cell = kann_cell_cursor(&index->store);
+	bool structure = false, split = false, done = false;
+
+	/* The first try takes only the cell's lock, and nearly always succeeds. */
+	for (int mends = 0; !done;)
+	{
+		KannMatch choice;
+		bool sound = choose_cell(index, level, value, &choice);
+
+		if (sound)
+		{
+			kann_lock_cell(relation, choice.ref.block);
+			sound = kann_cell_open(&cell, choice.ref.block, level) &&
+					(choice.ref.tag == 0 || choice.ref.tag == cell.head->split);
+			kann_cell_release(&cell);
+			done = sound && cell.head->count < row_limit(index, level);
+			if (done)
+				put_value(index, &cell, cell.head->count, value);
+			if (sound && !done && structure)
+				split |= make_room(index, &cell, choice.source);
+			else
+				kann_unlock_cell(relation, choice.ref.block);
+		}
+		if (!done && !structure)
+		{
+			kann_lock_structure(relation);
+			kann_index_refresh(index);
+			structure = true;
+		}
+		else if (!sound && ++mends > 2)
+			kann_corrupt(relation, choice.ref.block, "a pointer leads to no cell");
+		else if (!sound)
+			kann_tree_mend(index, level);
+	}
+	if (structure)
+		kann_unlock_structure(relation);
+	return split;
+}
+
+void
+kann_tree_plant(KannIndex *index, int level, int length, const void *data)
+{
+	KannDraft draft = {.level = level};
+
+	kann_lock_structure(index->store.index);
+	kann_index_refresh(index);
+	if (index->store.meta.cells[level] == 0)
+	{
+		if (level == 0)
+		{
+			kann_index_set_length(index, length);
+			draft.centre = (double *) kann_value(index->space, data,
+												 palloc(sizeof(double) * index->space->dims))
+							   .point;
+			draft.centre = draft.centre ? draft.centre : (double *) index->space->router.zeros;
+			kann_draft_ladder(index->space, &draft);
+		}
+		kann_cell_create(&index->store, &draft);
+	}
+	kann_unlock_structure(index->store.index);
+}
+
+/* Would the rows of the smaller cell still be found in the other? */
+static bool
+can_merge(KannIndex *index, const KannCell *left, const KannCell *right)
+{
+	const int level = left->head->level, limit = row_limit(index, level);
+	const KannCell *small = kann_cell_rows(left) < kann_cell_rows(right) ? left : right;
+	KannRouter router;
+	KannShortlist nearest;
+	KannValue centre;
+
+	if (kann_cell_rows(small) == 0)
+		return true;
+	if (kann_cell_rows(left) + kann_cell_rows(right) > limit * 3 / 4)
+		return false;
+	if (level == KANN_ASIDE)
+		return true;
+	if (kann_cell_rows(small) > limit / 16)
+		return false;
+	centre = pointer_to(index, small->block, level);
+	kann_router_init(&router, index);
+	kann_router_start(&router, &centre, false);
+	nearest =
+		kann_route(&router, level, Min(MERGE_RANK, (int) index->store.meta.cells[level] / 4 + 2));
+	for (int i = 0; i < nearest.count; i++)
+		if (nearest.match[i].ref.block == (small == left ? right : left)->block)
+			return true;
+	return false;
+}
+
+static KannDraft
+join_drafts(KannIndex *index, KannDraft left, KannDraft right)
+{
+	const size_t size = index->space->layout[left.level].image_bytes;
+	KannValue *values;
+
+	if (left.count == 0 || right.count == 0)
+		return left.count > 0 ? left : right;
+	if (left.level == KANN_ASIDE)
+	{
+		left.images = repalloc(left.images, size * (left.count + right.count));
+		memcpy(left.images + size * left.count, right.images, size * right.count);
+		left.count += right.count;
+		return left;
+	}
+	values = palloc(sizeof(KannValue) * (left.count + right.count));
+	kann_draft_values(index, &left, values);
+	kann_draft_values(index, &right, values + left.count);
+	return kann_draft_make(index, left.level, values, left.count + right.count);
+}
+
+bool
+kann_tree_tidy(KannIndex *index, int level, BlockNumber block)
+{
+	Relation relation = index->store.index;
+	KannCell cell, right;
+	KannDraft draft;
+	BlockNumber neighbour;
+	bool merged = false;
+
+	kann_lock_cell(relation, block);
+	cell = open_cell(index, block, level);
+	neighbour = cell.head->right.block;
+	if (neighbour != KANN_NO_BLOCK)
+	{
+		kann_lock_cell(relation, neighbour);
+		right = open_cell(index, neighbour, level);
+		merged = can_merge(index, &cell, &right);
+		if (merged)
+		{
+			draft =
+				join_drafts(index, kann_draft_load(index, &cell), kann_draft_load(index, &right));
+			kann_cell_merge(&cell, &right, &draft);
+		}
+		kann_unlock_cell(relation, neighbour);
+	}
+	if (!merged && cell.head->deleted > cell.head->count / 8)
+	{
+		draft = kann_draft_load(index, &cell);
+		kann_cell_rewrite(&cell, &draft);
+	}
+	kann_unlock_cell(relation, block);
+
+	if (merged && level != KANN_ASIDE)
+	{
+		repoint(index, neighbour, level, KANN_NO_BLOCK, true);
+		repoint(index, block, level, KANN_NO_BLOCK, false);
+	}
+	return merged;
+}

@@ -1,0 +1,21 @@
+/* Changing the tree of cells. These functions leave garbage in the current context. */
+#ifndef KANN_TREE_H
+#define KANN_TREE_H
+
+#include "index/space.h"
+
+/* Makes the first cell of the leaves, or of the rows set aside, unless there is one by now. */
+extern void kann_tree_plant(KannIndex *index, int level, int length, const void *data);
+
+/* Adds a row to the nearest cell of a level that has cells. Returns whether one was split. */
+extern bool kann_tree_insert(KannIndex *index, int level, const KannValue *value);
+
+/* The rest need the structure lock. */
+
+/* Makes the parents of this level and of all above it agree with their cells. */
+extern void kann_tree_mend(KannIndex *index, int level);
+
+/* Merges a cell's right neighbour into it, and says so, or else compacts it, where that pays. */
+extern bool kann_tree_tidy(KannIndex *index, int level, BlockNumber block);
+
+#endif

@@ -1,0 +1,117 @@
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "index/am.h"
+#include "index/calibrate.h"
+#include "index/tree.h"
+#include "store/lookup.h"
+#include "store/sweep.h"
+
+/* Only VACUUM removes cells, so the next one is certain to be there, and can be locked first. */
+static void
+delete_rows(KannIndex *index, int level, IndexBulkDeleteResult *stats,
+			IndexBulkDeleteCallback is_dead, void *state)
+{
+	const int capacity = index->space->layout[level].capacity;
+	KannCell cell = kann_cell_cursor(&index->store);
+	KannRef *refs = palloc(sizeof(KannRef) * capacity);
+	int *dead = palloc(sizeof(int) * capacity);
+
+	for (KannWalk walk = kann_walk(&index->store, level); walk.next.block != KANN_NO_BLOCK;)
+	{
+		const BlockNumber block = walk.next.block;
+		int count = 0;
+
+		kb_vacuum_delay_point();
+		kann_lock_cell(index->store.index, block);
+		if (!kann_walk_next(&walk, &cell) || cell.block != block || !kann_cell_refs(&cell, refs))
+			kann_corrupt(index->store.index, block, "a pointer leads to no cell");
+		for (int row = 0; row < cell.head->count; row++)
+		{
+			ItemPointerData tid = kann_ref_tid(refs[row]);
+
+			if (refs[row].tag != 0 && is_dead(&tid, state))
+				dead[count++] = row;
+		}
+		kann_cell_delete(&cell, dead, count);
+		kann_unlock_cell(index->store.index, block);
+		stats->tuples_removed += count;
+	}
+}
+
+IndexBulkDeleteResult *
+kann_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
+				 IndexBulkDeleteCallback is_dead, void *state)
+{
+	KannIndex index = kann_index_open(info->index, NULL);
+
+	if (stats == NULL)
+		stats = palloc0(sizeof(IndexBulkDeleteResult));
+	delete_rows(&index, 0, stats, is_dead, state);
+	delete_rows(&index, KANN_ASIDE, stats, is_dead, state);
+	kann_lookup_vacuum(&index.store, is_dead, state);
+	return stats;
+}
+
+/*
+ * Compacts and merges a level's cells, and returns its rows. The structure lock is let go after
+ * each cell, so that inserts can split meanwhile.
+ */
+static double
+tidy_level(KannIndex *index, int level)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "kann tidy", ALLOCSET_DEFAULT_SIZES);
+	KannCell cell = kann_cell_cursor(&index->store);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	BlockNumber block = index->store.meta.first[level].block;
+	double rows = 0;
+
+	while (block != KANN_NO_BLOCK)
+	{
+		kb_vacuum_delay_point();
+		kann_lock_structure(index->store.index);
+		kann_index_refresh(index);
+		if (!kann_tree_tidy(index, level, block))
+		{
+			kann_cell_open_locked(&cell, block, level);
+			rows += kann_cell_rows(&cell);
+			block = cell.head->right.block;
+		}
+		kann_unlock_structure(index->store.index);
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return rows;
+}
+
+IndexBulkDeleteResult *
+kann_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
+{
+	KannIndex index = kann_index_open(info->index, NULL);
+
+	if (info->analyze_only)
+	{
+		kann_calibrate(&index);
+		return stats;
+	}
+	if (stats == NULL)
+		stats = palloc0(sizeof(IndexBulkDeleteResult));
+
+	kann_lock_structure(info->index);
+	kann_index_refresh(&index);
+	kann_tree_mend(&index, 0);
+	kann_unlock_structure(info->index);
+
+	stats->num_index_tuples = tidy_level(&index, 0) + tidy_level(&index, KANN_ASIDE);
+	for (int level = 1; level < (int) index.store.meta.depth; level++)
+		tidy_level(&index, level);
+	stats->pages_free = stats->pages_deleted = kann_sweep(&index.store, info->strategy);
+	stats->num_pages = RelationGetNumberOfBlocks(info->index);
+	if (stats->tuples_removed > 0.02 * stats->num_index_tuples ||
+		index.store.meta.profile.cells == 0)
+		kann_calibrate(&index);
+	return stats;
+}

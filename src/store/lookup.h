@@ -1,0 +1,26 @@
+/*
+ * From a vector's hash to the rows that hold it. Centres move as cells split, so no search by
+ * nearness can promise to find a stored vector's own row; this table can.
+ */
+#ifndef KANN_LOOKUP_H
+#define KANN_LOOKUP_H
+
+#include "access/genam.h"
+
+#include "store/pager.h"
+
+/* Only the newest rows of one hash are kept. So many equal vectors are easy to find anyway. */
+#define KANN_TWINS 32
+
+/* Returns the count. Some may be dead, or hold other vectors. */
+extern int kann_lookup_find(KannStore *store, uint32 hash, ItemPointerData tids[KANN_TWINS]);
+
+/* May take the structure lock, so the caller holds no cell's. */
+extern void kann_lookup_add(KannStore *store, uint32 hash, ItemPointer tid);
+
+/* Removes the rows that the callback calls dead. With none, only checks every bucket. */
+extern void kann_lookup_vacuum(KannStore *store, IndexBulkDeleteCallback is_dead, void *state);
+
+extern void kann_radix_fill(KannPage *page, BlockNumber child);
+
+#endif

@@ -1,0 +1,19 @@
+/* The metapage. */
+#ifndef KANN_META_H
+#define KANN_META_H
+
+#include "store/pager.h"
+
+/* Writes the pages of an empty index into a fork that has none. */
+extern void kann_store_create(Relation index, ForkNumber fork, const KannShape *shape);
+
+/* Refreshes store->meta. The one place that checks the format. */
+extern void kann_meta_read(KannStore *store);
+
+extern void kann_trials_read(KannStore *store, KbTrials *trials);
+
+/* The metapage, to change; it must be the edit's last page, and kann_meta_commit must follow. */
+extern KannMetaPage *kann_meta_edit(KannEdit *edit);
+extern void kann_meta_commit(KannEdit *edit);
+
+#endif

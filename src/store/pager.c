@@ -1,0 +1,217 @@
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/freespace.h"
+#include "storage/indexfsm.h"
+#include "storage/lmgr.h"
+
+#include "store/pager.h"
+
+StaticAssertDecl(sizeof(KannPage) == BLCKSZ, "a page has no padding");
+StaticAssertDecl(sizeof(KannMetaPage) <= KANN_PAYLOAD_BYTES, "the metapage fits");
+StaticAssertDecl(sizeof(KannRadix) <= KANN_PAYLOAD_BYTES, "a radix page fits");
+
+void
+kann_corrupt(Relation index, BlockNumber block, const char *fault)
+{
+	ereport(ERROR, (errcode(ERRCODE_INDEX_CORRUPTED),
+					errmsg("index \"%s\" is corrupt: %s", RelationGetRelationName(index), fault),
+					errdetail("Found at block %u.", block), errhint("REINDEX the index.")));
+}
+
+/* The index never shrinks, so its length is asked for only when a pointer seems to pass it. */
+static void
+check_block_number(Relation index, BlockNumber block)
+{
+	BlockNumber blocks;
+
+	if (likely(index->rd_amcache != NULL && block < *(BlockNumber *) index->rd_amcache))
+		return;
+	blocks = RelationGetNumberOfBlocks(index);
+	if (block >= blocks)
+		kann_corrupt(index, block, "a pointer leads past its end");
+	if (index->rd_amcache == NULL)
+		index->rd_amcache = MemoryContextAlloc(index->rd_indexcxt, sizeof(BlockNumber));
+	*(BlockNumber *) index->rd_amcache = blocks;
+}
+
+Buffer
+kann_page_read(Relation index, BlockNumber block, int mode)
+{
+	Buffer buffer;
+
+	check_block_number(index, block);
+	buffer = ReadBuffer(index, block);
+	LockBuffer(buffer, mode);
+	if (unlikely(kann_page(buffer)->magic != KANN_MAGIC))
+		kann_corrupt(index, block, "a page is not a kann page");
+	return buffer;
+}
+
+Buffer
+kann_page_expect(Relation index, BlockNumber block, int mode, KannPageKind kind)
+{
+	Buffer buffer = kann_page_read(index, block, mode);
+
+	if (unlikely(kann_page(buffer)->kind != kind))
+		kann_corrupt(index, block, "a page is of the wrong kind");
+	return buffer;
+}
+
+void
+kann_page_init(KannPage *page, KannPageKind kind)
+{
+	PageInit((Page) page, BLCKSZ, 0);
+	kann_page_write(page, 0, 0);
+	page->magic = KANN_MAGIC;
+	page->kind = kind;
+}
+
+static void
+make_room(KannEdit *edit)
+{
+	if (edit->count == MAX_GENERIC_XLOG_PAGES)
+		kann_edit_commit(edit);
+}
+
+KannPage *
+kann_edit_buffer(KannEdit *edit, Buffer buffer, bool rewrite)
+{
+	KannPage *page = kann_page(buffer);
+
+	if (!edit->store->building)
+	{
+		if (edit->wal == NULL)
+			edit->wal = GenericXLogStart(edit->store->index);
+		page = (KannPage *) GenericXLogRegisterBuffer(edit->wal, buffer,
+													  rewrite ? GENERIC_XLOG_FULL_IMAGE : 0);
+	}
+	edit->buffer[edit->count] = buffer;
+	edit->page[edit->count++] = page;
+	return page;
+}
+
+KannPage *
+kann_edit_page(KannEdit *edit, BlockNumber block)
+{
+	Buffer buffer;
+	PageHeader header;
+
+	for (int i = edit->count - 1; i >= 0; i--)
+		if (BufferGetBlockNumber(edit->buffer[i]) == block)
+			return edit->page[i];
+	make_room(edit);
+	buffer = kann_page_read(edit->store->index, block, BUFFER_LOCK_EXCLUSIVE);
+	header = (PageHeader) BufferGetPage(buffer);
+	if (header->pd_lower < KANN_PAYLOAD_START || header->pd_lower > BLCKSZ ||
+		header->pd_upper != BLCKSZ)
+		kann_corrupt(edit->store->index, block, "a page's bounds are wrong");
+	return kann_edit_buffer(edit, buffer, false);
+}
+
+static KannPage *
+edit_afresh(KannEdit *edit, Buffer buffer, KannPageKind kind)
+{
+	KannPage *page = kann_edit_buffer(edit, buffer, true);
+
+	kann_page_init(page, kind);
+	return page;
+}
+
+KannPage *
+kann_edit_reset(KannEdit *edit, BlockNumber block, KannPageKind kind)
+{
+	make_room(edit);
+	return edit_afresh(edit, kann_page_read(edit->store->index, block, BUFFER_LOCK_EXCLUSIVE),
+					   kind);
+}
+
+/* The free-space map is not logged, so only the page itself can say that it is free. */
+static Buffer
+recycle_page(Relation index)
+{
+	for (;;)
+	{
+		BlockNumber block = GetFreeIndexPage(index);
+		Buffer buffer;
+
+		if (block == InvalidBlockNumber)
+			return InvalidBuffer;
+		buffer = ReadBuffer(index, block);
+		if (ConditionalLockBuffer(buffer))
+		{
+			if (kann_page(buffer)->kind == KANN_PAGE_FREE)
+				return buffer;
+			LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+		}
+		ReleaseBuffer(buffer);
+	}
+}
+
+KannPage *
+kann_edit_new(KannEdit *edit, KannPageKind kind, BlockNumber *block)
+{
+	Relation index = edit->store->index;
+	Buffer buffer;
+
+	make_room(edit);
+	buffer = edit->store->building ? InvalidBuffer : recycle_page(index);
+	if (!BufferIsValid(buffer))
+		buffer = kb_extend_relation(index, MAIN_FORKNUM);
+	*block = BufferGetBlockNumber(buffer);
+	return edit_afresh(edit, buffer, kind);
+}
+
+void
+kann_edit_commit(KannEdit *edit)
+{
+	if (edit->wal != NULL)
+		GenericXLogFinish(edit->wal);
+	for (int i = 0; i < edit->count; i++)
+	{
+		if (edit->wal == NULL)
+			MarkBufferDirty(edit->buffer[i]);
+		UnlockReleaseBuffer(edit->buffer[i]);
+	}
+	edit->wal = NULL;
+	edit->count = 0;
+}
+
+void
+kann_pages_free(KannStore *store, const BlockNumber *blocks, int count)
+{
+	BlockNumber low = MaxBlockNumber, high = 0;
+	KannEdit edit = {store};
+
+	for (int i = 0; i < count; i++)
+		if (blocks[i] != KANN_NO_BLOCK)
+			kann_edit_reset(&edit, blocks[i], KANN_PAGE_FREE);
+	kann_edit_commit(&edit);
+	for (int i = 0; i < count; i++)
+		if (blocks[i] != KANN_NO_BLOCK)
+		{
+			RecordFreeIndexPage(store->index, blocks[i]);
+			low = Min(low, blocks[i]);
+			high = Max(high, blocks[i]);
+		}
+	FreeSpaceMapVacuumRange(store->index, low, high + 1);
+}
+
+/* Tuple locks, since the holder of a page lock may not wait for another lock. */
+void
+kann_lock_cell(Relation index, BlockNumber head)
+{
+	ItemPointerData tid;
+
+	ItemPointerSet(&tid, head, FirstOffsetNumber);
+	LockTuple(index, &tid, ExclusiveLock);
+}
+
+void
+kann_unlock_cell(Relation index, BlockNumber head)
+{
+	ItemPointerData tid;
+
+	ItemPointerSet(&tid, head, FirstOffsetNumber);
+	UnlockTuple(index, &tid, ExclusiveLock);
+}
