@@ -7,7 +7,7 @@
 #define SKETCH_MARGIN 3e-4
 
 /* Covers squares that underflow in single precision, as a length in the query's unit. */
-#define UNDERFLOW 1e-16
+#define LOST_SQUARES 1e-16
 
 /* Half the width of the likely interval, in standard deviations of a code's error. */
 #define LIKELY 1.5
@@ -83,7 +83,7 @@ kb_estimator_enter(KbEstimator *e, const double *centre, const KbBall *ball, dou
 		residual->unit = kb_unit_of(ball->unit);
 		e->shift = kb_float_distance(KB_INNER, e->query, centre, dims);
 		e->shift_error =
-			whole_length(e) * (cosine_margin(e) * size + UNDERFLOW * residual->unit) + 0x1p-1040;
+			whole_length(e) * (cosine_margin(e) * size + LOST_SQUARES * residual->unit) + 0x1p-1040;
 		if (!isfinite(e->shift))
 			e->shift = NAN;
 		return !(e->shift - e->shift_error - whole_length(e) * ball->radius > limit);
@@ -125,7 +125,7 @@ kb_estimator_cutoff(const KbEstimator *e, double z, double limit)
 				e->residual.unit;
 		return isnan(reach) ? INFINITY : (float) (reach + 1e-6 * fabs(reach));
 	}
-	reach = (euclidean_limit(e, limit) + slop) / e->residual.unit + UNDERFLOW;
+	reach = (euclidean_limit(e, limit) + slop) / e->residual.unit + LOST_SQUARES;
 	return (float) (reach * reach * (1 + 1e-6) - e->residual.norm2 * (1 - SKETCH_MARGIN));
 }
 
@@ -197,7 +197,7 @@ kb_estimate(KbEstimator *e, const KbCode *code)
 													  : KB_SUM_SQUARES,
 								 query->x, code->level, (float) (code->low / unit),
 								 (float) (step / unit), e->coder->dims);
-	rounding = (4e-7 * size + UNDERFLOW * unit) * e->diagonal;
+	rounding = (4e-7 * size + LOST_SQUARES * unit) * e->diagonal;
 	error = code->error;
 	noise = LIKELY * error / sqrt(e->coder->dims);
 	if (inner)

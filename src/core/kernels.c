@@ -1,8 +1,6 @@
 /* Which kernel tables this CPU can run. */
 #include "core/kernels.h"
 
-extern const KbKernels kb_kernels_plain, kb_kernels_neon, kb_kernels_avx2, kb_kernels_avx512;
-
 const KbKernels *kb_kernels = &kb_kernels_plain;
 
 const KbKernels *

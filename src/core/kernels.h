@@ -122,6 +122,8 @@ typedef struct KbKernels
 							float *out);
 } KbKernels;
 
+extern const KbKernels kb_kernels_plain, kb_kernels_neon, kb_kernels_avx2, kb_kernels_avx512;
+
 /* The table in use: plain C until the host chooses. */
 extern const KbKernels *kb_kernels;
 
