@@ -15,19 +15,15 @@
 #include "index/am.h"
 #include "index/inspect.h"
 
-KannIndex
-kann_inspect(Oid id)
+Relation
+kann_open_named(Oid id, Relation *heap)
 {
 	Oid heap_id = IndexGetRelation(id, true);
-	Relation heap = OidIsValid(heap_id) ? relation_open(heap_id, AccessShareLock) : NULL;
-	Relation index = relation_open(id, AccessShareLock);
+	Relation index;
 
-	if (index->rd_rel->relkind == RELKIND_PARTITIONED_INDEX)
-		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
-						errmsg("\"%s\" is a partitioned index, which has no pages",
-							   RelationGetRelationName(index)),
-						errhint("pg_partition_tree() lists the indexes of its partitions.")));
-	if (heap == NULL || index->rd_indam == NULL || index->rd_indam->ambuild != kann_build)
+	*heap = OidIsValid(heap_id) ? relation_open(heap_id, AccessShareLock) : NULL;
+	index = relation_open(id, AccessShareLock);
+	if (*heap == NULL || index->rd_indam == NULL || index->rd_indam->ambuild != kann_build)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("\"%s\" is not a kann index", RelationGetRelationName(index))));
 	if (RELATION_IS_OTHER_TEMP(index) || !index->rd_index->indisvalid ||
@@ -39,6 +35,19 @@ kann_inspect(Oid id)
 					RelationGetRelationName(index)),
 			 errdetail(
 				 "It is invalid, another session's temporary index, or unlogged on a standby.")));
+	return index;
+}
+
+KannIndex
+kann_inspect(Oid id)
+{
+	Relation heap, index = kann_open_named(id, &heap);
+
+	if (index->rd_rel->relkind == RELKIND_PARTITIONED_INDEX)
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("\"%s\" is a partitioned index, which has no pages",
+							   RelationGetRelationName(index)),
+						errhint("pg_partition_tree() lists the indexes of its partitions.")));
 	return kann_index_open(index, heap);
 }
 

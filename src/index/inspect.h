@@ -8,4 +8,7 @@
 extern KannIndex kann_inspect(Oid index);
 extern void kann_inspect_end(KannIndex *index);
 
+/* Opens and locks a readable kann index, which may be partitioned, and before it its table. */
+extern Relation kann_open_named(Oid id, Relation *heap);
+
 #endif
