@@ -69,11 +69,10 @@ class Server:
     def install(self, checkout: Path = CHECKOUT) -> None:
         """Build a checkout and create its extension afresh, which drops every kann index."""
         build = self.folder / "build"
-        shutil.rmtree(build, ignore_errors=True)
-        skipped = shutil.ignore_patterns(
-            ".*", "bench", "build", "*.o", "*.d", "*.so", "knn_borel--*"
-        )
-        shutil.copytree(checkout, build, ignore=skipped)
+        # Only changed files get a new time, so make rebuilds just what they touch.
+        products = [f"--exclude={name}" for name in ("*.o", "*.d", "*.so")]
+        sources = [checkout / name for name in ("Makefile", "knn_borel.control", "sql", "src")]
+        subprocess.run(["rsync", "-rc", "--delete", *products, *sources, build], check=True)
         subprocess.run(
             ["make", "-s", f"-j{os.cpu_count()}", "install", f"PG_CONFIG={self.bin}/pg_config"],
             cwd=build,
