@@ -85,6 +85,33 @@ SELECT count(*) AS different FROM (
     EXCEPT SELECT id, knn_regress FROM remembered) d;
 RESET kann.cache_size;
 
+-- With indexes: exact on a small table, by the index alone and with the switch to memory.
+CREATE TABLE indexed AS TABLE train;
+CREATE INDEX by_l2 ON indexed USING kann (v);
+CREATE INDEX ON indexed USING kann (v float8_l1_ops);
+CREATE INDEX ON indexed USING kann (v float8_cosine_ops);
+CREATE INDEX ON indexed USING kann (code);
+CREATE INDEX ON indexed USING kann (code bitvec_jaccard_ops);
+SELECT * FROM errors('indexed');
+BEGIN;
+SET LOCAL kann.cache_size = 0;
+SET LOCAL kann.recall = 1;
+SET LOCAL enable_seqscan = off;
+SELECT scans('indexed') AS before, scans('by_l2') AS index_before \gset
+SELECT * FROM errors('indexed');
+SELECT scans('indexed') - :before AS table_scans, scans('by_l2') - :index_before >= 360 AS used_index;
+COMMIT;
+
+-- A single query uses the index, and leaves the settings as they were; a chosen slack always uses it.
+BEGIN;
+SELECT scans('by_l2') AS before \gset
+SELECT knn_classify('indexed', 'v', 'label', '{0.1,0.2,0.3}') = knn_classify('train', 'v', 'label', '{0.1,0.2,0.3}') AS same;
+SELECT scans('by_l2') > :before AS used_index, current_setting('kann.recall') AS recall;
+SET LOCAL kann.slack = 0.5;
+SELECT count(knn_classify('indexed', 'v', 'label', v)) FROM test;
+SELECT scans('by_l2') - :before > 60 AS used_index;
+COMMIT;
+
 -- What is held in memory does not outlive its statement, even in one PL/pgSQL expression.
 CREATE TABLE changing AS SELECT ARRAY[i] AS v, 0 AS target FROM generate_series(1, 20) i;
 CREATE FUNCTION follow() RETURNS float8 AS $$

@@ -16,7 +16,7 @@ CREATE FUNCTION knn_vote_final(internal, anyelement, float8) RETURNS anyelement
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE;
 COMMENT ON FUNCTION knn_vote_final(internal, anyelement, float8) IS 'end of knn_vote';
 
-CREATE AGGREGATE knn_vote(label anyelement, distance float8) (
+CREATE AGGREGATE @extschema@.knn_vote(label anyelement, distance float8) (
     SFUNC = @extschema@.knn_vote_step, STYPE = internal,
     FINALFUNC = @extschema@.knn_vote_final, FINALFUNC_EXTRA, PARALLEL = SAFE);
 COMMENT ON AGGREGATE knn_vote(anyelement, float8)
@@ -26,7 +26,7 @@ CREATE FUNCTION knn_mean_step(internal, float8, float8) RETURNS internal
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE;
 COMMENT ON FUNCTION knn_mean_step(internal, float8, float8) IS 'step of knn_mean';
 
-CREATE AGGREGATE knn_mean(value float8, distance float8) (
+CREATE AGGREGATE @extschema@.knn_mean(value float8, distance float8) (
     SFUNC = @extschema@.knn_mean_step, STYPE = internal,
     FINALFUNC = @extschema@.knn_mean_final, PARALLEL = SAFE);
 COMMENT ON AGGREGATE knn_mean(float8, float8) IS 'the mean of the neighbours';
@@ -39,7 +39,7 @@ CREATE FUNCTION knn_vote_final(internal, anyelement, float8, float8) RETURNS any
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE;
 COMMENT ON FUNCTION knn_vote_final(internal, anyelement, float8, float8) IS 'end of knn_vote';
 
-CREATE AGGREGATE knn_vote(label anyelement, distance float8, weight float8) (
+CREATE AGGREGATE @extschema@.knn_vote(label anyelement, distance float8, weight float8) (
     SFUNC = @extschema@.knn_vote_step, STYPE = internal,
     FINALFUNC = @extschema@.knn_vote_final, FINALFUNC_EXTRA, PARALLEL = SAFE);
 COMMENT ON AGGREGATE knn_vote(anyelement, float8, float8)
@@ -49,7 +49,7 @@ CREATE FUNCTION knn_mean_step(internal, float8, float8, float8) RETURNS internal
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE PARALLEL SAFE;
 COMMENT ON FUNCTION knn_mean_step(internal, float8, float8, float8) IS 'step of knn_mean';
 
-CREATE AGGREGATE knn_mean(value float8, distance float8, weight float8) (
+CREATE AGGREGATE @extschema@.knn_mean(value float8, distance float8, weight float8) (
     SFUNC = @extschema@.knn_mean_step, STYPE = internal,
     FINALFUNC = @extschema@.knn_mean_final, PARALLEL = SAFE);
 COMMENT ON AGGREGATE knn_mean(float8, float8, float8) IS 'the weighted mean of the neighbours';

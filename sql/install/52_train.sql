@@ -1,7 +1,7 @@
 -- Training. src/learn/recipe.h describes a model's table.
 
 -- The attributes are in the order that src/learn/recipe.c gives them.
-CREATE TYPE knn_recipe AS (
+CREATE TYPE @extschema@.knn_recipe AS (
     format integer,
     train text, features name[], label text, id text,
     k integer, scale text, metric text, weights text, score text,
@@ -9,7 +9,7 @@ CREATE TYPE knn_recipe AS (
     candidates float8[], confusion text[]);
 COMMENT ON TYPE knn_recipe IS 'what knn_train was asked for, and what it fitted and chose';
 
-CREATE TYPE knn_training AS (
+CREATE TYPE @extschema@.knn_training AS (
     model regclass, rows bigint, dimensions integer,
     scale text, metric text, k integer, weights text, score float8);
 COMMENT ON TYPE knn_training IS 'the choices of knn_train, and their score';

@@ -83,21 +83,35 @@ kb_image_of(KbImages *images, const double *x)
 	return true;
 }
 
+/* Moves the centre to the mean of the points within `limit`; returns the new mean squared length.
+ */
+static double
+recentre(const KbHost *host, KbImages *images, Sample sample, double limit)
+{
+	double *sum = host->alloc(images->dims * sizeof(double)), square = 0;
+	int count = 0;
+
+	for (int n = 0; n < sample.size; n++)
+		if (centre_point(images, sample_point(sample, n)) <= limit)
+		{
+			count++;
+			for (int i = 0; i < images->dims; i++)
+				sum[i] += images->centred[i];
+		}
+	for (int i = 0; i < images->dims && count > 0; i++)
+		images->centre[i] += sum[i] / count;
+	host->release(sum);
+	for (int n = 0; n < sample.size; n++)
+		square += centre_point(images, sample_point(sample, n)) / sample.size;
+	return square;
+}
+
+/* Rounding grows with the distance from the centre, so outliers must not drag the centre away. */
 static void
 choose_frame(const KbHost *host, KbImages *images, Sample sample)
 {
-	double *mean = host->alloc(images->dims * sizeof(double)), square = 0;
+	double square = recentre(host, images, sample, recentre(host, images, sample, INFINITY));
 
-	for (int n = 0; n < sample.size; n++)
-	{
-		centre_point(images, sample_point(sample, n));
-		for (int i = 0; i < images->dims; i++)
-			mean[i] += images->centred[i] / sample.size;
-	}
-	host->release(images->centre);
-	images->centre = mean;
-	for (int n = 0; n < sample.size; n++)
-		square += centre_point(images, sample_point(sample, n)) / sample.size;
 	if (square > 0)
 		images->unit = isfinite(square) ? 1 / sqrt(square) : NAN;
 }

@@ -26,6 +26,9 @@
 /* Up to this many bytes of vectors, an exact search in memory is faster than the index. */
 #define SMALL_TABLE (16 * 1024 * 1024)
 
+/* Of kann.recall. */
+#define DEFAULT_RECALL 0.98
+
 /* While rows tie with the k-th, the LIMIT grows by this factor, and the last try has none. */
 #define LIMIT_GROWTH 8
 #define LIMIT_TRIES 4
@@ -209,10 +212,10 @@ plan_facts(SPIPlanPtr prepared)
 static bool
 approximation_chosen(void)
 {
-	const char *recall = GetConfigOption("kann.recall", true, false);
+	double slack;
 
-	return recall != NULL && (strtod(GetConfigOption("kann.slack", false, false), NULL) >= 0 ||
-							  strtod(recall, NULL) < 0.98);
+	return parse_real(GetConfigOption("kann.slack", false, false), &slack, 0, NULL) ||
+		   strtod(GetConfigOption("kann.recall", false, false), NULL) < DEFAULT_RECALL;
 }
 
 static void

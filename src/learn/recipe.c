@@ -155,15 +155,21 @@ knn_recipe_datum(FunctionCallInfo fcinfo, const KnnRecipe *recipe)
 		lookup_rowtype_tupdesc_copy(knn_recipe_type(fcinfo), -1), fields.values, fields.nulls));
 }
 
+static __attribute__((noreturn)) void
+report_damage(Oid model, const char *field)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("the recipe of model \"%s\" is damaged", get_rel_name(model)),
+			errdetail("Its field \"%s\" is not valid.", field),
+			errhint("Drop the model and train it again."));
+}
+
 /* A model's owner can write anything into its recipe. */
-static void
+static inline void
 require(const Fields *fields, bool sound, const char *field)
 {
 	if (!sound)
-		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("the recipe of model \"%s\" is damaged", get_rel_name(fields->model)),
-				errdetail("Its field \"%s\" is not valid.", field),
-				errhint("Drop the model and train it again."));
+		report_damage(fields->model, field);
 }
 
 static const char *

@@ -181,7 +181,7 @@ knn_fill_model(FunctionCallInfo fcinfo, Oid model, const KnnSource *source, cons
 		"FROM pg_catalog.pg_index i, pg_catalog.pg_class c "
 		"WHERE i.indrelid OPERATOR(pg_catalog.=) '%u' AND c.oid OPERATOR(pg_catalog.=) i.indexrelid "
 		"AND c.relam OPERATOR(pg_catalog.=) '%u'",
-		model, get_index_am_oid("kann", true)));
+		model, get_index_am_oid("kann", false)));
 
 	writer.table = table_open(model, AccessExclusiveLock);
 	check_shape(fcinfo, &writer);
@@ -199,9 +199,8 @@ knn_fill_model(FunctionCallInfo fcinfo, Oid model, const KnnSource *source, cons
 
 	ereport(progress, errmsg("indexing %lld rows", (long long) writer.rows));
 	run(psprintf("REINDEX TABLE %s", table));
-	if (OidIsValid(get_index_am_oid("kann", true)))
-		run(psprintf("CREATE INDEX ON %s USING kann (features %s.%s_%s_ops)", table, source->schema,
-					 source->bits ? "bitvec" : "float8",
-					 knn_metric_name(recipe->candidates[0].metric)));
+	run(psprintf("CREATE INDEX ON %s USING kann (features %s.%s_%s_ops)", table, source->schema,
+				 source->bits ? "bitvec" : "float8",
+				 knn_metric_name(recipe->candidates[0].metric)));
 	return writer.rows;
 }

@@ -83,12 +83,12 @@ band_targets(const Tuner *tuner, int *groups)
 	for (int n = 0; n < examples->count; n++)
 		for (int band = 1; band < bands; band++)
 		{
-			double edge = sorted[examples->count * band / bands];
+			double target = examples->rows[n].value;
+			int width = examples->count / bands, edge = band * width;
 
-			/* A value that is an edge, such as a common zero, is a band to itself. */
-			groups[n] += (examples->rows[n].value > edge) +
-						 (examples->rows[n].value >= edge &&
-						  edge == sorted[examples->count * band / bands / 2]);
+			/* A value that fills much of a band, such as a common zero, is a band to itself. */
+			groups[n] += (target > sorted[edge]) +
+						 (target >= sorted[edge] && sorted[edge] == sorted[edge - width / 2]);
 		}
 	return 2 * bands;
 }
@@ -408,6 +408,7 @@ knn_tune(const KnnSource *source, KnnRecipe *recipe)
 	Tuner *tuner = palloc0(sizeof *tuner);
 	const KnnCandidate *best = &tuner->entries[0].candidate;
 	KnnRows rows;
+	bool sampled;
 
 	if (source->bits && scale != KNN_SCALE_NONE && scale <= KNN_SCALE_NCA)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -421,7 +422,8 @@ knn_tune(const KnnSource *source, KnnRecipe *recipe)
 	if (rows.set != NULL && rows.set->count > 0)
 		take_rows(tuner, rows);
 	tuner->examples.dims = rows.length;
-	tuner->progress = tuner->total_rows < (double) rows.seen ? NOTICE : DEBUG1;
+	sampled = tuner->total_rows < (double) rows.seen;
+	tuner->progress = sampled ? NOTICE : DEBUG1;
 	ereport(tuner->progress, errmsg("choosing on a sample of %.0f of the %lld rows",
 									tuner->total_rows, (long long) rows.seen));
 	search(tuner, scale, metric);
@@ -431,8 +433,7 @@ knn_tune(const KnnSource *source, KnnRecipe *recipe)
 	if (best->scale == KNN_SCALE_NCA)
 	{
 		recipe->scaling = fit_nca(tuner, &tuner->examples, recipe->scaling);
-		if (source->classes != NULL && tuner->probe_count == tuner->examples.count &&
-			rows.set->halvings == 0)
+		if (source->classes != NULL && tuner->probe_count == tuner->examples.count && !sampled)
 			recipe->confusion = held_out_confusion(tuner, best);
 	}
 	recipe->candidate_count = tuner->entry_count;
