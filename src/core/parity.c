@@ -37,8 +37,8 @@ draw_zeros(const KbParity *parity, KbRandom *random, int most)
 	return zeros;
 }
 
-static void
-add_row(const KbParity *parity, int row, uint8_t *sketch)
+void
+kb_parity_add_row(const KbParity *parity, int row, uint8_t *sketch)
 {
 	KbRandom random = kb_random(parity->seed, (uint64_t) row);
 
@@ -56,7 +56,7 @@ kb_parity_sketch(const KbParity *parity, const uint8_t *code, int bytes, uint8_t
 	memset(sketch, 0, (parity->bits + 7) / 8);
 	for (int i = 0; i < bytes; i++)
 		for (unsigned byte = code[i]; byte != 0; byte &= byte - 1)
-			add_row(parity, i * 8 + 7 - __builtin_ctz(byte), sketch);
+			kb_parity_add_row(parity, i * 8 + 7 - __builtin_ctz(byte), sketch);
 }
 
 double

@@ -21,6 +21,9 @@ typedef struct KbParity
 /* One allocation. */
 extern KbParity *kb_parity_create(const KbHost *host, int range, int bits, uint64_t seed);
 
+/* Adds one row of M to a sketch. */
+extern void kb_parity_add_row(const KbParity *parity, int row, uint8_t *sketch);
+
 /* Writes (bits + 7) / 8 bytes. Both bit strings start at their first byte's high bit. */
 extern void kb_parity_sketch(const KbParity *parity, const uint8_t *code, int bytes,
 							 uint8_t *sketch);

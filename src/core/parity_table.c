@@ -15,9 +15,7 @@ struct KbParityTable
 	int kept_bytes; /* rows are kept for this much of a code; the rest are drawn at each use */
 	Chunk *rows;    /* [byte * 8 + bit], the lowest bit first */
 	Chunk *sum;
-	Chunk *scratch;
 	uint8_t *drawn; /* a bit for each kept row, placed as in a code */
-	uint8_t *probe; /* a code of zeros, between uses */
 };
 
 KbParityTable *
@@ -26,26 +24,21 @@ kb_parity_table_create(const KbHost *host, const KbParity *parity, int bytes)
 	const int chunks = (parity->bits + 127) / 128;
 	const int most = MAX_TABLE_BYTES / 8 / (chunks * (int) sizeof(Chunk));
 	const int kept = bytes < most ? bytes : most;
-	KbParityTable *table =
-		host->alloc(sizeof(KbParityTable) + (size_t) (kept * 8 + 2) * chunks * sizeof(Chunk) +
-					(size_t) (kept + bytes));
+	KbParityTable *table = host->alloc(
+		sizeof(KbParityTable) + (size_t) (kept * 8 + 1) * chunks * sizeof(Chunk) + (size_t) kept);
 
 	*table = (KbParityTable){host, parity, bytes, chunks, kept, (Chunk *) (table + 1)};
 	table->sum = table->rows + kept * 8 * chunks;
-	table->scratch = table->sum + chunks;
-	table->drawn = (uint8_t *) (table->scratch + chunks);
-	table->probe = table->drawn + kept;
+	table->drawn = (uint8_t *) (table->sum + chunks);
 	return table;
 }
 
-/* The sketch of a code whose only set bits are `bits` of byte i. */
+/* Adds the row for the lowest of these bits of byte i. */
 static void
-draw(KbParityTable *table, int i, unsigned bits, Chunk *sketch)
+draw(const KbParityTable *table, int i, unsigned bits, Chunk *sketch)
 {
 	table->host->poll();
-	table->probe[i] = (uint8_t) bits;
-	kb_parity_sketch(table->parity, table->probe, i + 1, (uint8_t *) sketch);
-	table->probe[i] = 0;
+	kb_parity_add_row(table->parity, i * 8 + 7 - __builtin_ctz(bits), (uint8_t *) sketch);
 }
 
 static inline void
@@ -64,8 +57,7 @@ kb_parity_table_sketch(KbParityTable *table, const uint8_t *code, uint8_t *sketc
 	for (int i = 0; i < t.kept_bytes; i++)
 	{
 		for (unsigned missing = code[i] & ~t.drawn[i]; missing != 0; missing &= missing - 1)
-			draw(table, i, missing & -missing,
-				 t.rows + (i * 8 + __builtin_ctz(missing)) * t.chunks);
+			draw(table, i, missing, t.rows + (i * 8 + __builtin_ctz(missing)) * t.chunks);
 		t.drawn[i] |= code[i];
 	}
 
@@ -81,10 +73,7 @@ kb_parity_table_sketch(KbParityTable *table, const uint8_t *code, uint8_t *sketc
 	}
 
 	for (int i = t.kept_bytes; i < t.bytes; i++)
-		if (code[i] != 0)
-		{
-			draw(table, i, code[i], t.scratch);
-			add(t.sum, t.scratch, t.chunks);
-		}
+		for (unsigned bits = code[i]; bits != 0; bits &= bits - 1)
+			draw(table, i, bits, t.sum);
 	memcpy(sketch, t.sum, (size_t) (t.parity->bits + 7) / 8);
 }
