@@ -6,6 +6,7 @@
 #ifndef KNN_RECIPE_H
 #define KNN_RECIPE_H
 
+#include "utils/array.h"
 #include "core/scaling.h"
 #include "learn/source.h"
 
