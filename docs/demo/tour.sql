@@ -39,10 +39,12 @@ CREATE INDEX ON colours (key);
 ANALYZE colours;
 
 -- A box of colours is a few ranges of keys. What is light blue?
-SELECT surface, count(*)
+PREPARE light_blue AS SELECT surface, count(*)
 FROM borel_ranges('{100,110,130}', '{120,130,150}', 0, 256) JOIN colours ON key BETWEEN key_lo AND key_hi
 WHERE rgb[1] BETWEEN 100 AND 120 AND rgb[2] BETWEEN 110 AND 130 AND rgb[3] BETWEEN 130 AND 150
 GROUP BY surface;
+EXECUTE light_blue;
+EXPLAIN (COSTS OFF) EXECUTE light_blue \g (format=unaligned)
 
 -- Near keys are near colours, so the B-tree classifies too. What is dark green?
 SELECT borel_classify('colours', 'key', 'surface', borel_reduce('{12,20,13}'::float8[], 0, 256));

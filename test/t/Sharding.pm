@@ -8,7 +8,7 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-our @EXPORT = qw(example start_node load_items $query $true_nearest logged_by approximate_ok);
+our @EXPORT = qw(example start_node load_items $query $true_nearest logged_by approximate_ok classification_ok);
 
 our $query = "'{3.1, 4.3, 5.45}'";
 
@@ -64,8 +64,21 @@ sub logged_by
 sub approximate_ok
 {
 	my ($log, $name) = @_;
-	like($log, qr/Custom Scan.*\n.*Limit.*\n.*Index Scan using items_embedding_idx/,
+	like($log, qr/KannLimit.*\n.*Limit.*\n.*Index Scan using items_embedding_idx/,
 		"$name: the shard searches its index under a LIMIT");
+}
+
+# The live table, and a model trained on it, which is stored on the coordinator.
+sub classification_ok
+{
+	my ($coordinator) = @_;
+	my $classes = $coordinator->safe_psql(
+		'postgres', qq{
+		SELECT FROM knn_train('model', 'items', 'embedding', 'label', k => 5, scale => 'none');
+		SELECT knn_classify('items', 'embedding', 'label', v), knn_predict('model', v)
+		FROM (VALUES (${query}::float8[]), ('{3, 4, 20}')) queries (v);
+	});
+	is($classes =~ s/^\n//r, "low|low\nhigh|high", 'knn_classify and knn_predict');
 }
 
 1;

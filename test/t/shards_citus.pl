@@ -30,13 +30,10 @@ my ($found, @logs) =
 is($found, $coordinator->safe_psql('postgres', $true_nearest), 'the nearest rows');
 approximate_ok($_, 'top-k') for @logs;
 
-($found, @logs) = logged_by(
-	$coordinator, qq{
-	SELECT knn_classify('items', 'embedding', 'label', $query);
-	SELECT knn_classify('items', 'embedding', 'label', '{3, 4, 20}');
-}, @workers);
-is($found, "low\nhigh", 'knn_classify');
+(undef, @logs) =
+  logged_by($coordinator, "SELECT knn_classify('items', 'embedding', 'label', $query)", @workers);
 approximate_ok($_, 'knn_classify') for @logs;
+classification_ok($coordinator);
 
 is( $coordinator->safe_psql(
 		'postgres', qq{

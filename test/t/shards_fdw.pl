@@ -47,11 +47,10 @@ is( $coordinator->safe_psql(
 		'postgres', qq{
 		SELECT knn_vote(label, distance) FROM nearest($query, 5);
 		SELECT knn_vote(label, distance) FROM nearest('{3, 4, 20}', 5);
-		SELECT knn_classify('items', 'embedding', 'label', $query);
-		SELECT knn_classify('items', 'embedding', 'label', '{3, 4, 20}');
 	}),
-	"low\nhigh\nlow\nhigh",
-	'classification');
+	"low\nhigh",
+	'knn_vote');
+classification_ok($coordinator);
 
 $coordinator->safe_psql('postgres', example('settings'));
 $shards[0]->safe_psql('postgres', "CREATE VIEW setting AS SELECT current_setting('kann.recall') AS recall");
