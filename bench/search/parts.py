@@ -201,6 +201,8 @@ def buffers(b: Bench) -> Iterator[Row]:
     b.server.restart(f"{tables[0].megabytes(b.db) / 4:.0f}MB")
     try:
         with b.server.connect() as db:
+            for table in tables:
+                table.warm(db)
             yield from sweep([Search(db, table) for table in tables], 0.95, b.queries)
     finally:
         b.server.restart()

@@ -37,7 +37,7 @@ class System:
 
 
 EF_SEARCH = (10, 20, 40, 80, 160, 320, 640, 1000)
-KANN = System("kann", "kann", "kann.recall", (0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999))
+KANN = System("kann", "kann", "kann.recall", (0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999))
 HNSW = System("hnsw", "hnsw", "hnsw.ef_search", EF_SEARCH)
 HNSW_PLAIN = System("hnsw_plain", "hnsw", "hnsw.ef_search", EF_SEARCH, "STORAGE PLAIN")
 IVFFLAT = System("ivfflat", "ivfflat", "ivfflat.probes", tuple(2**i for i in range(10)))
