@@ -13,10 +13,12 @@
 #include "utils/snapmgr.h"
 #include "utils/tuplesort.h"
 
+#include "core/kernels.h"
 #include "index/heap.h"
 #include "index/inspect.h"
 #include "index/route.h"
 #include "store/lookup.h"
+#include "store/meta.h"
 #include "types/vector.h"
 
 typedef struct Check
@@ -28,6 +30,7 @@ typedef struct Check
 	Tuplesortstate *rows;  /* while looking for doubled rows */
 	bloom_filter *indexed; /* while comparing with the table */
 	double *point, *other;
+	float *rotated;
 } Check;
 
 static void
@@ -52,7 +55,34 @@ check_bits(Check *check, const char *image, const void *bits)
 	pfree(proper);
 }
 
-/* The bounds that exact search relies on. */
+/* Could the row's sketch have been made from a point within `slop` of this one? */
+static bool
+sketch_fits(Check *check, const KbCoder *coder, const double *centre, const char *image,
+			const double *point, double slop)
+{
+	const int padded = coder->rotation->padded;
+	const uint32 *signs =
+		(const uint32 *) (image + check->cell.layout->column[KANN_SKETCHES].image_offset);
+	const double unit = kb_unit_of(kb_kernels->widest_gap(point, centre, coder->dims));
+	const double length =
+		sqrt(kb_kernels->narrow(point, centre, 1 / unit, coder->dims, check->rotated));
+	const double scale = check->cell.head->ball.unit / unit;
+	/* The last term covers lengths that underflow in single precision. */
+	const double margin = slop / unit + 1e-3 * length + 1e-37 * scale;
+	double along = 0;
+	float lengths[2];
+
+	kb_rotate(coder->rotation, check->rotated);
+	for (int i = 0; i < padded; i++)
+		along += signs[i / 32] >> (i % 32) & 1 ? check->rotated[i] : -check->rotated[i];
+	memcpy(lengths, signs + padded / 32, sizeof lengths);
+	/* NaN stands for a length that no float holds, and excludes nothing. */
+	return !(fabs(along / sqrt(padded) - lengths[0] * scale) > margin ||
+			 fabs(length - hypot((double) lengths[0], lengths[1]) * scale) > margin ||
+			 lengths[1] < 0);
+}
+
+/* The bounds that exact search relies on, against the row's vector or else its decoded one. */
 static void
 check_reals(Check *check, const double *centre, const char *image, const KannValue *value)
 {
@@ -61,19 +91,25 @@ check_reals(Check *check, const double *centre, const char *image, const KannVal
 	const KbCode *code = (const KbCode *) (image + sizeof(KannRef));
 	const KbCoder *coder = level == 0 ? &space->coder : &space->router;
 	const KbBall *ball = &check->cell.head->ball;
+	const double *point = value ? value->point : check->other;
 	double slop = kb_decode(coder, centre, code, check->other);
 
 	expect(check, isfinite(code->low) && isfinite(code->step) && code->error >= 0,
 		   "a row's code is impossible");
+	if (value != NULL)
+	{
+		expect(check,
+			   kb_float_distance(coder->l1 ? KB_L1 : KB_L2, check->other, point, space->dims) <=
+				   slop * (1 + 1e-9),
+			   "a row's codes do not match its vector");
+		slop = 0;
+	}
 	expect(check,
-		   kb_float_distance(KB_L2, check->other, centre, space->dims) <=
+		   kb_float_distance(KB_L2, point, centre, space->dims) <=
 			   (ball->radius + slop) * (1 + 1e-9),
 		   "a row lies outside its cell's radius");
-	if (value != NULL)
-		expect(check,
-			   kb_float_distance(coder->l1 ? KB_L1 : KB_L2, check->other, value->point,
-								 space->dims) <= slop * (1 + 1e-9),
-			   "a row's codes do not match its vector");
+	expect(check, level > 0 || sketch_fits(check, coder, centre, image, point, slop + ball->slop),
+		   "a row's sketch does not match its vector");
 }
 
 static void
@@ -111,7 +147,7 @@ check_row(Check *check, const double *centre, const char *image)
 
 /* Checks the open cell, and notes its pointers. False if it changed meanwhile. */
 static bool
-check_cell(Check *check, kann_set_hash *pointers, kann_set_hash *children)
+check_cell(Check *check, kann_set_hash *pointers)
 {
 	KannCell *cell = &check->cell;
 	const size_t size = cell->layout->image_bytes;
@@ -134,54 +170,48 @@ check_cell(Check *check, kann_set_hash *pointers, kann_set_hash *children)
 		else if (pointers == NULL || !RecoveryInProgress())
 			check_row(check, centre, images + row * size);
 		if (ref->tag != 0 && pointers != NULL)
-		{
 			kann_set_add(pointers, kann_pointer_key(*ref));
-			kann_set_add(children, ref->block);
-		}
 	}
 	/* VACUUM may have deleted more since the head was read. */
 	expect(check, deleted >= cell->head->deleted, "a cell miscounts its deleted rows");
 	return true;
 }
 
-/* The pointers to a level: whole, and by block alone. */
-typedef struct Parents
-{
-	kann_set_hash *pointers, *children;
-} Parents;
-
-/* With `still`, nothing splits or merges, so the level must agree with its parents and its count.
+/*
+ * Returns the pointers that a level holds, given those that lead to it. With `still`, nothing
+ * splits or merges, so the level must agree with its count and, once settled, with its parents.
  */
-static Parents
-check_level(Check *check, int level, Parents parents, bool still)
+static kann_set_hash *
+check_level(Check *check, int level, kann_set_hash *parents, bool still)
 {
 	KannStore *store = &check->index.store;
-	Parents own = {0};
-	bool unfinished = false;
+	const bool parented = still && level != KANN_ASIDE && kann_is_settled(store, level);
+	kann_set_hash *own = NULL;
 	uint32 cells = 0;
 
 	if (level > 0 && level != KANN_ASIDE)
-		own = (Parents){kann_set_create(CurrentMemoryContext, 256, NULL),
-						kann_set_create(CurrentMemoryContext, 256, NULL)};
+		own = kann_set_create(CurrentMemoryContext, 256, NULL);
+	if (still && !kann_is_settled(store, level))
+		ereport(DEBUG1,
+				(errmsg_internal("index \"%s\" has an unfinished split or merge on level %d",
+								 RelationGetRelationName(store->index), level)));
 	for (KannWalk walk = kann_walk(store, level); kann_walk_next(&walk, &check->cell); cells++)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(check->per_cell);
+		const KannRef pointer = {check->cell.block, check->cell.head->split};
 
-		if (!check_cell(check, own.pointers, own.children))
+		if (!check_cell(check, own))
 			kann_walk_again(&walk);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(check->per_cell);
-		if (!still || parents.pointers == NULL)
-			continue;
-		/* A crash may leave a split's right half without a parent, but only beside a stale pointer.
-		 */
-		expect(check, unfinished || kann_set_lookup(parents.children, check->cell.block) != NULL,
-			   "a cell has no parent");
-		unfinished = kann_set_lookup(parents.pointers,
-									 kann_pointer_key((KannRef){check->cell.block,
-																check->cell.head->split})) == NULL;
+		if (parented)
+			expect(check,
+				   parents ? kann_set_lookup(parents, kann_pointer_key(pointer)) != NULL
+						   : cells == 0,
+				   "a cell has no parent");
 	}
-	if (still && cells != store->meta.cells[level])
+	if ((still && cells != store->meta.cells[level]) ||
+		(parented && parents != NULL && cells != parents->members))
 		kann_corrupt(store->index, KANN_META_BLOCK, "a level's cells are miscounted");
 	return own;
 }
@@ -208,7 +238,7 @@ check_structure(Check *check)
 {
 	/* No lock holds back a standby's replay. */
 	const bool still = !RecoveryInProgress();
-	Parents parents = {0};
+	kann_set_hash *parents = NULL;
 
 	if (still)
 	{
@@ -219,7 +249,7 @@ check_structure(Check *check)
 	kann_index_refresh(&check->index);
 	for (int level = (int) check->index.store.meta.depth - 1; level >= 0; level--)
 		parents = check_level(check, level, parents, still);
-	check_level(check, KANN_ASIDE, (Parents){0}, still);
+	check_level(check, KANN_ASIDE, NULL, still);
 	if (still)
 	{
 		kann_unlock_structure(check->index.store.index);
@@ -257,8 +287,8 @@ check_against_table(Check *check, Snapshot snapshot)
 							   RelationGetRelationName(index->store.index))));
 	check->indexed =
 		bloom_create(rows + 1, maintenance_work_mem, pg_prng_uint64(&pg_global_prng_state));
-	check_level(check, 0, (Parents){0}, false);
-	check_level(check, KANN_ASIDE, (Parents){0}, false);
+	check_level(check, 0, NULL, false);
+	check_level(check, KANN_ASIDE, NULL, false);
 	/* This makes the scan go by the snapshot. */
 	info->ii_Concurrent = true;
 	table_index_build_scan(index->heap, index->store.index, info, true, false, expect_indexed,
@@ -291,6 +321,7 @@ kann_check(PG_FUNCTION_ARGS)
 	check.cell = kann_cell_cursor(&check.index.store);
 	check.point = palloc(sizeof(double) * KB_MAX_DIMS);
 	check.other = palloc(sizeof(double) * KB_MAX_DIMS);
+	check.rotated = palloc(sizeof(float) * TYPEALIGN(32, KB_MAX_DIMS));
 	check_structure(&check);
 	if (PG_GETARG_BOOL(1))
 		check_against_table(&check, snapshot);

@@ -20,18 +20,26 @@ allocate(size_t count, size_t bytes)
 	return MemoryContextAllocHuge(CurrentMemoryContext, count * bytes);
 }
 
+double *
+kann_stored_centre(KannCell *cell)
+{
+	const int bytes = cell->layout->column[KANN_CENTRE].row_bytes;
+	double *centre = bytes > 0 ? palloc(bytes) : NULL;
+
+	if (centre != NULL && !kann_cell_centre(cell, centre))
+		kann_corrupt(cell->store->index, cell->block, "a cell changed under its lock");
+	return centre;
+}
+
 KannDraft
 kann_draft_load(KannIndex *index, KannCell *cell)
 {
 	const size_t size = cell->layout->image_bytes;
 	const KannHead *head = cell->head;
-	KannDraft draft = {head->level, head->first_rung, head->ball, NULL,
+	KannDraft draft = {head->level, head->first_rung, head->ball, kann_stored_centre(cell),
 					   palloc0(size * head->count)};
 
-	if (cell->layout->column[KANN_CENTRE].row_bytes > 0)
-		draft.centre = allocate(index->space->dims, sizeof(double));
-	if ((draft.centre && !kann_cell_centre(cell, draft.centre)) ||
-		!kann_cell_images(cell, 0, head->count, draft.images))
+	if (!kann_cell_images(cell, 0, head->count, draft.images))
 		kann_corrupt(index->store.index, cell->block, "a cell changed under its lock");
 	for (int row = 0; row < head->count; row++)
 		if (((KannRef *) (draft.images + row * size))->tag != 0)
@@ -67,15 +75,19 @@ mean_of(const KannValue *values, int count, int dims)
 }
 
 const double *
-kann_draft_centre(const KannIndex *index, const KannDraft *draft)
+kann_centre_of(KannIndex *index, KannCell *cell)
 {
+	KannDraft draft;
 	KannValue *values;
 
-	if (draft->centre != NULL || draft->count == 0)
-		return draft->centre ? draft->centre : index->space->router.zeros;
-	values = allocate(draft->count, sizeof(KannValue));
-	kann_draft_values(index, draft, values);
-	return mean_of(values, draft->count, index->space->dims);
+	if (cell->layout->column[KANN_CENTRE].row_bytes > 0)
+		return kann_stored_centre(cell);
+	draft = kann_draft_load(index, cell);
+	if (draft.count == 0)
+		return index->space->router.zeros;
+	values = allocate(draft.count, sizeof(KannValue));
+	kann_draft_values(index, &draft, values);
+	return mean_of(values, draft.count, index->space->dims);
 }
 
 static int

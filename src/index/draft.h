@@ -20,7 +20,10 @@ extern void kann_draft_ladder(const KannSpace *space, KannDraft *draft);
 /* Orders two or more values into two clusters, and returns the size of the first. */
 extern int kann_bisect(const KannIndex *index, int level, KannValue *values, int count);
 
-/* Where a parent should place the cell. */
-extern const double *kann_draft_centre(const KannIndex *index, const KannDraft *draft);
+/* What a locked cell's rows are coded against; NULL if they need nothing. */
+extern double *kann_stored_centre(KannCell *cell);
+
+/* Where a parent should place a locked cell. */
+extern const double *kann_centre_of(KannIndex *index, KannCell *cell);
 
 #endif

@@ -3,6 +3,7 @@
 #include "index/draft.h"
 #include "index/route.h"
 #include "index/tree.h"
+#include "store/meta.h"
 
 /* A small cell merges only with one of this many nearest. */
 #define MERGE_RANK 16
@@ -45,62 +46,59 @@ static KannValue
 pointer_to(KannIndex *index, BlockNumber block, int level)
 {
 	KannCell cell = open_cell(index, block, level);
-	KannDraft draft = kann_draft_load(index, &cell);
 
-	return (KannValue){.ref = {block, cell.head->split}, .point = kann_draft_centre(index, &draft)};
+	return (KannValue){.ref = {block, cell.head->split}, .point = kann_centre_of(index, &cell)};
 }
 
 static void
 put_value(KannIndex *index, KannCell *cell, int row, const KannValue *value)
 {
-	const int centre_bytes = cell->layout->column[KANN_CENTRE].row_bytes;
 	char *image = palloc(cell->layout->image_bytes);
-	double *centre = palloc(centre_bytes);
+	const double *centre = kann_stored_centre(cell);
 
-	if (centre_bytes > 0 && !kann_cell_centre(cell, centre))
-		kann_corrupt(index->store.index, cell->block, "a cell changed under its lock");
 	kann_cell_release(cell);
 	kann_encode(index->space, cell->head->level, centre, &cell->head->ball, value, image);
 	kann_encode_rungs(index->space, cell->head->first_rung, image);
 	kann_cell_put(cell, row, image);
 }
 
-static int
-find_row(KannCell *parent, BlockNumber child)
+/* Where a pointer is stored. */
+typedef struct Place
 {
-	KannRef *refs = read_refs(parent);
-	int row = parent->head->count - 1;
+	KannCell parent;
+	int row;
+} Place;
 
-	while (row >= 0 && (refs[row].block != child || refs[row].tag == 0))
-		row--;
-	pfree(refs);
-	return row;
+/* `hint` is where the pointer was last seen; if that cell has split since, it is just right of it.
+ */
+static Place
+find_pointer(KannIndex *index, BlockNumber child, int level, BlockNumber hint)
+{
+	Place place = {kann_cell_cursor(&index->store)};
+	const KannWalk whole = kann_walk(&index->store, level + 1);
+	KannWalk walks[] = {whole, whole};
+
+	if (hint != KANN_NO_BLOCK && kann_cell_open(&place.parent, hint, level + 1))
+		walks[0].next = (KannRef){hint, place.parent.head->id};
+	for (size_t i = 0; i < lengthof(walks); i++)
+		while (kann_walk_next(&walks[i], &place.parent))
+		{
+			KannRef *refs = read_refs(&place.parent);
+
+			for (place.row = 0; place.row < place.parent.head->count; place.row++)
+				if (refs[place.row].block == child && refs[place.row].tag != 0)
+					return place;
+			pfree(refs);
+		}
+	kann_corrupt(index->store.index, child, "a cell has no parent");
 }
 
-/* Brings a cell's pointer up to date, or deletes it. `hint` is where it was last seen. */
 static void
-repoint(KannIndex *index, BlockNumber child, int level, BlockNumber hint, bool delete)
+repoint(KannIndex *index, BlockNumber child, int level, BlockNumber hint, const KannValue *pointer)
 {
-	KannCell parent = kann_cell_cursor(&index->store);
-	KannWalk walk = kann_walk(&index->store, level + 1);
-	int row = hint != KANN_NO_BLOCK && kann_cell_open(&parent, hint, level + 1)
-				  ? find_row(&parent, child)
-				  : -1;
-	KannValue pointer;
+	Place place = find_pointer(index, child, level, hint);
 
-	while (row < 0)
-	{
-		if (!kann_walk_next(&walk, &parent))
-			kann_corrupt(index->store.index, child, "a cell has no parent");
-		row = find_row(&parent, child);
-	}
-	if (delete)
-	{
-		kann_cell_delete(&parent, &row, 1);
-		return;
-	}
-	pointer = pointer_to(index, child, level);
-	put_value(index, &parent, row, &pointer);
+	put_value(index, &place.parent, place.row, pointer);
 }
 
 /* The cells of a level, as pointers to them should be. */
@@ -159,7 +157,7 @@ visit_pointers(KannIndex *index, int level, kann_set_hash *found, kann_set_hash 
 	}
 }
 
-/* Stale pointers go last: until then, they are the sign that there is mending to do. */
+/* Stale pointers go last: until then, searches follow them to the cells that have no parent. */
 static void
 mend_level(KannIndex *index, int level)
 {
@@ -184,15 +182,20 @@ mend_level(KannIndex *index, int level)
 	visit_pointers(index, level, NULL, valid);
 }
 
-void
-kann_tree_mend(KannIndex *index, int level)
+/* Finishes the splits and merges that a crash or an error cut short, on this level and above. */
+static void
+mend(KannIndex *index, int level)
 {
-	const KannMeta *meta = &index->store.meta;
-
-	if (meta->depth > 0 && meta->cells[meta->depth - 1] > 1)
-		grow_root(index);
-	for (int at = (int) meta->depth - 2; at >= level; at--)
-		mend_level(index, at);
+	for (int at = (int) index->store.meta.depth - 1; at >= level; at--)
+	{
+		if (kann_is_settled(&index->store, at))
+			continue;
+		if (has_parents(index, at))
+			mend_level(index, at);
+		else
+			grow_root(index);
+		kann_settle(&index->store, at);
+	}
 }
 
 /* Compacts or splits a full cell, and unlocks it. Returns whether it split. */
@@ -229,13 +232,15 @@ make_room(KannIndex *index, KannCell *cell, BlockNumber parent)
 	else
 	{
 		kann_tree_insert(index, level + 1, &pointer);
-		repoint(index, cell->block, level, parent, false);
+		kann_cell_open_locked(cell, cell->block, level);
+		pointer = (KannValue){.ref = {cell->block, cell->head->split}, .point = left.centre};
+		repoint(index, cell->block, level, parent, &pointer);
 	}
+	kann_settle(&index->store, level);
 	return true;
 }
 
-/* The cell for a value, with a tag of 0 if it has no parent. False if the way there needs mending.
- */
+/* The cell for a value, with a tag of 0 if it has no parent. False if the way there is stale. */
 static bool
 choose_cell(KannIndex *index, int level, const KannValue *value, KannMatch *choice)
 {
@@ -262,7 +267,7 @@ kann_tree_insert(KannIndex *index, int level, const KannValue *value)
 	bool structure = false, split = false, done = false;
 
 	/* The first try takes only the cell's lock, and nearly always succeeds. */
-	for (int mends = 0; !done;)
+	while (!done)
 	{
 		KannMatch choice;
 		bool sound = choose_cell(index, level, value, &choice);
@@ -285,12 +290,11 @@ kann_tree_insert(KannIndex *index, int level, const KannValue *value)
 		{
 			kann_lock_structure(relation);
 			kann_index_refresh(index);
+			mend(index, level);
 			structure = true;
 		}
-		else if (!sound && ++mends > 2)
-			kann_corrupt(relation, choice.ref.block, "a pointer leads to no cell");
 		else if (!sound)
-			kann_tree_mend(index, level);
+			kann_corrupt(relation, choice.ref.block, "a pointer leads to no cell");
 	}
 	if (structure)
 		kann_unlock_structure(relation);
@@ -320,33 +324,45 @@ kann_tree_plant(KannIndex *index, int level, int length, const void *data)
 	kann_unlock_structure(index->store.index);
 }
 
-/* Would the rows of the smaller cell still be found in the other? */
-static bool
-can_merge(KannIndex *index, const KannCell *left, const KannCell *right)
+/* The pointer to `wanted`, if it is among the `count` nearest to a cell's centre, or else zeros. */
+static KannMatch
+seek_near(KannIndex *index, const KannCell *cell, BlockNumber wanted, int count)
 {
-	const int level = left->head->level, limit = row_limit(index, level);
-	const KannCell *small = kann_cell_rows(left) < kann_cell_rows(right) ? left : right;
+	const KannValue centre = pointer_to(index, cell->block, cell->head->level);
 	KannRouter router;
 	KannShortlist nearest;
-	KannValue centre;
+
+	kann_router_init(&router, index);
+	kann_router_start(&router, &centre, false);
+	nearest = kann_route(&router, cell->head->level, count);
+	for (int i = 0; i < nearest.count; i++)
+		if (nearest.match[i].ref.block == wanted)
+			return nearest.match[i];
+	return (KannMatch){0};
+}
+
+/* A guess that spares reading all the parents. */
+static BlockNumber
+likely_parent(KannIndex *index, const KannCell *cell)
+{
+	if (index->store.meta.cells[cell->head->level + 1] == 1)
+		return KANN_NO_BLOCK;
+	return seek_near(index, cell, cell->block, MERGE_RANK).source;
+}
+
+/* Would the rows of the smaller cell still be found in the other? */
+static bool
+can_merge(KannIndex *index, const KannCell *small, const KannCell *large)
+{
+	const int level = small->head->level, limit = row_limit(index, level);
+	const int rank = Min(MERGE_RANK, (int) index->store.meta.cells[level] / 4 + 2);
 
 	if (kann_cell_rows(small) == 0)
 		return true;
-	if (kann_cell_rows(left) + kann_cell_rows(right) > limit * 3 / 4)
+	if (kann_cell_rows(small) + kann_cell_rows(large) > limit * 3 / 4)
 		return false;
-	if (level == KANN_ASIDE)
-		return true;
-	if (kann_cell_rows(small) > limit / 16)
-		return false;
-	centre = pointer_to(index, small->block, level);
-	kann_router_init(&router, index);
-	kann_router_start(&router, &centre, false);
-	nearest =
-		kann_route(&router, level, Min(MERGE_RANK, (int) index->store.meta.cells[level] / 4 + 2));
-	for (int i = 0; i < nearest.count; i++)
-		if (nearest.match[i].ref.block == (small == left ? right : left)->block)
-			return true;
-	return false;
+	return level == KANN_ASIDE || (kann_cell_rows(small) <= limit / 16 &&
+								   seek_near(index, small, large->block, rank).ref.tag != 0);
 }
 
 static KannDraft
@@ -370,42 +386,66 @@ join_drafts(KannIndex *index, KannDraft left, KannDraft right)
 	return kann_draft_make(index, left.level, values, left.count + right.count);
 }
 
+/* Merges a locked cell's right neighbour into it, if that pays. */
+static bool
+try_merge(KannIndex *index, KannCell *cell)
+{
+	const int level = cell->head->level;
+	const BlockNumber neighbour = cell->head->right.block;
+	KannCell right;
+	const KannCell *small, *large;
+	BlockNumber small_parent = KANN_NO_BLOCK, large_parent = KANN_NO_BLOCK;
+	KannDraft draft;
+	KannValue pointer;
+	Place place;
+	bool merge;
+
+	if (level != KANN_ASIDE && !has_parents(index, level))
+		kann_corrupt(index->store.index, neighbour, "a cell has no parent");
+	kann_lock_cell(index->store.index, neighbour);
+	right = open_cell(index, neighbour, level);
+	small = kann_cell_rows(cell) < kann_cell_rows(&right) ? cell : &right;
+	large = small == cell ? &right : cell;
+	merge = can_merge(index, small, large);
+	if (merge)
+	{
+		if (level != KANN_ASIDE)
+		{
+			small_parent = likely_parent(index, small);
+			large_parent = likely_parent(index, large);
+		}
+		draft = join_drafts(index, kann_draft_load(index, cell), kann_draft_load(index, &right));
+		kann_cell_merge(cell, &right, &draft);
+	}
+	kann_unlock_cell(index->store.index, neighbour);
+	if (!merge || level == KANN_ASIDE)
+		return merge;
+
+	/* The merged cell lies where the larger one did, so it goes under that one's parent. */
+	place = find_pointer(index, small->block, level, small_parent);
+	kann_cell_delete(&place.parent, &place.row, 1);
+	pointer = pointer_to(index, cell->block, level);
+	repoint(index, large->block, level, large_parent, &pointer);
+	kann_settle(&index->store, level);
+	return true;
+}
+
 bool
 kann_tree_tidy(KannIndex *index, int level, BlockNumber block)
 {
-	Relation relation = index->store.index;
-	KannCell cell, right;
-	KannDraft draft;
-	BlockNumber neighbour;
-	bool merged = false;
+	KannCell cell;
+	bool merged;
 
-	kann_lock_cell(relation, block);
+	mend(index, 0);
+	kann_lock_cell(index->store.index, block);
 	cell = open_cell(index, block, level);
-	neighbour = cell.head->right.block;
-	if (neighbour != KANN_NO_BLOCK)
-	{
-		kann_lock_cell(relation, neighbour);
-		right = open_cell(index, neighbour, level);
-		merged = can_merge(index, &cell, &right);
-		if (merged)
-		{
-			draft =
-				join_drafts(index, kann_draft_load(index, &cell), kann_draft_load(index, &right));
-			kann_cell_merge(&cell, &right, &draft);
-		}
-		kann_unlock_cell(relation, neighbour);
-	}
+	merged = cell.head->right.block != KANN_NO_BLOCK && try_merge(index, &cell);
 	if (!merged && cell.head->deleted > cell.head->count / 8)
 	{
-		draft = kann_draft_load(index, &cell);
+		KannDraft draft = kann_draft_load(index, &cell);
+
 		kann_cell_rewrite(&cell, &draft);
 	}
-	kann_unlock_cell(relation, block);
-
-	if (merged && level != KANN_ASIDE)
-	{
-		repoint(index, neighbour, level, KANN_NO_BLOCK, true);
-		repoint(index, block, level, KANN_NO_BLOCK, false);
-	}
+	kann_unlock_cell(index->store.index, block);
 	return merged;
 }

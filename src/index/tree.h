@@ -10,12 +10,10 @@ extern void kann_tree_plant(KannIndex *index, int level, int length, const void 
 /* Adds a row to the nearest cell of a level that has cells. Returns whether one was split. */
 extern bool kann_tree_insert(KannIndex *index, int level, const KannValue *value);
 
-/* The rest need the structure lock. */
-
-/* Makes the parents of this level and of all above it agree with their cells. */
-extern void kann_tree_mend(KannIndex *index, int level);
-
-/* Merges a cell's right neighbour into it, and says so, or else compacts it, where that pays. */
+/*
+ * Merges a cell's right neighbour into it, and says so, or else compacts it, where that pays. Needs
+ * the structure lock, and the metapage as read under it.
+ */
 extern bool kann_tree_tidy(KannIndex *index, int level, BlockNumber block);
 
 #endif

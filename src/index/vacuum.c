@@ -65,20 +65,16 @@ tidy_level(KannIndex *index, int level)
 		AllocSetContextCreate(CurrentMemoryContext, "kann tidy", ALLOCSET_DEFAULT_SIZES);
 	KannCell cell = kann_cell_cursor(&index->store);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	BlockNumber block = index->store.meta.first[level].block;
 	double rows = 0;
 
-	while (block != KANN_NO_BLOCK)
+	for (KannWalk walk = kann_walk(&index->store, level); walk.next.block != KANN_NO_BLOCK;)
 	{
 		kb_vacuum_delay_point();
 		kann_lock_structure(index->store.index);
 		kann_index_refresh(index);
-		if (!kann_tree_tidy(index, level, block))
-		{
-			kann_cell_open_locked(&cell, block, level);
+		if (!kann_tree_tidy(index, level, walk.next.block) && kann_walk_next(&walk, &cell))
 			rows += kann_cell_rows(&cell);
-			block = cell.head->right.block;
-		}
+		kann_cell_release(&cell);
 		kann_unlock_structure(index->store.index);
 		MemoryContextReset(context);
 	}
@@ -99,11 +95,6 @@ kann_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
 	}
 	if (stats == NULL)
 		stats = palloc0(sizeof(IndexBulkDeleteResult));
-
-	kann_lock_structure(info->index);
-	kann_index_refresh(&index);
-	kann_tree_mend(&index, 0);
-	kann_unlock_structure(info->index);
 
 	stats->num_index_tuples = tidy_level(&index, 0) + tidy_level(&index, KANN_ASIDE);
 	for (int level = 1; level < (int) index.store.meta.depth; level++)

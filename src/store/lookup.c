@@ -175,7 +175,7 @@ kann_lookup_add(KannStore *store, uint32 hash, ItemPointer tid)
 			bucket = (KannBucket *) kann_edit_buffer(&edit, buffer, false)->payload;
 			if (crowded)
 			{
-				for (int i = 1; i < KANN_TWINS; i++)
+				for (int i = KANN_TWINS / 2 + 1; i < KANN_TWINS; i++)
 					bucket->tid[places[i - 1]] = bucket->tid[places[i]];
 				bucket->tid[places[KANN_TWINS - 1]] = *tid;
 			}

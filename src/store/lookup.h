@@ -9,7 +9,10 @@
 
 #include "store/pager.h"
 
-/* Only the newest rows of one hash are kept. So many equal vectors are easy to find anyway. */
+/*
+ * This many rows of one hash are kept: half the oldest and half the newest, which are the ones that
+ * outlast removing duplicates and repeated updates. More equal vectors are easy to find anyway.
+ */
 #define KANN_TWINS 32
 
 /* Returns the count. Some may be dead, or hold other vectors. */

@@ -69,6 +69,10 @@ kann_meta_read(KannStore *store)
 		if ((level < meta->depth) != (meta->first[level].block != KANN_NO_BLOCK) ||
 			(level < meta->depth) != (meta->cells[level] > 0))
 			kann_corrupt(store->index, KANN_META_BLOCK, "the levels do not match the depth");
+	/* Memory is sized by these counts, and each cell takes a page. */
+	for (int level = 0; level < KANN_LEVELS; level++)
+		if (meta->cells[level] > 0 && !kann_has_block(store->index, meta->cells[level]))
+			kann_corrupt(store->index, KANN_META_BLOCK, "a level's cells are miscounted");
 }
 
 void
@@ -88,4 +92,13 @@ kann_meta_commit(KannEdit *edit)
 {
 	edit->store->meta = kann_meta_edit(edit)->meta;
 	kann_edit_commit(edit);
+}
+
+void
+kann_settle(KannStore *store, int level)
+{
+	KannEdit edit = {store};
+
+	kann_meta_edit(&edit)->meta.unsettled &= ~(1U << level);
+	kann_meta_commit(&edit);
 }

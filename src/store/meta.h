@@ -16,4 +16,13 @@ extern void kann_trials_read(KannStore *store, KbTrials *trials);
 extern KannMetaPage *kann_meta_edit(KannEdit *edit);
 extern void kann_meta_commit(KannEdit *edit);
 
+static inline bool
+kann_is_settled(const KannStore *store, int level)
+{
+	return (store->meta.unsettled & (1U << level)) == 0;
+}
+
+/* Records that the level's parents agree with it again. Needs the structure lock. */
+extern void kann_settle(KannStore *store, int level);
+
 #endif

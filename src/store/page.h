@@ -1,4 +1,4 @@
-/* What is on each kind of page. src/README.md has the drawings. */
+/* What is on each kind of page. README.md in this folder has the drawings. */
 #ifndef KANN_PAGE_H
 #define KANN_PAGE_H
 
@@ -105,6 +105,8 @@ typedef struct KannMeta
 	KannShape shape;
 	KannRef first[KANN_LEVELS]; /* each level is a list; the top one starts at the root */
 	uint32 cells[KANN_LEVELS];
+	uint32 unsettled; /* a bit for each level with a split or merge that its parents may not know */
+	uint32 unused;
 	KbProfile profile;
 } KannMeta;
 

@@ -20,19 +20,18 @@ kann_corrupt(Relation index, BlockNumber block, const char *fault)
 }
 
 /* The index never shrinks, so its length is asked for only when a pointer seems to pass it. */
-static void
-check_block_number(Relation index, BlockNumber block)
+bool
+kann_has_block(Relation index, BlockNumber block)
 {
 	BlockNumber blocks;
 
 	if (likely(index->rd_amcache != NULL && block < *(BlockNumber *) index->rd_amcache))
-		return;
+		return true;
 	blocks = RelationGetNumberOfBlocks(index);
-	if (block >= blocks)
-		kann_corrupt(index, block, "a pointer leads past its end");
 	if (index->rd_amcache == NULL)
 		index->rd_amcache = MemoryContextAlloc(index->rd_indexcxt, sizeof(BlockNumber));
 	*(BlockNumber *) index->rd_amcache = blocks;
+	return block < blocks;
 }
 
 Buffer
@@ -40,7 +39,8 @@ kann_page_read(Relation index, BlockNumber block, int mode)
 {
 	Buffer buffer;
 
-	check_block_number(index, block);
+	if (unlikely(!kann_has_block(index, block)))
+		kann_corrupt(index, block, "a pointer leads past its end");
 	buffer = ReadBuffer(index, block);
 	LockBuffer(buffer, mode);
 	if (unlikely(kann_page(buffer)->magic != KANN_MAGIC))
@@ -67,10 +67,10 @@ kann_page_init(KannPage *page, KannPageKind kind)
 	page->kind = kind;
 }
 
-static void
-make_room(KannEdit *edit)
+void
+kann_edit_reserve(KannEdit *edit, int pages)
 {
-	if (edit->count == MAX_GENERIC_XLOG_PAGES)
+	if (edit->count + pages > MAX_GENERIC_XLOG_PAGES)
 		kann_edit_commit(edit);
 }
 
@@ -78,7 +78,12 @@ KannPage *
 kann_edit_buffer(KannEdit *edit, Buffer buffer, bool rewrite)
 {
 	KannPage *page = kann_page(buffer);
+	const PageHeaderData *header = (const PageHeaderData *) page;
 
+	/* Generic WAL zeroes whatever lies between these two. */
+	if (!rewrite && (header->pd_lower < KANN_PAYLOAD_START || header->pd_lower > BLCKSZ ||
+					 header->pd_upper != BLCKSZ))
+		kann_corrupt(edit->store->index, BufferGetBlockNumber(buffer), "a page's bounds are wrong");
 	if (!edit->store->building)
 	{
 		if (edit->wal == NULL)
@@ -91,22 +96,31 @@ kann_edit_buffer(KannEdit *edit, Buffer buffer, bool rewrite)
 	return page;
 }
 
-KannPage *
-kann_edit_page(KannEdit *edit, BlockNumber block)
+static KannPage *
+held_page(const KannEdit *edit, BlockNumber block)
 {
-	Buffer buffer;
-	PageHeader header;
-
 	for (int i = edit->count - 1; i >= 0; i--)
 		if (BufferGetBlockNumber(edit->buffer[i]) == block)
 			return edit->page[i];
-	make_room(edit);
-	buffer = kann_page_read(edit->store->index, block, BUFFER_LOCK_EXCLUSIVE);
-	header = (PageHeader) BufferGetPage(buffer);
-	if (header->pd_lower < KANN_PAYLOAD_START || header->pd_lower > BLCKSZ ||
-		header->pd_upper != BLCKSZ)
-		kann_corrupt(edit->store->index, block, "a page's bounds are wrong");
-	return kann_edit_buffer(edit, buffer, false);
+	return NULL;
+}
+
+/* A damaged pointer must not make this process wait for its own lock, which nothing can cancel. */
+static Buffer
+lock_another(KannEdit *edit, BlockNumber block)
+{
+	if (held_page(edit, block) != NULL)
+		kann_corrupt(edit->store->index, block, "a page has two uses");
+	kann_edit_reserve(edit, 1);
+	return kann_page_read(edit->store->index, block, BUFFER_LOCK_EXCLUSIVE);
+}
+
+KannPage *
+kann_edit_page(KannEdit *edit, BlockNumber block)
+{
+	KannPage *page = held_page(edit, block);
+
+	return page ? page : kann_edit_buffer(edit, lock_another(edit, block), false);
 }
 
 static KannPage *
@@ -121,9 +135,7 @@ edit_afresh(KannEdit *edit, Buffer buffer, KannPageKind kind)
 KannPage *
 kann_edit_reset(KannEdit *edit, BlockNumber block, KannPageKind kind)
 {
-	make_room(edit);
-	return edit_afresh(edit, kann_page_read(edit->store->index, block, BUFFER_LOCK_EXCLUSIVE),
-					   kind);
+	return edit_afresh(edit, lock_another(edit, block), kind);
 }
 
 /* The free-space map is not logged, so only the page itself can say that it is free. */
@@ -154,7 +166,7 @@ kann_edit_new(KannEdit *edit, KannPageKind kind, BlockNumber *block)
 	Relation index = edit->store->index;
 	Buffer buffer;
 
-	make_room(edit);
+	kann_edit_reserve(edit, 1);
 	buffer = edit->store->building ? InvalidBuffer : recycle_page(index);
 	if (!BufferIsValid(buffer))
 		buffer = kb_extend_relation(index, MAIN_FORKNUM);
@@ -178,14 +190,20 @@ kann_edit_commit(KannEdit *edit)
 }
 
 void
-kann_pages_free(KannStore *store, const BlockNumber *blocks, int count)
+kann_pages_free(KannStore *store, const BlockNumber *blocks, int count, uint64 stamp)
 {
 	BlockNumber low = MaxBlockNumber, high = 0;
 	KannEdit edit = {store};
 
 	for (int i = 0; i < count; i++)
 		if (blocks[i] != KANN_NO_BLOCK)
-			kann_edit_reset(&edit, blocks[i], KANN_PAGE_FREE);
+		{
+			Buffer buffer = lock_another(&edit, blocks[i]);
+
+			if (kann_page(buffer)->kind != KANN_PAGE_DATA || kann_page(buffer)->stamp != stamp)
+				kann_corrupt(store->index, blocks[i], "a page does not belong to its cell");
+			edit_afresh(&edit, buffer, KANN_PAGE_FREE);
+		}
 	kann_edit_commit(&edit);
 	for (int i = 0; i < count; i++)
 		if (blocks[i] != KANN_NO_BLOCK)

@@ -19,6 +19,8 @@ typedef struct KannStore
 
 KB_NORETURN extern void kann_corrupt(Relation index, BlockNumber block, const char *fault);
 
+extern bool kann_has_block(Relation index, BlockNumber block);
+
 /* Returns the page pinned, locked in `mode`, and known to be one of ours. */
 extern Buffer kann_page_read(Relation index, BlockNumber block, int mode);
 
@@ -67,10 +69,13 @@ extern KannPage *kann_edit_reset(KannEdit *edit, BlockNumber block, KannPageKind
 /* An empty page, recycled or new. */
 extern KannPage *kann_edit_new(KannEdit *edit, KannPageKind kind, BlockNumber *block);
 
+/* Commits now unless this many more pages fit in the same WAL record. */
+extern void kann_edit_reserve(KannEdit *edit, int pages);
+
 extern void kann_edit_commit(KannEdit *edit);
 
-/* Frees pages that nothing points to any more. KANN_NO_BLOCK is passed over. */
-extern void kann_pages_free(KannStore *store, const BlockNumber *blocks, int count);
+/* Frees data pages of this stamp that nothing points to any more. KANN_NO_BLOCK is passed over. */
+extern void kann_pages_free(KannStore *store, const BlockNumber *blocks, int count, uint64 stamp);
 
 /*
  * Writers' locks; readers take none. The structure lock comes first, and covers every rewrite of

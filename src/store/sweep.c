@@ -25,25 +25,33 @@ mark_cells(KannStore *store, BlockNumber blocks)
 	return marks;
 }
 
-/* The page's kind, which is 0 if it was never written, and its owner. */
-static KannPageKind
-identify(KannStore *store, BlockNumber block, BufferAccessStrategy strategy, BlockNumber *owner)
+/* What a page's header says. */
+typedef struct Identity
+{
+	KannPageKind kind;
+	BlockNumber owner;
+	uint64 stamp;
+} Identity;
+
+/* A page that was never written becomes a free one. */
+static Identity
+identify(KannStore *store, BlockNumber block, BufferAccessStrategy strategy)
 {
 	Buffer buffer = ReadBufferExtended(store->index, MAIN_FORKNUM, block, RBM_NORMAL, strategy);
-	KannPageKind kind;
+	const KannPage *page = kann_page(buffer);
 	KannEdit edit = {store};
 
 	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
-	kind = kann_page(buffer)->kind;
-	*owner = kann_page(buffer)->owner;
 	if (!PageIsNew(BufferGetPage(buffer)))
 	{
+		Identity identity = {page->kind, page->owner, page->stamp};
+
 		UnlockReleaseBuffer(buffer);
-		return kind;
+		return identity;
 	}
 	kann_page_init(kann_edit_buffer(&edit, buffer, true), KANN_PAGE_FREE);
 	kann_edit_commit(&edit);
-	return KANN_PAGE_FREE;
+	return (Identity){KANN_PAGE_FREE};
 }
 
 static bool
@@ -54,8 +62,12 @@ is_listed(KannStore *store, BlockNumber owner, BlockNumber block)
 	bool listed = false;
 
 	if (kann_page(buffer)->kind == KANN_PAGE_HEAD && head->level < KANN_LEVELS)
+	{
+		/* A cell with no layout came with the index's first vector, after the caller opened it. */
+		listed = store->layout[head->level].slots == 0;
 		for (int slot = 0; slot < store->layout[head->level].slots; slot++)
 			listed |= head->page[slot] == block;
+	}
 	UnlockReleaseBuffer(buffer);
 	return listed;
 }
@@ -64,15 +76,15 @@ is_listed(KannStore *store, BlockNumber owner, BlockNumber block)
 static bool
 free_if_orphan(KannStore *store, BlockNumber block, BlockNumber owner)
 {
-	BlockNumber owner_now;
+	Identity now;
 	bool orphan;
 
 	kann_lock_structure(store->index);
 	kann_lock_cell(store->index, owner);
-	orphan = identify(store, block, NULL, &owner_now) == KANN_PAGE_DATA && owner_now == owner &&
-			 !is_listed(store, owner, block);
+	now = identify(store, block, NULL);
+	orphan = now.kind == KANN_PAGE_DATA && now.owner == owner && !is_listed(store, owner, block);
 	if (orphan)
-		kann_pages_free(store, &block, 1);
+		kann_pages_free(store, &block, 1, now.stamp);
 	kann_unlock_cell(store->index, owner);
 	kann_unlock_structure(store->index);
 	return orphan;
@@ -92,19 +104,16 @@ kann_sweep(KannStore *store, BufferAccessStrategy strategy)
 	marks = mark_cells(store, blocks);
 	for (BlockNumber block = KANN_META_BLOCK + 1; block < blocks; block++)
 	{
-		BlockNumber owner;
-		KannPageKind kind;
+		Identity page;
 
 		if (marks[block / 8] & (1 << (block % 8)))
 			continue;
 		kb_vacuum_delay_point();
-		kind = identify(store, block, strategy, &owner);
-		if (kind == KANN_PAGE_FREE)
+		page = identify(store, block, strategy);
+		if (page.kind == KANN_PAGE_FREE)
 			RecordFreeIndexPage(store->index, block);
-		/* An index that got its first vector since the caller opened it has layouts unknown here.
-		 */
-		free_pages += kind == KANN_PAGE_FREE || (kind == KANN_PAGE_DATA && store->meta.depth > 0 &&
-												 free_if_orphan(store, block, owner));
+		free_pages += page.kind == KANN_PAGE_FREE ||
+					  (page.kind == KANN_PAGE_DATA && free_if_orphan(store, block, page.owner));
 	}
 	IndexFreeSpaceMapVacuum(store->index);
 	pfree(marks);

@@ -93,6 +93,9 @@ put_row(Target *target, int row, const char *image)
 		if (kann_has_column(layout, target->head, id))
 			put_words(target, &layout->column[id], row,
 					  (const uint32 *) (image + layout->column[id].image_offset));
+	/* A record that replaces another must not be seen torn, or without its head's wider ball. */
+	if (target->edit != NULL)
+		kann_edit_reserve(target->edit, layout->column[KANN_RECORDS].item_pages + 1);
 	put_bytes(target, &layout->column[KANN_RECORDS], row, image,
 			  layout->column[KANN_RECORDS].row_bytes);
 }
@@ -205,7 +208,19 @@ install_head(KannEdit *edit, KannPage *page)
 static void
 free_data_pages(KannCell *cell)
 {
-	kann_pages_free(cell->store, cell->head->page, cell->layout->slots);
+	kann_pages_free(cell->store, cell->head->page, cell->layout->slots, cell->stamp);
+}
+
+/* Ends a split or a merge. The mark stays until the parents know of it, even through a crash. */
+static void
+commit_reshaping(KannEdit *edit, int level, int more_cells)
+{
+	KannMeta *meta = &kann_meta_edit(edit)->meta;
+
+	meta->cells[level] += more_cells;
+	if (level != KANN_ASIDE)
+		meta->unsettled |= 1U << level;
+	kann_meta_commit(edit);
 }
 
 KannRef
@@ -254,8 +269,7 @@ kann_cell_split(KannCell *cell, const KannDraft *left, const KannDraft *right)
 
 	install_head(&edit, left_page);
 	install_head(&edit, right_page);
-	kann_meta_edit(&edit)->meta.cells[old->level]++;
-	kann_meta_commit(&edit);
+	commit_reshaping(&edit, old->level, 1);
 	free_data_pages(cell);
 	return (KannRef){sibling.block, old->split};
 }
@@ -270,9 +284,8 @@ kann_cell_merge(KannCell *cell, KannCell *neighbour, const KannDraft *draft)
 									neighbour->head->right));
 	/* No longer a head from this record on, but not yet free for the taking. */
 	kann_edit_reset(&edit, neighbour->block, KANN_PAGE_DATA);
-	kann_meta_edit(&edit)->meta.cells[old->level]--;
-	kann_meta_commit(&edit);
+	commit_reshaping(&edit, old->level, -1);
 	free_data_pages(cell);
 	free_data_pages(neighbour);
-	kann_pages_free(cell->store, &neighbour->block, 1);
+	kann_pages_free(cell->store, &neighbour->block, 1, 0);
 }

@@ -24,7 +24,7 @@ typedef struct KannDraft
 /*
  * Each of these takes effect in one WAL record, so a crash leaves at most some pages that
  * nothing points to. They leave the cursors out of date. Those that make a cell return the
- * pointer that a parent should hold.
+ * pointer that a parent should hold. A split or a merge leaves its level unsettled.
  */
 
 /* Puts a cell first on its level. Only for a level that has none, or during a build. */
