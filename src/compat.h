@@ -13,7 +13,10 @@
 #define kb_vacuum_delay_point() vacuum_delay_point(false)
 #define kb_count_index_search(scan)                                                                \
 	((scan)->instrument ? (void) (scan)->instrument->nsearches++ : (void) 0)
+/* This count outweighs any cost, and a setting that is off adds one to it. */
+#define kb_disable_path(path) ((path)->disabled_nodes = 100)
 #else
+#define kb_disable_path(path) ((void) 0)
 #define kb_vacuum_delay_point() vacuum_delay_point()
 #define kb_count_index_search(scan) ((void) 0)
 #endif

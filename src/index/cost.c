@@ -7,7 +7,9 @@
 #include "utils/selfuncs.h"
 #include "utils/spccache.h"
 
+#include "compat.h"
 #include "index/am.h"
+#include "index/paths.h"
 
 /* In operator calls: opening a cell, and reading a byte of it. */
 #define CELL_COST 40.0
@@ -53,8 +55,10 @@ static bool
 is_approximate(const PlannerInfo *root, const IndexPath *path)
 {
 	const Query *query = root->parse;
+	const Node *count = query->limitCount;
 
-	return path->indexorderbys != NIL && query->limitCount != NULL && kann_effort.recall < 1 &&
+	return path->indexorderbys != NIL && count != NULL &&
+		   !(IsA(count, Const) && ((const Const *) count)->constisnull) && kann_effort.recall < 1 &&
 		   kann_effort.slack < 0 && !query->hasAggs && !query->hasWindowFuncs &&
 		   !query->hasTargetSRFs && query->groupClause == NIL && query->distinctClause == NIL;
 }
@@ -111,8 +115,11 @@ kann_cost_estimate(PlannerInfo *root, IndexPath *path, double loops, Cost *start
 		row_bytes += column[KANN_RECORDS].row_bytes / 4.0;
 	*startup += cpu_operator_cost * cells * (CELL_COST + BYTE_COST * row_bytes * rows / all_cells);
 	/* paths.c removes such a path, which must not have displaced any other by then. */
-	if (list_length(path->indexorderbys) > 1)
+	if (!kann_can_run(path))
+	{
 		*startup = 1e30;
+		kb_disable_path(&path->path);
+	}
 
 	cost_qual_eval(&distance, path->indexorderbys, root);
 	*total = *startup + rows * share * (cpu_index_tuple_cost + distance.per_tuple);

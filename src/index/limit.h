@@ -25,7 +25,7 @@ typedef struct KannMark
 	KannCounts counts;
 } KannMark;
 
-/* Its custom_private is one Boolean: are its rows in order, with no Sort above it? */
+/* Its one child is the Limit, or a Sort above the Limit. */
 extern const CustomScanMethods kann_marker_methods;
 
 /* May a scan evaluate these clauses itself, and the executor then again? */

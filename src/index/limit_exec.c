@@ -12,8 +12,10 @@
 typedef struct Marker
 {
 	CustomScanState node;
+	PlanState *child;
 	LimitState *limit;
-	bool in_order;
+	bool in_order; /* is there no Sort? */
+	List *locks;   /* the ExecAuxRowMarks of FOR UPDATE */
 	List *marks;
 } Marker;
 
@@ -121,39 +123,65 @@ begin_marker(CustomScanState *node, EState *estate, int flags)
 {
 	Marker *marker = (Marker *) node;
 	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
+	PlanState *child = ExecInitNode(linitial(plan->custom_plans), estate, flags);
 
-	marker->limit = castNode(LimitState, ExecInitNode(linitial(plan->custom_plans), estate, flags));
-	marker->in_order = boolVal(linitial(plan->custom_private));
-	node->custom_ps = list_make1(marker->limit);
-	/* The rows come in the Limit's slots, not in this node's. */
+	marker->child = child;
+	marker->in_order = IsA(child, LimitState);
+	marker->limit = castNode(LimitState, marker->in_order ? child : outerPlanState(child));
+	if (IsA(outerPlanState(marker->limit), LockRowsState))
+		marker->locks = ((LockRowsState *) outerPlanState(marker->limit))->lr_arowMarks;
+	node->custom_ps = list_make1(child);
+	/* The rows come in the child's slots, not in this node's. */
 	node->ss.ps.resultopsset = true;
-	node->ss.ps.resultops = ExecGetResultSlotOps(&marker->limit->ps, &node->ss.ps.resultopsfixed);
+	node->ss.ps.resultops = ExecGetResultSlotOps(child, &node->ss.ps.resultopsfixed);
 	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
 		mark_scans(marker, outerPlanState(marker->limit),
 				   marker->limit->limitOption != LIMIT_OPTION_COUNT);
 }
 
+/* WHERE CURRENT OF takes the row last locked for the current one, but the Sort has read ahead. */
+static void
+make_current(const ExecAuxRowMark *lock, TupleTableSlot *slot)
+{
+	ExecRowMark *mark = lock->rowmark;
+	bool null;
+	Datum tid = ExecGetJunkAttribute(slot, lock->ctidAttNo, &null);
+
+	if (null || (mark->rti != mark->prti && DatumGetObjectId(ExecGetJunkAttribute(
+												slot, lock->toidAttNo, &null)) != mark->relid))
+		ItemPointerSetInvalid(&mark->curCtid);
+	else
+		mark->curCtid = *(ItemPointer) DatumGetPointer(tid);
+}
+
 static TupleTableSlot *
 exec_marker(CustomScanState *node)
 {
-	return ExecProcNode(&((Marker *) node)->limit->ps);
+	Marker *marker = (Marker *) node;
+	TupleTableSlot *slot = ExecProcNode(marker->child);
+	ListCell *item;
+
+	if (!TupIsNull(slot))
+		foreach (item, marker->locks)
+			make_current(lfirst(item), slot);
+	return slot;
 }
 
 static void
 end_marker(CustomScanState *node)
 {
-	ExecEndNode(&((Marker *) node)->limit->ps);
+	ExecEndNode(((Marker *) node)->child);
 }
 
 static void
 rescan_marker(CustomScanState *node)
 {
-	PlanState *limit = &((Marker *) node)->limit->ps;
+	PlanState *child = ((Marker *) node)->child;
 
 	if (node->ss.ps.chgParam != NULL)
-		UpdateChangedParamSet(limit, node->ss.ps.chgParam);
-	if (limit->chgParam == NULL)
-		ExecReScan(limit);
+		UpdateChangedParamSet(child, node->ss.ps.chgParam);
+	if (child->chgParam == NULL)
+		ExecReScan(child);
 }
 
 static void

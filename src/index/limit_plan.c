@@ -1,6 +1,6 @@
 /*
  * Puts the marker into plans. A scan that is asked for more rows than it first found may bring
- * nearer ones, so in general the shape is Sort -> marker -> Limit. A scan straight under the
+ * nearer ones, so in general the shape is marker -> Sort -> Limit. A scan straight under the
  * Limit that applies the whole filter itself is never asked for more, and needs no Sort.
  */
 #include "postgres.h"
@@ -89,14 +89,16 @@ plan_marker(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 			List *children)
 {
 	CustomScan *marker = makeNode(CustomScan);
-	Plan *limit = linitial(children);
+	Plan *child = linitial(children);
 
-	/* LockRows finds its row marks by name, and only the plan's top list would get names. */
-	apply_tlist_labeling(limit->targetlist, root->processed_tlist);
+	/*
+	 * LockRows finds its row marks by name, and only the plan's top list would get names. Sort,
+	 * Limit and LockRows share one list with the node beneath them.
+	 */
+	apply_tlist_labeling(child->targetlist, root->processed_tlist);
 	marker->scan.plan.targetlist = targets;
-	marker->custom_scan_tlist = copyObject(limit->targetlist);
+	marker->custom_scan_tlist = copyObject(child->targetlist);
 	marker->custom_plans = children;
-	marker->custom_private = path->custom_private;
 	marker->methods = &kann_marker_methods;
 	return &marker->scan.plan;
 }
@@ -107,18 +109,16 @@ static Path *
 mark_limit(PlannerInfo *root, RelOptInfo *rel, LimitPath *limit)
 {
 	CustomPath *marker = makeNode(CustomPath);
-	bool in_order = stays_in_order(limit);
+	Path *child = &limit->path;
 
-	marker->path = limit->path;
+	if (!stays_in_order(limit))
+		child = (Path *) create_sort_path(root, rel, child, root->sort_pathkeys, -1);
+	marker->path = *child;
 	marker->path.type = T_CustomPath;
 	marker->path.pathtype = T_CustomScan;
-	marker->custom_paths = list_make1(limit);
-	marker->custom_private = list_make1(makeBoolean(in_order));
+	marker->custom_paths = list_make1(child);
 	marker->methods = &marker_path_methods;
-	if (in_order)
-		return &marker->path;
-	marker->path.pathkeys = NIL;
-	return (Path *) create_sort_path(root, rel, &marker->path, root->sort_pathkeys, -1);
+	return &marker->path;
 }
 
 static void

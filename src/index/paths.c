@@ -20,6 +20,7 @@
 #include "utils/syscache.h"
 
 #include "index/am.h"
+#include "index/paths.h"
 
 static set_rel_pathlist_hook_type next_hook;
 
@@ -149,21 +150,26 @@ find_ordered_path(RelOptInfo *rel, IndexOptInfo *index)
 	return NULL;
 }
 
-/* A scan orders by one distance. An Incremental Sort above it can do the other keys. */
 static void
-order_by_first_key(PlannerInfo *root, RelOptInfo *rel, IndexOptInfo *index)
+remove_impossible_paths(RelOptInfo *rel, IndexOptInfo *index)
 {
-	List *keys = root->query_pathkeys, *indexes = rel->indexlist;
 	ListCell *item;
 
 	foreach (item, rel->pathlist)
 	{
 		IndexPath *path = lfirst(item);
 
-		if (IsA(path, IndexPath) && path->indexinfo == index &&
-			list_length(path->indexorderbys) > 1)
+		if (IsA(path, IndexPath) && path->indexinfo == index && !kann_can_run(path))
 			rel->pathlist = foreach_delete_current(rel->pathlist, item);
 	}
+}
+
+/* A scan orders by one distance. An Incremental Sort above it can do the other keys. */
+static void
+order_by_first_key(PlannerInfo *root, RelOptInfo *rel, IndexOptInfo *index)
+{
+	List *keys = root->query_pathkeys, *indexes = rel->indexlist;
+
 	if (list_length(keys) < 2 || find_ordered_path(rel, index) != NULL)
 		return;
 	root->query_pathkeys = list_make1(linitial(keys));
@@ -243,6 +249,7 @@ add_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index position, RangeTblEntry
 
 		if (!kann_is_ours(index) || (index->indpred != NIL && !index->predOK))
 			continue;
+		remove_impossible_paths(rel, index);
 		order_by_first_key(root, rel, index);
 		foreach (clause, index->indrestrictinfo)
 			if (match_radius(root, index, lfirst(clause), &match))
