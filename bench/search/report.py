@@ -7,7 +7,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from .datasets import RECIPES
 from .parts import REAL
@@ -81,7 +81,7 @@ def tails(recall: float) -> list[Column]:
 
 def default_recall(system: str) -> Column:
     cell = field(system, "recall", default=True)
-    return f"{NAMES[system]}, recall", lambda rows: f"{cell(rows):.3f}"
+    return f"{NAMES[system]}, recall", lambda rows: f"{cell(rows):.3f}".replace("nan", "-")
 
 
 def our_plan(rows: list[Row]) -> str:
@@ -108,7 +108,7 @@ def tabulate(title: str, rows: list[Row], columns: Sequence[Column]) -> None:
     """One line per set, without the columns that are empty. A mean says if it lacks a set."""
     sets = [name for name in RECIPES if select(rows, set=name)]
     cells = {heading: [cell(select(rows, set=name)) for name in sets] for heading, cell in columns}
-    cells = {h: column for h, column in cells.items() if set(map(show, column)) - {"-", "nan", ""}}
+    cells = {h: column for h, column in cells.items() if set(map(show, column)) - {"-", ""}}
     if not cells:
         return
     if len(sets) > 1 and any(" / " in heading for heading in cells):
@@ -208,6 +208,7 @@ def plot(rows: list[Row], sets: Sequence[str], file: Path) -> None:
         ticks = 0.8, 0.9, 0.95, 0.98, 0.99, 0.997
         axis.set_xticks([nines(tick) for tick in ticks], [str(tick) for tick in ticks])
         axis.set(title=name, xlabel="recall@10", yscale="log", xlim=(nines(0.8), nines(0.998)))
+        axis.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axis.yaxis.set_major_formatter("{x:,.0f}")
         axis.yaxis.set_minor_formatter(NullFormatter())
         axis.grid(alpha=0.25, which="both")
