@@ -16,22 +16,43 @@ kann_corrupt(Relation index, BlockNumber block, const char *fault)
 {
 	ereport(ERROR, (errcode(ERRCODE_INDEX_CORRUPTED),
 					errmsg("index \"%s\" is corrupt: %s", RelationGetRelationName(index), fault),
-					errdetail("Found at block %u.", block), errhint("REINDEX the index.")));
+					block != KANN_NO_BLOCK ? errdetail("Found at block %u.", block) : 0,
+					errhint("REINDEX the index.")));
 }
 
-/* The index never shrinks, so its length is asked for only when a pointer seems to pass it. */
+/* Lengths that the index and its table have had. The server may drop them at any time. */
+typedef struct Lengths
+{
+	BlockNumber index, table;
+} Lengths;
+
+/* A relation's length is asked for only when a pointer seems to pass it. */
+static inline bool
+reaches(Relation index, Relation relation, BlockNumber block)
+{
+	Lengths *lengths;
+	BlockNumber *known;
+
+	if (unlikely(index->rd_amcache == NULL))
+		index->rd_amcache = MemoryContextAllocZero(index->rd_indexcxt, sizeof(Lengths));
+	lengths = index->rd_amcache;
+	known = relation == index ? &lengths->index : &lengths->table;
+	if (unlikely(block >= *known))
+		*known = RelationGetNumberOfBlocks(relation);
+	return block < *known;
+}
+
 bool
 kann_has_block(Relation index, BlockNumber block)
 {
-	BlockNumber blocks;
+	return reaches(index, index, block);
+}
 
-	if (likely(index->rd_amcache != NULL && block < *(BlockNumber *) index->rd_amcache))
-		return true;
-	blocks = RelationGetNumberOfBlocks(index);
-	if (index->rd_amcache == NULL)
-		index->rd_amcache = MemoryContextAlloc(index->rd_indexcxt, sizeof(BlockNumber));
-	*(BlockNumber *) index->rd_amcache = blocks;
-	return block < blocks;
+void
+kann_check_row_block(Relation index, Relation table, BlockNumber block)
+{
+	if (unlikely(!reaches(index, table, block)))
+		kann_corrupt(index, KANN_META_BLOCK, "a row points past the table's end");
 }
 
 Buffer
