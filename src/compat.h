@@ -23,9 +23,11 @@
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+#define kb_file_of(relation) ((relation)->rd_locator)
 #define kb_tuplesort_getdatum(sort, datum, null)                                                   \
 	tuplesort_getdatum(sort, true, false, datum, null, NULL)
 #else
+#define kb_file_of(relation) ((relation)->rd_node)
 #define kb_tuplesort_getdatum(sort, datum, null) tuplesort_getdatum(sort, true, datum, null, NULL)
 #endif
 

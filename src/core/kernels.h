@@ -44,6 +44,7 @@ typedef struct KbBitFilter
 	bool weighted; /* does a float, the row's weight, follow its words? */
 	float base;
 	float slope;
+	const char *ahead; /* as many bytes as are scored are prefetched from here, if not NULL */
 } KbBitFilter;
 
 /*
@@ -67,6 +68,7 @@ typedef struct KbSignFilter
 	float lift;
 	float spread;
 	float limit;
+	const char *ahead; /* as in KbBitFilter */
 } KbSignFilter;
 
 /* What a code kernel adds up, over query[i] and x[i] = low + step * code[i]. */

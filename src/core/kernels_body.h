@@ -94,9 +94,15 @@ ones(const uint8_t *a, int bytes)
 	return count_bits(a, a, false, bytes);
 }
 
+PRIMITIVE void
+prefetch_line(const uint32_t *line, ptrdiff_t ahead)
+{
+	__builtin_prefetch((const char *) line + ahead, 0, 2);
+}
+
 /* The Hamming distances from LANES rows of a block to each plane, plane p weighing 2^p. */
 PRIMITIVE Floats
-block_distances(const uint32_t *rows, int words, const uint32_t *query, int planes)
+block_distances(const uint32_t *rows, int words, const uint32_t *query, int planes, ptrdiff_t ahead)
 {
 	Words sum = {0};
 
@@ -108,8 +114,7 @@ block_distances(const uint32_t *rows, int words, const uint32_t *query, int plan
 		{
 			Words x = WORDS(rows + w * KB_BLOCK_ROWS);
 
-			/* Pages come from far memory, and the hardware is slow to see a stream start. */
-			__builtin_prefetch(rows + (w + 24) * KB_BLOCK_ROWS);
+			prefetch_line(rows + w * KB_BLOCK_ROWS, ahead);
 			for (int p = 0; p < planes; p++)
 				partial[p] = tally(partial[p], x ^ query[w * planes + p]);
 		}
@@ -145,6 +150,7 @@ KERNEL int
 filter_bits(const KbBitFilter *filter, const uint32_t *blocks, int first, int rows, KbHit *hits)
 {
 	const KbBitFilter f = *filter;
+	const ptrdiff_t ahead = f.ahead ? f.ahead - (const char *) blocks : 0;
 	int count = 0;
 
 	for (int row = 0; row < rows; row += LANES)
@@ -153,8 +159,11 @@ filter_bits(const KbBitFilter *filter, const uint32_t *blocks, int first, int ro
 		Floats limit = splat(f.base);
 
 		if (f.weighted)
+		{
+			prefetch_line(lanes + f.words * KB_BLOCK_ROWS, ahead);
 			limit += f.slope * FLOATS(lanes + f.words * KB_BLOCK_ROWS);
-		count = keep_hits(block_distances(lanes, f.words, f.query, 1), limit, first + row,
+		}
+		count = keep_hits(block_distances(lanes, f.words, f.query, 1, ahead), limit, first + row,
 						  rows - row, hits, count);
 	}
 	return count;
@@ -164,18 +173,21 @@ KERNEL int
 filter_signs(const KbSignFilter *filter, const uint32_t *blocks, int first, int rows, KbHit *hits)
 {
 	const KbSignFilter f = *filter;
+	const ptrdiff_t ahead = f.ahead ? f.ahead - (const char *) blocks : 0;
 	const float full = (float) (((1 << KB_PLANES) - 1) * 32 * f.words) + f.lift;
 	int count = 0;
 
 	for (int row = 0; row < rows; row += LANES)
 	{
 		const uint32_t *lanes = block_lanes(blocks, f.words + 2, row);
-		Floats agreement = full - 2 * block_distances(lanes, f.words, f.planes, KB_PLANES);
+		Floats agreement = full - 2 * block_distances(lanes, f.words, f.planes, KB_PLANES, ahead);
 		Floats along = FLOATS(lanes + f.words * KB_BLOCK_ROWS) * f.unit;
 		Floats across = FLOATS(lanes + (f.words + 1) * KB_BLOCK_ROWS) * f.unit;
 		Floats norm2 = fused(along, along, across * across);
 		Floats pull;
 
+		prefetch_line(lanes + f.words * KB_BLOCK_ROWS, ahead);
+		prefetch_line(lanes + (f.words + 1) * KB_BLOCK_ROWS, ahead);
 		if (f.certain)
 			pull = f.gain * agreement * along + f.spread * across;
 		else

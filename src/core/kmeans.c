@@ -78,6 +78,18 @@ kb_frame_narrow(const KbFrame *frame, const double *x, float *out)
 		out[i] = fminf(fmaxf(out[i], -reach), reach);
 }
 
+const float *
+kb_frame_zero(const KbHost *host, const KbFrame *frame, const double *zeros)
+{
+	float *zero;
+
+	if (kb_kernels->widest_gap(frame->origin, zeros, frame->dims) > 100 * frame->unit)
+		return NULL;
+	zero = host->alloc(sizeof(float) * frame->dims);
+	kb_frame_narrow(frame, zeros, zero);
+	return zero;
+}
+
 void
 kb_frame_widen(const KbFrame *frame, const float *x, double *out)
 {
@@ -161,6 +173,7 @@ label_nearest(const KbHost *host, KbPoints points, const float *centres, const i
 /* The points of each label: label l has member[start[l] .. start[l + 1]). */
 typedef struct Buckets
 {
+	KbPoints all;
 	const float **member;
 	int *index; /* where each member stands among the points */
 	int *start;
@@ -169,7 +182,7 @@ typedef struct Buckets
 static Buckets
 fill_buckets(const KbHost *host, KbPoints points, const int *label, int labels)
 {
-	Buckets buckets;
+	Buckets buckets = {points};
 
 	buckets.member =
 		host->alloc((sizeof(float *) + sizeof(int)) * points.count + sizeof(int) * (labels + 2));
@@ -190,10 +203,55 @@ fill_buckets(const KbHost *host, KbPoints points, const int *label, int labels)
 }
 
 static KbPoints
-bucket(Buckets buckets, int label, int dims)
+bucket(Buckets buckets, int label)
 {
 	return (KbPoints){buckets.member + buckets.start[label],
-					  buckets.start[label + 1] - buckets.start[label], dims};
+					  buckets.start[label + 1] - buckets.start[label], buckets.all.dims,
+					  buckets.all.zero};
+}
+
+double
+kb_sphere_scale(double mean_length, double mean_square, double centre_length)
+{
+	double shift = mean_length - centre_length;
+	double spread = sqrt(fmax(mean_square - mean_length * mean_length, 0));
+
+	if (!(shift > 1e-5 * mean_length && centre_length > 1e-3 * mean_length))
+		return 1;
+	return 1 + shift / centre_length * fmin(fmax(1.25 - 5 * spread / shift, 0), 1);
+}
+
+static float
+squared_distance(const float *a, const float *b, int dims)
+{
+	float sums[8] = {0};
+	int i = 0;
+
+	for (; i + 8 <= dims; i += 8)
+		for (int j = 0; j < 8; j++)
+			sums[j] += (a[i + j] - b[i + j]) * (a[i + j] - b[i + j]);
+	for (; i < dims; i++)
+		sums[0] += (a[i] - b[i]) * (a[i] - b[i]);
+	return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7];
+}
+
+static void
+move_to_sphere(KbPoints points, float *centre)
+{
+	const int used = points.count < 16 ? points.count : 16;
+	double lengths = 0, squares = 0, scale;
+
+	for (int p = 0; p < used; p++)
+	{
+		double square = squared_distance(points.point[p], points.zero, points.dims);
+
+		lengths += sqrt(square);
+		squares += square;
+	}
+	scale = kb_sphere_scale(lengths / used, squares / used,
+							sqrt(squared_distance(centre, points.zero, points.dims)));
+	for (int i = 0; i < points.dims; i++)
+		centre[i] += (centre[i] - points.zero[i]) * (float) (scale - 1);
 }
 
 static void
@@ -208,6 +266,8 @@ average(KbPoints points, float *restrict mean)
 			mean[i] += points.point[p][i] - first[i];
 	for (int i = 0; i < points.dims; i++)
 		mean[i] = first[i] + mean[i] / (float) points.count;
+	if (points.zero != NULL)
+		move_to_sphere(points, mean);
 }
 
 /* Moves centres to their points' means. With `balance`, starved ones take half of crowded ones. */
@@ -222,7 +282,7 @@ move_centres(const KbHost *host, KbPoints points, const int *label, float *centr
 
 	for (int c = 0; c < count; c++)
 	{
-		KbPoints members = bucket(buckets, c, points.dims);
+		KbPoints members = bucket(buckets, c);
 
 		host->poll();
 		if (members.count > 0)
@@ -232,7 +292,7 @@ move_centres(const KbHost *host, KbPoints points, const int *label, float *centr
 	sort_keyed(sizes, count);
 	for (int small = 0, large = count - 1; balance && small < large; small++, large--)
 	{
-		KbPoints crowd = bucket(buckets, sizes[large].index, points.dims);
+		KbPoints crowd = bucket(buckets, sizes[large].index);
 		float *kept = centres + sizes[large].index * dims;
 		float *moved = centres + sizes[small].index * dims;
 
@@ -344,8 +404,8 @@ label_groups(const KbHost *host, const KbCentres *centres, Buckets groups, int *
 
 	for (int g = 0; g < centres->groups; g++)
 		if (groups.start[g + 1] > groups.start[g])
-			label_nearest(host, bucket(groups, g, centres->dims), centres->data,
-						  group_list(centres, g), centres->listed, nearest + groups.start[g]);
+			label_nearest(host, bucket(groups, g), centres->data, group_list(centres, g),
+						  centres->listed, nearest + groups.start[g]);
 	for (int i = 0; i < groups.start[centres->groups]; i++)
 		label[groups.index[i]] = nearest[i];
 	host->release(nearest);
@@ -365,7 +425,7 @@ static void
 train_groups(const KbHost *host, KbCentres *centres, KbPoints points, KbRandom *random, int *label)
 {
 	int stride = points.count / (centres->groups * 128) + 1;
-	KbPoints few = {host->alloc(sizeof(float *) * points.count), 0, points.dims};
+	KbPoints few = {host->alloc(sizeof(float *) * points.count), 0, points.dims, points.zero};
 
 	for (int i = 0; i < points.count; i += stride)
 		few.point[few.count++] = points.point[i];
@@ -391,8 +451,8 @@ kb_kmeans(const KbHost *host, KbPoints points, int count, uint64_t seed)
 		int share = (int) ((int64_t) groups.start[g + 1] * count / points.count) - done;
 
 		if (share > 0)
-			lloyd(host, bucket(groups, g, points.dims), (float *) kb_centre(centres, done), share,
-				  &random, label);
+			lloyd(host, bucket(groups, g), (float *) kb_centre(centres, done), share, &random,
+				  label);
 		done += share;
 	}
 	/* Now let points cross the groups' borders. */

@@ -24,12 +24,24 @@ extern KbFrame *kb_frame_fit(const KbHost *host, const double *const *rows, int 
 extern void kb_frame_narrow(const KbFrame *frame, const double *x, float *out);
 extern void kb_frame_widen(const KbFrame *frame, const float *x, double *out);
 
+/* For KbPoints. */
+extern const float *kb_frame_zero(const KbHost *host, const KbFrame *frame, const double *zeros);
+
 typedef struct KbPoints
 {
 	const float **point;
 	int count;
 	int dims;
+	const float *zero; /* where the origin is, for kb_sphere_scale; NULL if it is far off */
 } KbPoints;
+
+/*
+ * Embeddings lie on a sphere, and a cluster's mean lies inside it: the looser the cluster, the
+ * further inside, and the nearer to every query. Centres do better on the sphere. Given the mean
+ * and mean square of the points' lengths, and their mean's length, this is the factor that puts
+ * it there. It falls to 1 as the lengths come to differ.
+ */
+extern double kb_sphere_scale(double mean_length, double mean_square, double centre_length);
 
 /*
  * Centres, with a two-step way to a point's nearest: the nearest group, then the nearest of the

@@ -1,6 +1,5 @@
 #include "core/profile.h"
 
-#include <math.h>
 #include <string.h>
 
 /* The two nearest stand in for the nearest alone, whose misses are too few to count well. */
@@ -8,11 +7,40 @@ static const int profile_k[KB_PROFILE_KS] = {2, 10, 100, 1000};
 
 #define LAST_K (KB_PROFILE_KS - 1)
 
-/* Every count up to 8, then four steps to a doubling. */
-static double
-cells_at(int step)
+/* Step s of a measure is at depth 2^(first + s / per_doubling). It grows as rank^power. */
+static const struct
 {
-	return step < 8 ? step + 1 : (double) ((uint32_t) (4 + (step - 7) % 4) << ((step - 3) / 4));
+	double first, per_doubling, power;
+} scales[KB_DEPTHS] = {[KB_RANK] = {0, 3.5, 1}, [KB_REMOTENESS] = {-10, 3, 0.5}};
+
+static double
+depth_at(KbDepth depth, double step)
+{
+	return exp2(scales[depth].first + step / scales[depth].per_doubling);
+}
+
+/* The first step that reaches a depth, or KB_PROFILE_STEPS. */
+static int
+step_of(KbDepth depth, double value)
+{
+	double step = ceil((log2(value) - scales[depth].first) * scales[depth].per_doubling);
+
+	return step > 0 ? (int) fmin(step, KB_PROFILE_STEPS) : 0;
+}
+
+double
+kb_remoteness(KbMetric metric, int dims, KbStop stop, double radius)
+{
+	double gap;
+
+	/* Inner products have no scale to compare with. */
+	if (metric == KB_INNER)
+		return sqrt(stop.rank);
+	/* To a Euclidean length among the centres, within a factor that calibration absorbs. */
+	if (metric != KB_L2)
+		radius = metric == KB_L1 ? radius / sqrt(dims) : sqrt(fmax(radius, 0));
+	gap = (stop.distance - stop.nearest) / radius * ((stop.distance + stop.nearest) / radius);
+	return gap > 0 ? gap * sqrt(stop.rank) : 0;
 }
 
 int
@@ -23,32 +51,58 @@ kb_trial_k(const KbTrials *trials)
 }
 
 void
-kb_trial_add(KbTrials *trials, const double *distance, const uint32_t *rank, int found,
-			 uint32_t cells)
+kb_trial_add(KbTrials *trials, KbMetric metric, int dims, const double *distance,
+			 const KbStop *stop, int found, uint32_t cells)
 {
 	trials->count++;
 	trials->cells += cells;
 	for (int i = 0; i < found && i < profile_k[1]; i++)
-		trials->deepest = rank[i] > trials->deepest ? rank[i] : trials->deepest;
+		trials->deepest = stop[i].rank > trials->deepest ? stop[i].rank : trials->deepest;
 	for (int b = 0; b < KB_PROFILE_KS && found >= profile_k[b]; b++)
 	{
 		const int k = profile_k[b];
 
-		if (trials->useful[b]++ == 0 || distance[k - 1] > trials->far_radius[b])
-			trials->far_radius[b] = distance[k - 1];
-		trials->radius[b] += (distance[k - 1] - trials->radius[b]) / trials->useful[b];
-		for (int step = 0, beyond = 1; step < KB_PROFILE_STEPS && beyond > 0; step++)
+		trials->radius[b] += (distance[k - 1] - trials->radius[b]) / ++trials->useful[b];
+		for (int depth = 0; depth < KB_DEPTHS; depth++)
 		{
-			const uint32_t read = (uint32_t) cells_at(step);
-			float share;
+			int reached[KB_PROFILE_STEPS + 1] = {0}, beyond = k;
 
-			beyond = 0;
 			for (int i = 0; i < k; i++)
-				beyond += rank[i] > read;
-			share = (float) beyond / (float) k;
-			trials->missed[b][step] += share;
-			trials->squares[b][step] += share * share;
+				reached[step_of(depth, depth == KB_RANK ? stop[i].rank
+														: kb_remoteness(metric, dims, stop[i],
+																		distance[k - 1]))]++;
+			for (int step = 0; step < KB_PROFILE_STEPS; step++)
+			{
+				float share = (float) (beyond -= reached[step]) / (float) k;
+
+				trials->missed[depth][b][step] += share;
+				trials->squares[depth][b][step] += share * share;
+			}
 		}
+	}
+}
+
+static void
+make_curve(const float *sums, const float *squares, double n, double decay, float *curve)
+{
+	double above = 1;
+
+	for (int step = 0; step < KB_PROFILE_STEPS; step++)
+	{
+		double missed = 1;
+
+		if (n >= 8)
+		{
+			double mean = sums[step] / n;
+
+			/* One standard error of safety. */
+			missed = mean + sqrt(fmax(squares[step] / n - mean * mean, 0) / (n - 1));
+			/* Where the trials saw few misses or none, assume a slowly falling tail. */
+			if (mean < 1 / n)
+				missed = fmax(missed, fmin(above, 1 / n) * decay);
+		}
+		above = fmin(above, missed);
+		curve[step] = (float) above;
 	}
 }
 
@@ -57,103 +111,56 @@ kb_profile_make(const KbTrials *trials, KbProfile *profile)
 {
 	memset(profile, 0, sizeof *profile);
 	profile->cells = (uint32_t) ceil(trials->cells / trials->count);
-	for (int b = 0; b < KB_PROFILE_KS; b++)
-	{
-		const double n = trials->useful[b];
-		double above = 1;
-
-		profile->radius[b] = trials->radius[b];
-		profile->far_radius[b] = trials->far_radius[b];
-		if (b > 0 && profile->far_radius[b] < profile->far_radius[b - 1])
-			profile->far_radius[b] = profile->far_radius[b - 1];
-		for (int step = 0; step < KB_PROFILE_STEPS; step++)
-		{
-			double missed = 1;
-
-			if (n >= 8)
-			{
-				double mean = trials->missed[b][step] / n;
-				double variance = fmax(trials->squares[b][step] / n - mean * mean, 0);
-
-				/* One standard error of safety. */
-				missed = mean + sqrt(variance / (n - 1));
-				/* Where the trials saw few misses or none, assume a slowly falling tail. */
-				if (step == 0)
-					missed = fmax(missed, 1 / n);
-				else if (mean < 1 / n)
-					missed = fmax(missed,
-								  fmin(above, 1 / n) * pow(cells_at(step - 1) / cells_at(step), 2));
-			}
-			above = fmin(above, missed);
-			profile->missed[b][step] = (float) above;
-		}
-	}
+	memcpy(profile->radius, trials->radius, sizeof profile->radius);
+	for (int depth = 0; depth < KB_DEPTHS; depth++)
+		for (int b = 0; b < KB_PROFILE_KS; b++)
+			make_curve(trials->missed[depth][b], trials->squares[depth][b], trials->useful[b],
+					   exp2(-2 / scales[depth].per_doubling), profile->missed[depth][b]);
 }
 
+/* The step, with a fraction, at which a curve falls to `missed`. */
 static double
-cells_for(const float *curve, double missed)
+step_for(const float *curve, double missed)
 {
 	int step = 0;
 
-	while (step < KB_PROFILE_STEPS && curve[step] > missed)
+	while (step < KB_PROFILE_STEPS && !(curve[step] <= missed))
 		step++;
-	if (step == KB_PROFILE_STEPS)
-		return INFINITY;
-	if (step == 0)
-		return 1;
-	return cells_at(step) - (cells_at(step) - cells_at(step - 1)) * (missed - curve[step]) /
-								(curve[step - 1] - curve[step]);
+	if (step == 0 || step == KB_PROFILE_STEPS)
+		return step == 0 ? 0 : INFINITY;
+	return step - (missed - curve[step]) / (curve[step - 1] - curve[step]);
 }
 
 double
-kb_profile_cells(const KbProfile *profile, double k, double missed, uint32_t cells)
+kb_profile_depth(const KbProfile *profile, KbDepth depth, double k, double missed, uint32_t cells)
 {
-	double need = 0;
+	double step, growth = fmax((double) cells / profile->cells, 1);
+	int b = 0;
 
 	if (profile->cells == 0)
-		return cells;
-	for (int b = 0; b < KB_PROFILE_KS; b++)
-	{
-		double below = need;
-
-		need = fmax(cells_for(profile->missed[b], missed), below);
-		if (k <= profile_k[b])
-		{
-			if (b > 0 && k < profile_k[b] && isfinite(need))
-				need = below * pow(need / below, log(k / profile_k[b - 1]) /
-													 log((double) profile_k[b] / profile_k[b - 1]));
-			break;
-		}
-		if (b == LAST_K)
-			need *= pow(k / profile_k[b], 0.7);
-	}
-	if (cells > profile->cells)
-		need *= (double) cells / profile->cells;
-	return fmin(ceil(need), cells);
+		return INFINITY;
+	while (b < LAST_K && k > profile_k[b])
+		b++;
+	step = step_for(profile->missed[depth][b], missed);
+	if (k > profile_k[b])
+		growth *= pow(k / profile_k[b], 0.7);
+	else if (b > 0 && k < profile_k[b])
+		step += (step_for(profile->missed[depth][b - 1], missed) - step) * log(profile_k[b] / k) /
+				log((double) profile_k[b] / profile_k[b - 1]);
+	return isfinite(step) ? depth_at(depth, step) * pow(growth, scales[depth].power) : INFINITY;
 }
 
-/* Reads k off a rising curve of radii, with log k straight between and beyond its points. */
-static double
-k_at(const double *radii, double radius)
+double
+kb_profile_rows(const KbProfile *profile, double radius)
 {
+	const double *radii = profile->radius;
 	int b = 1;
 
+	/* log k is taken to be straight between and beyond the measured radii. */
 	while (b < LAST_K && (radius > radii[b] || radii[b] <= radii[b - 1]))
 		b++;
 	if (!(radii[b] > radii[b - 1]))
 		return 0;
 	return profile_k[b - 1] * pow((double) profile_k[b] / profile_k[b - 1],
 								  (radius - radii[b - 1]) / (radii[b] - radii[b - 1]));
-}
-
-double
-kb_profile_rows(const KbProfile *profile, double radius)
-{
-	return k_at(profile->radius, radius);
-}
-
-double
-kb_profile_least_rows(const KbProfile *profile, double radius)
-{
-	return radius > profile->far_radius[1] ? fmin(k_at(profile->far_radius, radius), 1000) : 0;
 }

@@ -18,6 +18,8 @@ typedef struct Trial
 	KbRandom random;
 	KannValue query;
 	KannShortlist list;
+	KbStop *stops; /* by rank */
+	uint32 room;
 } Trial;
 
 /* Each row is about as likely as any other: a place is drawn, and an empty one drawn again. */
@@ -72,15 +74,30 @@ take_matches(void *argument, KannMatch *matches, int count)
 	trial->probe.limit = trial->list.limit;
 }
 
+static bool
+note_stop(void *argument, KbStop stop)
+{
+	Trial *trial = argument;
+
+	if (stop.rank == trial->room)
+	{
+		trial->room *= 2;
+		trial->stops = repalloc(trial->stops, sizeof(KbStop) * trial->room);
+	}
+	trial->stops[stop.rank] = stop;
+	return true;
+}
+
 static void
 run_trial(Trial *trial, KbTrials *trials)
 {
-	const KbMetric metric = trial->index->space->metric;
+	const KannSpace *space = trial->index->space;
 	const uint32 cells = trial->index->store.meta.cells[0];
 	const int k = kb_trial_k(trials);
-	kann_set_hash *seen = kann_set_create(CurrentMemoryContext, 256, NULL);
+	KannTour tour = {kann_set_create(CurrentMemoryContext, 512, NULL), .worth_probing = note_stop,
+					 trial};
 	double *distance = palloc(sizeof(double) * k);
-	uint32 *rank = palloc(sizeof(uint32) * k);
+	KbStop *stop = palloc(sizeof(KbStop) * k);
 	uint64 horizon = Max(HORIZON * (uint64) trials->deepest, 32), read = 0;
 
 	trial->list = kann_shortlist(k, INFINITY, false, NULL, NULL);
@@ -88,13 +105,13 @@ run_trial(Trial *trial, KbTrials *trials)
 	{
 		trial->probe.limit = INFINITY;
 		trial->probe.batch = k;
-		kann_probe_start(&trial->probe, metric, &trial->query);
-		kann_router_start(&trial->router, &trial->query, metric == KB_INNER);
+		kann_probe_start(&trial->probe, space->metric, &trial->query);
+		kann_router_start(&trial->router, &trial->query, space->metric == KB_INNER);
 		while (read < Min(horizon, cells))
 		{
 			/* In stages, since a search for few cells sees only part of the directory. */
 			read = Min(Min(Max(8 * read, 32), horizon), cells);
-			kann_probe_nearest(&trial->router, &trial->probe, (int) read, seen);
+			kann_tour(&trial->router, &trial->probe, &tour, (int) read);
 			kann_shortlist_finish(&trial->list);
 			for (int i = 0; i < trial->list.count; i++)
 				horizon = Max(horizon, HORIZON * (uint64) trial->list.match[i].source);
@@ -105,9 +122,9 @@ run_trial(Trial *trial, KbTrials *trials)
 	for (int i = 0; i < trial->list.count; i++)
 	{
 		distance[i] = trial->list.match[i].bounds.near;
-		rank[i] = trial->list.match[i].source;
+		stop[i] = trial->stops[trial->list.match[i].source];
 	}
-	kb_trial_add(trials, distance, rank, trial->list.count, cells);
+	kb_trial_add(trials, space->metric, space->dims, distance, stop, trial->list.count, cells);
 }
 
 /* Two processes may overwrite each other's trials, which only delays the next profile. */
@@ -116,7 +133,8 @@ run_trials(KannIndex *index, KbTrials *trials, int count, KbRandom random)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "kann trial", 0, 256 * 1024, 8 * 1024 * 1024);
-	Trial trial = {.index = index, .random = random};
+	Trial trial = {
+		.index = index, .random = random, .stops = palloc(sizeof(KbStop) * 64), .room = 64};
 	KannEdit edit = {&index->store};
 	MemoryContext caller;
 	KannMetaPage *page;

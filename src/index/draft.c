@@ -59,10 +59,30 @@ kann_draft_values(const KannIndex *index, const KannDraft *draft, KannValue *val
 								  points + row * space->dims);
 }
 
+static void
+move_to_sphere(const KannSpace *space, const KannValue *values, int count, double *centre)
+{
+	const double *zeros = space->router.zeros;
+	double length = kb_float_distance(KB_L2, centre, zeros, space->dims), lengths = 0, squares = 0,
+		   scale;
+
+	for (int row = 0; row < count; row++)
+	{
+		double relative = kb_float_distance(KB_L2, values[row].point, zeros, space->dims) / length;
+
+		lengths += relative;
+		squares += relative * relative;
+	}
+	scale = length < KB_LARGEST / 1e4 ? kb_sphere_scale(lengths / count, squares / count, 1) : 1;
+	for (int i = 0; i < space->dims; i++)
+		centre[i] *= scale;
+}
+
 /* Sums gaps from the first point, which keeps the mean of equal points exact. */
 static double *
-mean_of(const KannValue *values, int count, int dims)
+centre_of(const KannSpace *space, const KannValue *values, int count)
 {
+	const int dims = space->dims;
 	double *restrict mean = palloc0(sizeof(double) * dims);
 	const double share = 1.0 / count;
 
@@ -71,6 +91,7 @@ mean_of(const KannValue *values, int count, int dims)
 			mean[i] += (values[row].point[i] - values[0].point[i]) * share;
 	for (int i = 0; i < dims; i++)
 		mean[i] += values[0].point[i];
+	move_to_sphere(space, values, count, mean);
 	return mean;
 }
 
@@ -87,7 +108,7 @@ kann_centre_of(KannIndex *index, KannCell *cell)
 		return index->space->router.zeros;
 	values = allocate(draft.count, sizeof(KannValue));
 	kann_draft_values(index, &draft, values);
-	return mean_of(values, draft.count, index->space->dims);
+	return centre_of(index->space, values, draft.count);
 }
 
 static int
@@ -148,7 +169,7 @@ kann_draft_make(const KannIndex *index, int level, const KannValue *values, int 
 	const KannSpace *space = index->space;
 	const size_t size = space->layout[level].image_bytes;
 	KannDraft draft = {.level = level,
-					   .centre = mean_of(values, count, space->dims),
+					   .centre = centre_of(space, values, count),
 					   .images = allocate(count, size),
 					   .count = count};
 
@@ -215,6 +236,7 @@ kann_bisect(const KannIndex *index, int level, KannValue *values, int count)
 	if (level == 0 && index->heap != NULL &&
 		sharpen(index, values, count, frame->unit * kb_diagonal(&space->coder) / 32))
 		frame = fit_frame(values, count, space->dims);
+	points.zero = kb_frame_zero(&kb_server, frame, space->router.zeros);
 	for (size_t row = 0; row < (size_t) count; row++)
 	{
 		kb_frame_narrow(frame, values[row].point, floats + row * space->dims);

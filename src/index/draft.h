@@ -10,7 +10,7 @@ extern KannDraft kann_draft_load(KannIndex *index, KannCell *cell);
 /* Decodes a draft's rows. */
 extern void kann_draft_values(const KannIndex *index, const KannDraft *draft, KannValue *values);
 
-/* A cell of these values, of which there is at least one, around their mean. */
+/* A cell of these values, of which there is at least one, around their centre. */
 extern KannDraft kann_draft_make(const KannIndex *index, int level, const KannValue *values,
 								 int count);
 

@@ -3,10 +3,14 @@
 #include <float.h>
 
 #include "index/probe.h"
+#include "store/recent.h"
 #include "types/host.h"
 
 #define MATCH_ROOM 128
 #define BINS 64
+
+/* How far prefetching runs ahead of the records being read. */
+#define RECORD_BYTES_AHEAD 4096
 
 static int
 blind_sift(KannProbe *probe, double limit)
@@ -75,6 +79,50 @@ kann_probe_start(KannProbe *probe, KbMetric metric, const KannValue *query)
 	}
 }
 
+int
+kann_sift_column(KannProbe *probe, KannColumnId id, KbSignFilter *signs, KbBitFilter *bits)
+{
+	KannCell *cell = &probe->cell;
+	const KannColumn *column = &cell->layout->column[id];
+	const int total = cell->head->count;
+	const char *next_head = kann_prefetch_page(cell->store->index, probe->next);
+	int count = 0;
+
+	for (int row = 0, run; row < total; row += run * KB_BLOCK_ROWS)
+	{
+		const uint32 *blocks = kann_cell_read(cell, id, row / KB_BLOCK_ROWS, &run);
+		const int rows = Min(run * KB_BLOCK_ROWS, total - row), left = total - row - rows;
+		const char *ahead = next_head;
+		int wanted = cell->layout->column[KANN_SKETCHES].head_offset,
+			covered = rows * column->row_bytes;
+
+		if (blocks == NULL)
+			return -1;
+		/* While a page is scored the next one streams in: this cell's, or the next cell's head. */
+		if (left > 0)
+		{
+			ahead = kann_cell_expect(cell, id, (row + rows) / KB_BLOCK_ROWS);
+			wanted = Min((int) TYPEALIGN(KB_BLOCK_ROWS, left) * column->row_bytes,
+						 column->page_items * column->item_bytes);
+		}
+		else
+			wanted += KANN_PAYLOAD_START + column->head_items * column->item_bytes;
+		if (signs != NULL)
+		{
+			signs->ahead = ahead;
+			count += kb_kernels->filter_signs(signs, blocks, row, rows, probe->hits + count);
+		}
+		else
+		{
+			bits->ahead = ahead;
+			count += kb_kernels->filter_bits(bits, blocks, row, rows, probe->hits + count);
+		}
+		if (ahead != NULL && wanted > covered)
+			kann_prefetch_bytes(ahead + covered, Min(wanted, BLCKSZ) - covered);
+	}
+	return count;
+}
+
 /* A score that at least `wanted` hits do not exceed, and usually not many more. */
 static float
 score_of_best(const KbHit *hits, int count, int wanted)
@@ -113,26 +161,31 @@ refine_hits(KannProbe *probe, int count, float best)
 	const size_t stride = probe->cell.layout->column[KANN_RECORDS].row_bytes;
 	const bool certain = probe->z == KB_CERTAIN || probe->shrink < 1;
 	KbHit *hits = probe->hits;
-	int left = 0, matched = 0;
+	int left = 0, matched = 0, expected = 0;
+	size_t in_flight = 0;
 
 	for (int i = 0; i < count; i++)
 	{
 		KannMatch *match = &probe->matches[matched];
 		const char *record;
-		int run;
 
 		if (hits[i].score > best)
 		{
 			hits[left++] = hits[i];
 			continue;
 		}
-		record = kann_cell_read(&probe->cell, KANN_RECORDS, (int) hits[i].row, &run);
+		for (; expected < count && in_flight < RECORD_BYTES_AHEAD; expected++)
+			if (!(hits[expected].score > best))
+			{
+				record = kann_cell_expect(&probe->cell, KANN_RECORDS, (int) hits[expected].row);
+				if (record != NULL)
+					kann_prefetch_bytes(record, Min(stride, RECORD_BYTES_AHEAD / 2));
+				in_flight += Max(stride, 256);
+			}
+		in_flight -= Max(stride, 256);
+		record = kann_cell_read(&probe->cell, KANN_RECORDS, (int) hits[i].row, NULL);
 		if (record == NULL)
 			return -1;
-		if (i + 1 < count && hits[i + 1].row - hits[i].row < (uint32) run &&
-			!(hits[i + 1].score > best))
-			for (size_t line = 0; line < Min(stride, 1024); line += 64)
-				__builtin_prefetch(record + (hits[i + 1].row - hits[i].row) * stride + line);
 		match->ref = *(const KannRef *) record;
 		if (match->ref.tag == 0)
 			continue;
@@ -192,6 +245,7 @@ kann_probe_level(KannProbe *probe, int level)
 	for (KannWalk walk = kann_walk(probe->cell.store, level); kann_walk_next(&walk, &probe->cell);)
 	{
 		probe->source = probe->cell.block;
+		probe->next = walk.next.block;
 		if (!kann_probe_cell(probe))
 			kann_walk_again(&walk);
 	}

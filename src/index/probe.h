@@ -42,7 +42,8 @@ struct KannProbe
 	double limit;
 	int batch; /* about how many rows `take` needs before it can lower the limit */
 
-	KannCell cell; /* the caller opens it */
+	KannCell cell;    /* the caller opens it */
+	BlockNumber next; /* the cell that it expects to open after that, or KANN_NO_BLOCK */
 	KannCounts counts;
 
 	const KannSpace *space;
@@ -69,6 +70,10 @@ extern void kann_probe_start(KannProbe *probe, KbMetric metric, const KannValue 
 
 /* Probes and releases the open cell. False if it changed: open it again, and expect repeats. */
 extern bool kann_probe_cell(KannProbe *probe);
+
+/* For scorers: fills probe->hits from a column of blocks, by one of the two filters. */
+extern int kann_sift_column(KannProbe *probe, KannColumnId column, KbSignFilter *signs,
+							KbBitFilter *bits);
 
 /* Probes every cell of a level. */
 extern void kann_probe_level(KannProbe *probe, int level);

@@ -40,22 +40,10 @@ sketch_cutoff(const KannProbe *probe, int rung, double radius)
 static int
 filter_column(KannProbe *probe, KannColumnId column, const uint32 *query, int words, Reach reach)
 {
-	KannCell *cell = &probe->cell;
 	KbBitFilter filter = {query, words, probe->space->weighted, (float) reach.base,
 						  (float) reach.slope};
-	int count = 0;
 
-	for (int row = 0, run; row < cell->head->count; row += run * KB_BLOCK_ROWS)
-	{
-		const uint32 *blocks = kann_cell_read(cell, column, row / KB_BLOCK_ROWS, &run);
-
-		if (blocks == NULL)
-			return -1;
-		count += kb_kernels->filter_bits(&filter, blocks, row,
-										 Min(run * KB_BLOCK_ROWS, cell->head->count - row),
-										 probe->hits + count);
-	}
-	return count;
+	return kann_sift_column(probe, column, NULL, &filter);
 }
 
 /* Keeps the rows whose sketch on this rung is within `reach` of the query's. */

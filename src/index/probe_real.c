@@ -7,27 +7,20 @@ static int
 sift(KannProbe *probe, double limit)
 {
 	KannCell *cell = &probe->cell;
-	const double *centre = kann_cell_read(cell, KANN_CENTRE, 0, NULL);
+	const double *centre;
 	KbSignFilter filter;
-	int count = 0;
 
+	/* The sketches of wide vectors start on a page of their own. */
+	if (cell->layout->column[KANN_SKETCHES].head_items == 0)
+		kann_cell_expect(cell, KANN_SKETCHES, 0);
+	centre = kann_cell_read(cell, KANN_CENTRE, 0, NULL);
 	if (centre == NULL)
 		return -1;
 	if (!kb_estimator_enter(&probe->estimator, centre, &cell->head->ball, limit))
 		return 0;
 	filter = kb_estimator_filter(&probe->estimator, probe->z, limit);
-	for (int row = 0, run; row < cell->head->count; row += run * KB_BLOCK_ROWS)
-	{
-		const uint32 *blocks = kann_cell_read(cell, KANN_SKETCHES, row / KB_BLOCK_ROWS, &run);
-
-		if (blocks == NULL)
-			return -1;
-		count += kb_kernels->filter_signs(&filter, blocks, row,
-										  Min(run * KB_BLOCK_ROWS, cell->head->count - row),
-										  probe->hits + count);
-	}
 	probe->counts.scored += cell->head->count;
-	return count;
+	return kann_sift_column(probe, KANN_SKETCHES, &filter, NULL);
 }
 
 static float

@@ -59,7 +59,8 @@ follow(KannRouter *router, KannProbe *probe, KannRef pointer, int level, kann_se
 			router->stale = router->lost = true;
 			return;
 		}
-		probe->source = level > 0 ? block : seen->members + 1;
+		if (level > 0)
+			probe->source = block;
 		if (kann_set_add(seen, cell->stamp) && !kann_probe_cell(probe))
 			continue;
 		kann_cell_release(cell);
@@ -69,6 +70,12 @@ follow(KannRouter *router, KannProbe *probe, KannRef pointer, int level, kann_se
 		block = cell->head->right.block;
 		hops++;
 	}
+}
+
+static void
+expect_next(KannProbe *probe, const KannShortlist *cells, int at)
+{
+	probe->next = at + 1 < cells->count ? cells->match[at + 1].ref.block : KANN_NO_BLOCK;
 }
 
 KannShortlist
@@ -93,7 +100,10 @@ kann_route(KannRouter *router, int level, int count)
 		kann_set_hash *seen = kann_set_create(CurrentMemoryContext, parents.count + 8, NULL);
 
 		for (int i = 0; i < parents.count; i++)
+		{
+			expect_next(probe, &parents, i);
 			follow(router, probe, parents.match[i].ref, above, seen);
+		}
 		kann_set_destroy(seen);
 		kann_shortlist_free(&parents);
 	}
@@ -104,12 +114,28 @@ kann_route(KannRouter *router, int level, int count)
 	return list;
 }
 
-void
-kann_probe_nearest(KannRouter *router, KannProbe *probe, int count, kann_set_hash *seen)
+bool
+kann_tour(KannRouter *router, KannProbe *probe, KannTour *tour, int count)
 {
 	KannShortlist cells = kann_route(router, 0, count);
+	bool worth = true;
 
-	for (int i = 0; i < cells.count; i++)
-		follow(router, probe, cells.match[i].ref, 0, seen);
+	for (int i = 0; i < cells.count && worth; i++)
+	{
+		const KannMatch *cell = &cells.match[i];
+		KbStop stop = {tour->stop.rank + 1, cell->bounds.near,
+					   tour->stop.rank > 0 ? tour->stop.nearest : cell->bounds.near};
+
+		if (!kann_set_add(tour->seen, kann_pointer_key(cell->ref)))
+			continue;
+		worth = tour->worth_probing(tour->argument, stop);
+		if (!worth)
+			break;
+		tour->stop = stop;
+		probe->source = stop.rank;
+		expect_next(probe, &cells, i);
+		follow(router, probe, cell->ref, 0, tour->seen);
+	}
 	kann_shortlist_free(&cells);
+	return worth;
 }

@@ -57,9 +57,16 @@ extern void kann_router_start(KannRouter *router, const KannValue *value, bool i
  */
 extern KannShortlist kann_route(KannRouter *router, int level, int count);
 
-/* Probes the leaves that are not in `seen` among the nearest `count`. Their source is their rank.
- */
-extern void kann_probe_nearest(KannRouter *router, KannProbe *probe, int count,
-							   kann_set_hash *seen);
+/* A search's progress through the leaves, nearest first. */
+typedef struct KannTour
+{
+	kann_set_hash *seen; /* the pointers followed, and the stamps of the cells probed */
+	KbStop stop;         /* the latest cell; its rank is the source of its matches */
+	bool (*worth_probing)(void *argument, KbStop stop);
+	void *argument;
+} KannTour;
+
+/* Takes a tour on through the `count` nearest leaves. False if one was not worth probing. */
+extern bool kann_tour(KannRouter *router, KannProbe *probe, KannTour *tour, int count);
 
 #endif

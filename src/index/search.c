@@ -20,6 +20,9 @@ typedef struct Round
 	int64 passed, failed;
 	float *failed_at; /* the distances of those that failed, as far as there is room */
 	int failed_count, failed_room;
+
+	double missed;     /* the share of the nearest that may lie in cells not read */
+	double remoteness; /* of the last cell worth reading, as last worked out */
 } Round;
 
 int
@@ -168,15 +171,18 @@ probe_all(Round *round, kann_set_hash *seen)
 	KannWalk walk = kann_walk(probe->cell.store, 0);
 
 	while (!is_unbeatable(round) && kann_walk_next(&walk, &probe->cell))
+	{
+		probe->next = walk.next.block;
 		if ((seen == NULL || kann_set_lookup(seen, probe->cell.stamp) == NULL) &&
 			!kann_probe_cell(probe))
 			kann_walk_again(&walk);
+	}
 	check_pending(round);
 }
 
-/* How many cells the k-th qualifying row calls for, going by its rank among all rows. */
+/* How deep the k-th qualifying row calls for the search to go, by its rank among all rows. */
 static double
-cells_needed(const Round *round, double missed)
+depth_needed(const Round *round, KbDepth depth)
 {
 	const KannMeta *meta = &round->search->index->store.meta;
 	const KannShortlist *list = &round->list;
@@ -185,47 +191,59 @@ cells_needed(const Round *round, double missed)
 	for (int i = 0; i < round->failed_count; i++)
 		rank += round->failed_at[i] <= (float) list->limit;
 	/* A filter may pass only the last of those rows, which are missed more than the average. */
-	missed *= 0.5 + 0.5 * list->k / rank;
-	/* A query unlike the rows has its neighbours further off, and spread as widely as a larger k.
-	 */
-	if (kann_shortlist_full(list) && meta->shape.metric != KB_INNER)
-		rank = Max(rank, kb_profile_least_rows(&meta->profile, list->limit));
-	return kb_profile_cells(&meta->profile, rank, missed, meta->cells[0]);
+	return kb_profile_depth(&meta->profile, depth, rank,
+							round->missed * (0.5 + 0.5 * list->k / rank), meta->cells[0]);
 }
 
-/* Reads the nearest cells until the profile calls for no more, or for most of them. */
+static double
+remoteness(const Round *round, KbStop stop)
+{
+	const KannSpace *space = round->search->index->space;
+
+	return kann_shortlist_full(&round->list)
+			   ? kb_remoteness(space->metric, space->dims, stop, round->list.limit)
+			   : 0;
+}
+
+static bool
+worth_probing(void *argument, KbStop stop)
+{
+	Round *round = argument;
+
+	if (is_unbeatable(round))
+		return false;
+	if (remoteness(round, stop) <= round->remoteness)
+		return true;
+	check_pending(round);
+	round->remoteness = depth_needed(round, KB_REMOTENESS);
+	return remoteness(round, stop) <= round->remoteness;
+}
+
+/* Reads the nearest cells until the next is too remote, or else goes on to all. */
 static void
-probe_nearest(Round *round, double missed)
+probe_nearest(Round *round)
 {
 	KannSearch *search = round->search;
 	const double cells = search->index->store.meta.cells[0];
-	double wanted = cells_needed(round, missed), read = 0;
-	kann_set_hash *seen =
-		kann_set_create(CurrentMemoryContext, (uint32) Min(wanted, 1024) + 8, NULL);
+	double count = depth_needed(round, KB_RANK);
+	KannTour tour = {.worth_probing = worth_probing, .argument = round};
+	bool more, endless = isinf(count);
 
-	while (wanted > read && !is_unbeatable(round))
+	/* Even on the way to all cells, the nearest go first, to bring the limit down. */
+	count = endless ? Min(ceil(cells / 16), 256) : Min(ceil(count) + 2, cells);
+	tour.seen = kann_set_create(CurrentMemoryContext, 2 * (uint32) Min(count, 512) + 8, NULL);
+	while ((more = kann_tour(&search->router, &search->probe, &tour, (int) count)) && !endless &&
+		   count < Min(cells, kann_search_capacity()))
 	{
-		/* Even on the way to all cells, the nearest go first, to bring the limit down. */
-		if (read > 0 && (wanted > 0.75 * cells || search->router.lost))
-		{
-			probe_all(round, seen);
-			break;
-		}
-		read = wanted > 0.75 * cells ? ceil(cells / 16) : wanted;
-		kann_probe_nearest(&search->router, &search->probe, (int) read, seen);
 		check_pending(round);
-		if (search->router.lost || wanted > read)
-			wanted = cells;
-		else if (!kann_shortlist_full(&round->list))
-			wanted = 3 * read;
-		else
-		{
-			wanted = cells_needed(round, missed);
-			/* Going round again costs a descent, so go a little further than seems needed. */
-			wanted = wanted > read ? Min(ceil(1.1 * wanted), 8 * read) : wanted;
-		}
+		count = Min(Max(3 * count, depth_needed(round, KB_RANK)), cells);
 	}
-	kann_set_destroy(seen);
+	/* The cells that no pointer led to matter only if rows are lacking, or exactness is wanted. */
+	check_pending(round);
+	if (search->router.lost ||
+		(more && (endless || count < cells || !kann_shortlist_full(&round->list))))
+		probe_all(round, tour.seen);
+	kann_set_destroy(tour.seen);
 }
 
 /* Makes sure that a row equal to the query is on the list, wherever its cell is. */
@@ -286,7 +304,8 @@ fill_list(Round *round, KannEffort effort)
 	{
 		probe->z = Max(normal_quantile(1 - effort.recall), 1) +
 				   (getenv("KB_Z") ? atof(getenv("KB_Z")) : 0);
-		probe_nearest(round, CELL_SHARE * (1 - effort.recall));
+		round->missed = CELL_SHARE * (1 - effort.recall);
+		probe_nearest(round);
 		if (!inner && !is_unbeatable(round))
 			add_twin(round);
 	}
@@ -298,7 +317,9 @@ fill_list(Round *round, KannEffort effort)
 			probe->z = sqrt(2 * log(round->list.k / (1 - effort.confidence)));
 			probe->shrink = 1 / (1 + effort.slack + 1e-12);
 		}
-		probe_nearest(round, -1);
+		round->missed = -1;
+		round->remoteness = INFINITY;
+		probe_nearest(round);
 	}
 }
 

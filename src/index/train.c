@@ -161,7 +161,8 @@ kann_train(KannIndex *index, IndexInfo *info)
 
 	kann_report_phase(KANN_TRAINING);
 	points = (KbPoints){palloc_extended(sizeof(float *) * s.count, MCXT_ALLOC_HUGE), s.count,
-						index->space->dims};
+						index->space->dims,
+						kb_frame_zero(&kb_server, s.frame, index->space->router.zeros)};
 	for (size_t i = 0; i < (size_t) s.count; i++)
 		points.point[i] = s.points + i * points.dims;
 	/* If memory holds too few points for all the cells, writing divides the crowded ones. */

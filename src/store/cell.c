@@ -5,6 +5,7 @@
 #include "core/cube.h"
 #include "core/kernels.h"
 #include "store/cell.h"
+#include "store/recent.h"
 
 void
 kann_cell_release(KannCell *cell)
@@ -110,6 +111,17 @@ kann_cell_read(KannCell *cell, KannColumnId id, int item, int *run)
 		memcpy(cell->joined + done, payload, Min(column->item_bytes - done, KANN_PAYLOAD_BYTES));
 	}
 	return cell->joined;
+}
+
+const char *
+kann_cell_expect(const KannCell *cell, KannColumnId id, int item)
+{
+	KannPlace place = kann_place(&cell->layout->column[id], item, 0);
+	const char *page = kann_prefetch_page(cell->store->index, place.slot == KANN_HEAD_SLOT
+																  ? cell->block
+																  : cell->head->page[place.slot]);
+
+	return page ? page + KANN_PAYLOAD_START + place.offset : NULL;
 }
 
 bool

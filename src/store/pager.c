@@ -6,6 +6,7 @@
 #include "storage/lmgr.h"
 
 #include "store/pager.h"
+#include "store/recent.h"
 
 StaticAssertDecl(sizeof(KannPage) == BLCKSZ, "a page has no padding");
 StaticAssertDecl(sizeof(KannMetaPage) <= KANN_PAYLOAD_BYTES, "the metapage fits");
@@ -62,7 +63,7 @@ kann_page_read(Relation index, BlockNumber block, int mode)
 
 	if (unlikely(!kann_has_block(index, block)))
 		kann_corrupt(index, block, "a pointer leads past its end");
-	buffer = ReadBuffer(index, block);
+	buffer = kann_read_buffer(index, block);
 	LockBuffer(buffer, mode);
 	if (unlikely(kann_page(buffer)->magic != KANN_MAGIC))
 		kann_corrupt(index, block, "a page is not a kann page");
