@@ -28,7 +28,7 @@ include $(PGXS)
 # conda keeps the compiler that PGXS names beside the server.
 export PATH := $(PATH):$(bindir)
 
-src/core/%.o: CFLAGS += -O3
+src/core/%.o src/index/space.o src/index/draft.o src/store/lookup.o: override CFLAGS += -O3
 
 $(DATA_built): $(sort $(wildcard sql/install/*.sql))
 	cat $^ > $@

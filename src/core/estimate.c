@@ -22,6 +22,7 @@ kb_estimator_init(KbEstimator *estimator, const KbHost *host, const KbCoder *cod
 	*estimator = (KbEstimator){
 		.coder = coder,
 		.diagonal = kb_diagonal(coder),
+		.likely = LIKELY / sqrt(coder->dims),
 		.drift = 1.2e-7 * (coder->dims / 8.0 + 24),
 		.whole.x = floats,
 		.residual.x = floats + padded,
@@ -187,19 +188,20 @@ kb_estimate(KbEstimator *e, const KbCode *code)
 	const bool on_grid = signbit(code->step), inner = e->metric == KB_INNER;
 	const double step = fabs(code->step), size = fabs(code->low) + 255 * step;
 	const KbNarrowed *query = on_grid || inner ? &e->whole : &e->residual;
-	double unit, value, error, rounding, noise;
+	double unit, scale, value, error, rounding, noise;
 
 	if (query->unit == 0)
 		narrow_query(e, e->coder->zeros, size, &e->whole);
 	unit = inner ? kb_unit_of(size) : query->unit;
+	scale = 1 / unit;
 	value = kb_kernels->code_sum(inner                ? KB_SUM_PRODUCTS
 								 : e->metric == KB_L1 ? KB_SUM_GAPS
 													  : KB_SUM_SQUARES,
-								 query->x, code->level, (float) (code->low / unit),
-								 (float) (step / unit), e->coder->dims);
+								 query->x, code->level, (float) (code->low * scale),
+								 (float) (step * scale), e->coder->dims);
 	rounding = (4e-7 * size + LOST_SQUARES * unit) * e->diagonal;
 	error = code->error;
-	noise = LIKELY * error / sqrt(e->coder->dims);
+	noise = e->likely * error;
 	if (inner)
 	{
 		double length = whole_length(e);

@@ -29,7 +29,8 @@ typedef struct KbEstimator
 	KbMetric metric; /* for the cosine, query and rows have length 1 */
 	const double *query;
 	double diagonal;
-	double drift; /* the relative error of a sum in single precision */
+	double likely; /* the share of a code's error that is likely to lie along the query */
+	double drift;  /* the relative error of a sum in single precision */
 
 	KbNarrowed whole;    /* from zero; its unit is 0 until it is needed */
 	KbNarrowed residual; /* from the cell's centre */

@@ -48,11 +48,7 @@ describe_bit_leaves(KannSpace *space, int *row_bytes)
 		return;
 	for (int i = 0; i < KANN_RUNGS; i++)
 		row_bytes[KANN_RUNG + i] = 4 * (space->rung_words + space->weighted);
-	for (int rung = KB_FIRST_RUNG; rung <= KB_LAST_RUNG; rung++)
-		for (int repeat = 0; repeat < shape->repeats; repeat++)
-			space->parity[rung][repeat] =
-				kb_parity_create(&kb_server, kb_rung_range(rung), (int) TYPEALIGN(32, bits),
-								 shape->seed + kb_mix(repeat));
+	space->parity = palloc0(sizeof(KbParityTable *) * (KB_LAST_RUNG + 1) * shape->repeats);
 }
 
 static void
@@ -304,12 +300,25 @@ kann_decode(const KannSpace *space, int level, const double *centre, const char 
 void
 kann_sketch(const KannSpace *space, int rung, const uint8 *bits, uint32 *sketch)
 {
-	for (int repeat = 0; repeat < space->shape.repeats; repeat++)
-	{
-		const KbParity *parity = space->parity[rung][repeat];
+	const KannShape *shape = &space->shape;
+	const int words = space->rung_words / shape->repeats;
 
-		kb_parity_sketch(parity, bits, space->code_bytes, (uint8 *) sketch);
-		sketch += parity->bits / 32;
+	for (int repeat = 0; repeat < shape->repeats; repeat++, sketch += words)
+	{
+		KbParityTable **table = &space->parity[rung * shape->repeats + repeat];
+
+		if (*table == NULL)
+		{
+			MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+			*table =
+				kb_parity_table_create(&kb_server,
+									   kb_parity_create(&kb_server, kb_rung_range(rung), words * 32,
+														shape->seed + kb_mix(repeat)),
+									   space->code_bytes);
+			MemoryContextSwitchTo(caller);
+		}
+		kb_parity_table_sketch(*table, bits, (uint8 *) sketch);
 	}
 }
 

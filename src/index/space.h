@@ -7,7 +7,7 @@
 
 #include "core/cube.h"
 #include "core/distance.h"
-#include "core/parity.h"
+#include "core/parity_table.h"
 #include "store/write.h"
 
 #define KANN_MAX_REPEATS 8
@@ -34,9 +34,9 @@ typedef struct KannSpace
 	int code_bytes;
 	bool is_short;
 	int fold_words;
-	int rung_words; /* all repetitions, side by side */
-	bool weighted;  /* is each sketch followed by the vector's count of ones? */
-	const KbParity *parity[KB_LAST_RUNG + 1][KANN_MAX_REPEATS];
+	int rung_words;         /* all repetitions, side by side */
+	bool weighted;          /* is each sketch followed by the vector's count of ones? */
+	KbParityTable **parity; /* [rung * repeats + repeat], each made when it is first needed */
 } KannSpace;
 
 typedef struct KannIndex

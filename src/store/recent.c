@@ -10,7 +10,7 @@
 #define GUESSES (1 << 18)
 
 /* One read in this many goes the long way, as only that tells the server a page is in demand. */
-#define LONG_WAY 13
+#define LONG_WAY 31
 
 static Buffer guesses[GUESSES];
 
