@@ -158,7 +158,9 @@ def main() -> None:
                 folds.append(by_groups(db, options.group_size))
         means.append(np.mean(folds, axis=0))
         shape = one(db, "SELECT count(*), max(cardinality(v)) FROM rows")
-        line([path.name.split(".")[0], "{:,} x {}".format(*shape), *(f"{x:.1f}" for x in means[-1])])
+        line(
+            [path.name.split(".")[0], "{:,} x {}".format(*shape), *(f"{x:.1f}" for x in means[-1])]
+        )
     line(["**mean**", "", *(f"**{x:.2f}**" for x in np.mean(means, axis=0))])
 
 

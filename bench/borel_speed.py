@@ -25,7 +25,12 @@ def points(rows: int, dims: int, coordinate: str = "random()") -> str:
 
 def time_keys(db: Connection) -> None:
     """ns a row, over cardinality(v), a trivial C function on the same array."""
-    shapes = [(2, "random()"), (16, "random()"), (16, "floor(random() * 17) / 16"), (128, "random()")]
+    shapes = [
+        (2, "random()"),
+        (16, "random()"),
+        (16, "floor(random() * 17) / 16"),
+        (128, "random()"),
+    ]
     calls = {
         "`borel_reduce(v)`": "borel_reduce(v)",
         "`borel_reduce(v, 0, 1)`": "borel_reduce(v, 0, 1)",
@@ -56,11 +61,15 @@ def time_classify(db: Connection) -> None:
     heading("Rows", "µs a query", "µs a query, table clustered by key")
     make(db, "q", "SELECT random() AS key FROM generate_series(1, 20000)")
     for rows in (100_000, 10_000_000):
-        keys = f"SELECT borel_reduce(v, 0, 1) AS key, v[1] > v[2] AS label FROM ({points(rows, 2)}) p"
+        keys = (
+            f"SELECT borel_reduce(v, 0, 1) AS key, v[1] > v[2] AS label FROM ({points(rows, 2)}) p"
+        )
         times = []
         for order in ("", " ORDER BY 1"):
             make(db, "t", keys + order, "key")
-            times.append(seconds(db, "SELECT count(borel_classify('t', 'key', 'label', key)) FROM q"))
+            times.append(
+                seconds(db, "SELECT count(borel_classify('t', 'key', 'label', key)) FROM q")
+            )
         line([f"{rows:,}", *(f"{t / 20000 * 1e6:.1f}" for t in times)])
 
 

@@ -11,6 +11,7 @@
 #define BATCH 256
 #define MIN_STEPS 100
 #define EPOCHS 3
+#define MAX_WORK 3e10 /* multiplications; reached only with many classes of long vectors */
 #define CENTRE_RATE 0.3F
 #define MIX_RATE 0.025
 #define MARGIN_SHARPNESS 3
@@ -209,8 +210,8 @@ void
 kb_cells_separate(KbCells *cells)
 {
 	const int dims = cells->dims, size = cells->rows < BATCH ? cells->rows : BATCH;
-	const int passes = EPOCHS * cells->rows / BATCH,
-			  steps = passes > MIN_STEPS ? passes : MIN_STEPS;
+	const int wanted = (int) fmax(EPOCHS * cells->rows / (double) BATCH, MIN_STEPS);
+	const int steps = (int) fmin(wanted, MAX_WORK / size / cells->count / dims);
 	Batch batch = {.panels = floats(cells, kb_padded(cells->count) * dims),
 				   .distances = floats(cells, kb_padded(cells->count)),
 				   .mixed = floats(cells, kb_padded(dims)),
