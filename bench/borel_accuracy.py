@@ -105,7 +105,7 @@ def by_neighbors(db: Connection, key: str, metric: str, queries: int) -> list[fl
 
 
 def by_groups(db: Connection, size: int) -> list[float]:
-    """Exact k-NN on the group keys: with K, then with k chosen by leave-one-out on training rows."""
+    """Exact k-NN on group keys: with K, then with k chosen by leave-one-out on training rows."""
     scores = []
     for vector in ["v"] + [f"borel_reduce_groups(v, {size}, lo, hi, {base})" for base in BASES]:
         select = f"SELECT {vector}, label FROM {{}}, maps ORDER BY id"

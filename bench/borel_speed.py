@@ -47,7 +47,8 @@ def time_keys(db: Connection) -> None:
             db,
             "m",
             f"""SELECT array_fill(0.0::float8, '{{{dims}}}') lo, borel_fit(v) cells,
-                  array_fill(1.0::float8, '{{{dims}}}') hi, borel_fit_quantiles(v) quantiles FROM p""",
+                  array_fill(1.0::float8, '{{{dims}}}') hi, borel_fit_quantiles(v) quantiles
+                FROM p""",
         )
         floor = seconds(db, "SELECT count(cardinality(v)) FROM p", 5)
         times = [seconds(db, f"SELECT count({call}) FROM p") for call in calls.values()]

@@ -109,8 +109,8 @@ test_pinned(void)
 		free_all();
 	}
 	/* A better fit may change these. sql/borel_map.sql pins the keys of a stored map. */
-	CHECK(maps == 0x16eee39dcdbd2680U && keys == 0x21bf047239d14f34U, "%#llx, %#llx", (unsigned long long) maps,
-		  (unsigned long long) keys);
+	CHECK(maps == 0x16eee39dcdbd2680U && keys == 0x21bf047239d14f34U, "%#llx, %#llx",
+		  (unsigned long long) maps, (unsigned long long) keys);
 }
 
 /* A new row lies in its own ranges, and the nearest key to its own is of its blob. */
