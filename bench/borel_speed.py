@@ -94,8 +94,9 @@ def time_boxes(db: Connection, rows: int) -> None:
         by_cube = each.format("c WHERE c <@ cube(lo, hi)")
         inside = " AND ".join(f"v[{i}] BETWEEN lo[{i}] AND hi[{i}]" for i in range(1, dims + 1))
         returned = one(db, by_cube)[0]
-        for limit in (16, 64, 256):
-            join = f"borel_ranges(lo, hi, 0, 1, {limit}) JOIN t ON key BETWEEN key_lo AND key_hi"
+        for limit in (64, 512):
+            join = f"""borel_ranges(lo, hi, 0, 1, {limit}),
+                LATERAL (SELECT * FROM t WHERE key BETWEEN key_lo AND key_hi OFFSET 0) r"""
             by_key = each.format(f"{join} WHERE {inside}")
             assert "t_key" in str(db.execute(f"EXPLAIN {by_key}").fetchall())
             assert one(db, by_key)[0] == returned

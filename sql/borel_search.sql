@@ -42,6 +42,8 @@ WHERE inside(v, lo, hi);
 
 EXPLAIN (COSTS OFF) SELECT id FROM borel_ranges('{1,1,1}', '{50,50,50}', 0, 1024)
 JOIN points ON key BETWEEN key_lo AND key_hi;
+EXPLAIN (COSTS OFF) SELECT id FROM borel_ranges('{1,1,1}', '{50,50,50}', 0, 1024),
+    LATERAL (SELECT * FROM points WHERE key BETWEEN key_lo AND key_hi OFFSET 0) r;
 
 -- A row lies in the first range of its own vector, and in one range only.
 SELECT count(*) FROM maps, points, borel_ranges(cells, v, 1) own, borel_ranges(cells, v) near

@@ -1,6 +1,6 @@
 -- Fitted Borel reductions.
 
-CREATE TYPE borel_map;
+CREATE TYPE @extschema@.borel_map;
 
 CREATE FUNCTION borel_map_in(cstring) RETURNS borel_map
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
@@ -18,7 +18,7 @@ CREATE FUNCTION borel_map_send(borel_map) RETURNS bytea
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION borel_map_send(borel_map) IS 'binary output';
 
-CREATE TYPE borel_map (
+CREATE TYPE @extschema@.borel_map (
     INPUT = borel_map_in, OUTPUT = borel_map_out, RECEIVE = borel_map_recv, SEND = borel_map_send,
     ALIGNMENT = double, STORAGE = external
 );
@@ -55,22 +55,22 @@ CREATE FUNCTION borel_fit_quantiles_final(internal) RETURNS borel_map
     AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION borel_fit_quantiles_final(internal) IS 'aggregate result';
 
-CREATE AGGREGATE borel_fit(v float8[]) (
-    SFUNC = borel_fit_step, STYPE = internal, SSPACE = 1000000,
-    FINALFUNC = borel_fit_final, PARALLEL = SAFE
+CREATE AGGREGATE @extschema@.borel_fit(v float8[]) (
+    SFUNC = @extschema@.borel_fit_step, STYPE = internal, SSPACE = 1000000,
+    FINALFUNC = @extschema@.borel_fit_final, PARALLEL = SAFE
 );
 COMMENT ON AGGREGATE borel_fit(float8[]) IS 'a map that keeps neighbours together';
 
-CREATE AGGREGATE borel_fit(v float8[], label anyelement) (
-    SFUNC = borel_fit_step, STYPE = internal, SSPACE = 1000000,
-    FINALFUNC = borel_fit_final, PARALLEL = SAFE
+CREATE AGGREGATE @extschema@.borel_fit(v float8[], label anyelement) (
+    SFUNC = @extschema@.borel_fit_step, STYPE = internal, SSPACE = 1000000,
+    FINALFUNC = @extschema@.borel_fit_final, PARALLEL = SAFE
 );
 COMMENT ON AGGREGATE borel_fit(float8[], anyelement)
     IS 'a map that keeps neighbours together and classes apart';
 
-CREATE AGGREGATE borel_fit_quantiles(v float8[]) (
-    SFUNC = borel_fit_step, STYPE = internal, SSPACE = 1000000,
-    FINALFUNC = borel_fit_quantiles_final, PARALLEL = SAFE
+CREATE AGGREGATE @extschema@.borel_fit_quantiles(v float8[]) (
+    SFUNC = @extschema@.borel_fit_step, STYPE = internal, SSPACE = 1000000,
+    FINALFUNC = @extschema@.borel_fit_quantiles_final, PARALLEL = SAFE
 );
 COMMENT ON AGGREGATE borel_fit_quantiles(float8[])
     IS 'a monotone map that scales each coordinate by rank';
