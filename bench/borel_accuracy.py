@@ -25,7 +25,7 @@ KEYS = {
     "fitted": "borel_reduce(v, fitted)",
     "labelled": "borel_reduce(v, labelled)",
 }
-SEARCHES = [("fitted", "l2"), ("fitted", "map"), ("labelled", "map")]
+SEARCHES = [("fitted", "l2"), ("fitted", "map"), ("labelled", "l2"), ("labelled", "map")]
 
 
 def load(db: Connection, path: Path) -> None:

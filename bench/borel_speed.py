@@ -108,10 +108,24 @@ def time_boxes(db: Connection, rows: int) -> None:
         line([dims, "`cube`, GiST", "1.00", f"{ms:.2f}", f"{gist:.1f}", f"{sizes[1]:.0f}"])
 
 
+def time_neighbors(db: Connection, rows: int) -> None:
+    make(db, "p", points(rows, 3))
+    make(db, "q", points(200, 3))
+    heading("Map", "Fit, s", "ms a query")
+    for fit in ("borel_fit_quantiles", "borel_fit"):
+        fitting = seconds(db, f"SELECT {fit}(v) IS NULL FROM p")
+        make(db, "m", f"SELECT {fit}(v) AS map FROM p")
+        make(db, "t", "SELECT p.*, borel_reduce(v, map) AS key FROM p, m", "key")
+        search = "SELECT count(*) FROM q, m, borel_neighbors('t', 'id', 'key', 'v', map, v)"
+        line([f"`{fit}`", f"{fitting:.2f}", f"{seconds(db, search) / 200 * 1e3:.2f}"])
+    scan = seconds(db, "SELECT id FROM t ORDER BY v <-> '{0.5,0.5,0.5}' LIMIT 10")
+    line(["none: a table scan", "", f"{scan * 1e3:.0f}"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["keys", "classify", "boxes"])
-    parser.add_argument("--rows", type=int, default=1_000_000, help="for boxes")
+    parser.add_argument("part", choices=["keys", "classify", "boxes", "neighbors"])
+    parser.add_argument("--rows", type=int, default=1_000_000, help="for boxes and neighbors")
     options = parser.parse_args()
     db = connect()
     db.execute("SELECT setseed(0.5)")
@@ -121,8 +135,10 @@ def main() -> None:
         time_keys(db)
     elif options.part == "classify":
         time_classify(db)
-    else:
+    elif options.part == "boxes":
         time_boxes(db, options.rows)
+    else:
+        time_neighbors(db, options.rows)
 
 
 if __name__ == "__main__":
