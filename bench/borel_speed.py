@@ -1,4 +1,4 @@
-"""Timings of Borel keys, inside the server, on uniform random points. Each is the best of 3."""
+"""Timings of Borel keys, inside the server, on uniform random points. Each is the best of 5."""
 
 import argparse
 import time
@@ -9,7 +9,7 @@ BOXES = 200
 BOX_ROWS = 1000
 
 
-def seconds(db: Connection, sql: str, repeats: int = 3) -> float:
+def seconds(db: Connection, sql: str, repeats: int = 5) -> float:
     times = []
     for _ in range(repeats):
         began = time.perf_counter()
@@ -50,7 +50,7 @@ def time_keys(db: Connection) -> None:
                   array_fill(1.0::float8, '{{{dims}}}') hi, borel_fit_quantiles(v) quantiles
                 FROM p""",
         )
-        floor = seconds(db, "SELECT count(cardinality(v)) FROM p", 5)
+        floor = seconds(db, "SELECT count(cardinality(v)) FROM p")
         times = [seconds(db, f"SELECT count({call}) FROM p") for call in calls.values()]
         columns.append([f"{(t - floor) / rows * 1e9:,.0f}" for t in times])
     heading("Added ns a row", "2", "16", "16, on a grid", "128")
@@ -59,19 +59,18 @@ def time_keys(db: Connection) -> None:
 
 
 def time_classify(db: Connection) -> None:
-    heading("Rows", "µs a query", "µs a query, table clustered by key")
+    indexes = ["(key)", "(key) INCLUDE (label)"]
+    heading("µs a query", *(f"B-tree on `{index}`" for index in indexes))
     make(db, "q", "SELECT random() AS key FROM generate_series(1, 20000)")
     for rows in (100_000, 10_000_000):
-        keys = (
-            f"SELECT borel_reduce(v, 0, 1) AS key, v[1] > v[2] AS label FROM ({points(rows, 2)}) p"
-        )
+        columns = "borel_reduce(v, 0, 1) AS key, v[1] > v[2] AS label"
+        make(db, "t", f"SELECT {columns} FROM ({points(rows, 2)}) p")
         times = []
-        for order in ("", " ORDER BY 1"):
-            make(db, "t", keys + order, "key")
-            times.append(
-                seconds(db, "SELECT count(borel_classify('t', 'key', 'label', key)) FROM q")
-            )
-        line([f"{rows:,}", *(f"{t / 20000 * 1e6:.1f}" for t in times)])
+        for index in indexes:
+            db.execute(f"DROP INDEX IF EXISTS t_key; CREATE INDEX t_key ON t {index}")
+            votes = "SELECT count(borel_classify('t', 'key', 'label', key)) FROM q"
+            times.append(seconds(db, votes))
+        line([f"{rows:,} rows", *(f"{t / 20000 * 1e6:.1f}" for t in times)])
 
 
 def time_boxes(db: Connection, rows: int) -> None:

@@ -19,6 +19,20 @@ SELECT borel_reduce('{1,2}', '{0,0}', format('{%s,%s}', hi, hi)),
     borel_reduce('{1,2}', '0', hi::text), borel_reduce('{1,2}', ARRAY[0, 0], ARRAY[hi, hi])
 FROM unnest('{4,4,8}'::int[]) hi;
 
+-- Bounds in a PL/pgSQL variable change where they lie; long ones are compressed.
+DO $$
+DECLARE hi float8[] := '{4,4}';
+BEGIN
+    FOR i IN 1..2 LOOP
+        hi[1] := 4 * i;
+        RAISE NOTICE '%', borel_reduce('{1,2}', '{0,0}'::float8[], hi);
+    END LOOP;
+END $$;
+CREATE TEMP TABLE bounds AS
+SELECT array_fill(0::float8, '{999}') lo, array_fill(top, '{999}') hi
+FROM unnest('{1,1,4}'::float8[]) top;
+SELECT borel_reduce(array_fill(1::float8, '{999}'), lo, hi), pg_column_size(hi) < 999 FROM bounds;
+
 -- Against exact arithmetic on numeric.
 SELECT setseed(0.25);
 CREATE TEMP TABLE points AS

@@ -5,10 +5,10 @@
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "borel/arguments.h"
 #include "types/detoast.h"
@@ -25,46 +25,6 @@ borel_site(FunctionCallInfo fcinfo)
 	return function->fn_extra;
 }
 
-/* Fetches a toasted argument once for all the calls that pass it. `slot` is 0 or 1. */
-static Datum
-fetch_once(FunctionCallInfo fcinfo, int argument, int slot)
-{
-	struct varlena *value = PG_GETARG_RAW_VARLENA_P(argument);
-	LOCAL_FCINFO(call, 2);
-
-	if (!VARATT_IS_EXTENDED(value))
-		return PointerGetDatum(value);
-	call->flinfo = &borel_site(fcinfo)->fetched;
-	call->flinfo->fn_mcxt = fcinfo->flinfo->fn_mcxt;
-	call->args[slot] = fcinfo->args[argument];
-	return PointerGetDatum(kb_detoast_argument(call, slot));
-}
-
-static void
-parse_bound(BorelTextBound *bound, Datum value, MemoryContext context)
-{
-	text *source = DatumGetTextP(value);
-
-	if (bound->source != NULL && VARSIZE(bound->source) == VARSIZE(source) &&
-		memcmp(bound->source, source, VARSIZE(source)) == 0)
-		return;
-
-	char *string = text_to_cstring(source);
-	bool array = strchr(string, '{') != NULL;
-	Datum parsed = OidInputFunctionCall(array ? F_ARRAY_IN : F_FLOAT8IN, string, FLOAT8OID, -1);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	BorelTextBound old = *bound;
-
-	*bound = (BorelTextBound){DatumGetTextPCopy(value),
-							  datumCopy(parsed, !array && FLOAT8PASSBYVAL, array ? -1 : 8),
-							  array ? FLOAT8ARRAYOID : FLOAT8OID};
-	MemoryContextSwitchTo(caller);
-	if (old.source != NULL)
-		pfree(old.source);
-	if (old.type == FLOAT8ARRAYOID)
-		pfree(DatumGetPointer(old.value));
-}
-
 void
 borel_check_order(const double *lo, const double *hi, int count, const char *prefix)
 {
@@ -76,62 +36,103 @@ borel_check_order(const double *lo, const double *hi, int count, const char *pre
 							  float8out_internal(lo[i]), float8out_internal(hi[i])));
 }
 
-void
-borel_bounds(FunctionCallInfo fcinfo, int first, BorelBounds *bounds)
+static void
+take_numbers(BorelLastBounds *last, const Datum values[2])
 {
-	BorelSite *site = borel_site(fcinfo);
+	for (int i = 0; i < 2; i++)
+	{
+		last->numbers[i] = DatumGetFloat8(values[i]);
+		if (!isfinite(last->numbers[i]))
+			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+					errmsg("%s cannot be %s", i == 0 ? "lo" : "hi",
+						   isnan(last->numbers[i]) ? "NaN" : "infinity"));
+	}
+	borel_check_order(last->numbers, last->numbers + 1, 1, "");
+	last->bounds = (BorelBounds){{KB_UNIT_BOUNDS, 0, last->numbers, last->numbers + 1}, 0};
+}
+
+static void
+take_arrays(BorelLastBounds *last, const Datum values[2])
+{
+	KbVector lo = kb_vector(values[0]), hi = borel_vector(values[1], lo.dims, "lo");
+
+	borel_check_order(lo.x, hi.x, lo.dims, "");
+	last->bounds = (BorelBounds){{KB_UNIT_BOUNDS, 1, lo.x, hi.x}, lo.dims};
+}
+
+static void
+take_text(BorelLastBounds *last, const Datum values[2])
+{
+	char *texts[2] = {TextDatumGetCString(values[0]), TextDatumGetCString(values[1])};
+	const bool arrays = strchr(texts[0], '{') != NULL;
+	Datum parsed[2];
+
+	if (arrays != (strchr(texts[1], '{') != NULL))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("lo and hi must be both numbers or both arrays"));
+	for (int i = 0; i < 2; i++)
+		parsed[i] = OidInputFunctionCall(arrays ? F_ARRAY_IN : F_FLOAT8IN, texts[i], FLOAT8OID, -1);
+	(arrays ? take_arrays : take_numbers)(last, parsed);
+}
+
+/* A pointer into memory says nothing about what is there now, and so is never kept. */
+static struct varlena *
+copy_as_given(Datum value)
+{
+	struct varlena *given = (struct varlena *) DatumGetPointer(value);
+
+	if (VARATT_IS_EXTERNAL(given) && !VARATT_IS_EXTERNAL_ONDISK(given))
+		return PG_DETOAST_DATUM_COPY(value);
+	return memcpy(palloc(VARSIZE_ANY(given)), given, VARSIZE_ANY(given));
+}
+
+static bool
+is_same(const struct varlena *kept, Datum value)
+{
+	const void *given = DatumGetPointer(value);
+
+	return kept != NULL && VARSIZE_ANY(kept) == VARSIZE_ANY(given) &&
+		   memcmp(kept, given, VARSIZE_ANY(given)) == 0;
+}
+
+const BorelBounds *
+borel_bounds(FunctionCallInfo fcinfo, int first)
+{
+	BorelLastBounds *last = &borel_site(fcinfo)->last;
 	Datum values[2] = {PG_GETARG_DATUM(first), PG_GETARG_DATUM(first + 1)};
 
-	if (!OidIsValid(site->bound_type))
+	if (last->context == NULL)
 	{
-		Oid *types;
-		int count;
-
-		get_func_signature(fcinfo->flinfo->fn_oid, &types, &count);
-		site->bound_type = types[first];
+		last->type = borel_argument_type(fcinfo, first);
+		last->context =
+			AllocSetContextCreate(fcinfo->flinfo->fn_mcxt, "Borel bounds", ALLOCSET_SMALL_SIZES);
 	}
-
-	Oid type = site->bound_type;
-
-	if (type == FLOAT8ARRAYOID)
+	if (last->type == FLOAT8OID)
+		take_numbers(last, values);
+	else if (!is_same(last->given[0], values[0]) || !is_same(last->given[1], values[1]))
 	{
+		MemoryContext caller = MemoryContextSwitchTo(last->context);
+
+		last->given[0] = NULL;
+		MemoryContextReset(last->context);
 		for (int i = 0; i < 2; i++)
-			values[i] = fetch_once(fcinfo, first + i, i);
-	}
-	else if (type == TEXTOID)
-	{
+			values[i] = PointerGetDatum(copy_as_given(values[i]));
+		(last->type == TEXTOID ? take_text : take_arrays)(last, values);
 		for (int i = 0; i < 2; i++)
-		{
-			parse_bound(&site->text_bounds[i], values[i], fcinfo->flinfo->fn_mcxt);
-			values[i] = site->text_bounds[i].value;
-		}
-		type = site->text_bounds[0].type;
-		if (type != site->text_bounds[1].type)
-			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-					errmsg("lo and hi must be both numbers or both arrays"));
+			last->given[i] = (struct varlena *) DatumGetPointer(values[i]);
+		MemoryContextSwitchTo(caller);
 	}
+	return &last->bounds;
+}
 
-	if (type == FLOAT8OID)
-	{
-		for (int i = 0; i < 2; i++)
-		{
-			bounds->numbers[i] = DatumGetFloat8(values[i]);
-			if (!isfinite(bounds->numbers[i]))
-				ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-						errmsg("%s cannot be %s", i == 0 ? "lo" : "hi",
-							   isnan(bounds->numbers[i]) ? "NaN" : "infinity"));
-		}
-		bounds->dims = 0;
-		bounds->scale = (KbUnitScale){KB_UNIT_BOUNDS, 0, bounds->numbers, bounds->numbers + 1};
-	}
-	else
-	{
-		KbVector lo = kb_vector(values[0]), hi = borel_vector(values[1], lo.dims, "lo");
+Oid
+borel_argument_type(FunctionCallInfo fcinfo, int argument)
+{
+	Oid *types;
+	int count;
 
-		bounds->dims = lo.dims;
-		bounds->scale = (KbUnitScale){KB_UNIT_BOUNDS, 1, lo.x, hi.x};
-	}
-	borel_check_order(bounds->scale.lo, bounds->scale.hi, Max(bounds->dims, 1), "");
+	get_func_signature(fcinfo->flinfo->fn_oid, &types, &count);
+	return types[argument];
 }
 
 KbVector
@@ -161,8 +162,20 @@ borel_int_within(FunctionCallInfo fcinfo, int argument, const char *name, int le
 const KbMap *
 borel_map_argument(FunctionCallInfo fcinfo, int argument)
 {
+	struct varlena *value = PG_GETARG_RAW_VARLENA_P(argument);
+
+	if (VARATT_IS_EXTENDED(value))
+	{
+		LOCAL_FCINFO(call, 1);
+
+		call->flinfo = &borel_site(fcinfo)->fetched;
+		call->flinfo->fn_mcxt = fcinfo->flinfo->fn_mcxt;
+		call->args[0] = fcinfo->args[argument];
+		value = kb_detoast_argument(call, 0);
+	}
+
 	/* Input has checked the rest, but pg_upgrade brings a value over as it is. */
-	const KbMap *map = (const KbMap *) DatumGetPointer(fetch_once(fcinfo, argument, 0));
+	const KbMap *map = (const KbMap *) value;
 
 	if (map->format != KB_MAP_FORMAT)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

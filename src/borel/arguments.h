@@ -8,13 +8,21 @@
 #include "core/borel_map.h"
 #include "types/vector.h"
 
-/* A bound given as text, as it was last parsed. */
-typedef struct BorelTextBound
+typedef struct BorelBounds
 {
-	text *source;
-	Datum value;
+	KbUnitScale scale;
+	int dims; /* 0 if one pair of numbers serves every coordinate */
+} BorelBounds;
+
+/* The last lo and hi that passed their checks. Nearly every query repeats them on each row. */
+typedef struct BorelLastBounds
+{
 	Oid type;
-} BorelTextBound;
+	MemoryContext context;
+	struct varlena *given[2]; /* arrays or text, as they were passed; NULL if there are none */
+	double numbers[2];
+	BorelBounds bounds;
+} BorelLastBounds;
 
 typedef struct BorelPlan
 {
@@ -26,24 +34,18 @@ typedef struct BorelPlan
 /* What one call site keeps from call to call, in fn_extra. */
 typedef struct BorelSite
 {
-	Oid bound_type;
-	BorelTextBound text_bounds[2];
+	BorelLastBounds last;
 	FmgrInfo fetched; /* for kb_detoast_argument, which needs an fn_extra to itself */
 	BorelPlan plans[2];
 } BorelSite;
 
 extern BorelSite *borel_site(FunctionCallInfo fcinfo);
 
-/* `scale` may point into `numbers`, so this is not to be copied. */
-typedef struct BorelBounds
-{
-	KbUnitScale scale;
-	int dims; /* 0 if one pair of numbers serves every coordinate */
-	double numbers[2];
-} BorelBounds;
-
 /* Reads lo and hi, which are arguments `first` and `first + 1`: arrays, numbers or text. */
-extern void borel_bounds(FunctionCallInfo fcinfo, int first, BorelBounds *bounds);
+extern const BorelBounds *borel_bounds(FunctionCallInfo fcinfo, int first);
+
+/* The type that the function declares. */
+extern Oid borel_argument_type(FunctionCallInfo fcinfo, int argument);
 
 /* A vector that must be as long as `dims`, unless that is 0. `other` names what has `dims`. */
 extern KbVector borel_vector(Datum value, int dims, const char *other);
@@ -54,6 +56,7 @@ extern void borel_check_order(const double *lo, const double *hi, int count, con
 extern int borel_int_within(FunctionCallInfo fcinfo, int argument, const char *name, int least,
 							int greatest);
 
+/* A toasted map is fetched once for all the calls that pass it. */
 extern const KbMap *borel_map_argument(FunctionCallInfo fcinfo, int argument);
 
 /* The space that a `metric` argument names. */

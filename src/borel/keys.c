@@ -22,13 +22,10 @@ PG_FUNCTION_INFO_V1(borel_reduce_bounded);
 Datum
 borel_reduce_bounded(PG_FUNCTION_ARGS)
 {
-	BorelBounds bounds;
+	const BorelBounds *bounds = borel_bounds(fcinfo, 1);
+	KbVector v = borel_vector(PG_GETARG_DATUM(0), bounds->dims, "lo and hi");
 
-	borel_bounds(fcinfo, 1, &bounds);
-
-	KbVector v = borel_vector(PG_GETARG_DATUM(0), bounds.dims, "lo and hi");
-
-	PG_RETURN_FLOAT8(kb_key_value(kb_key(&bounds.scale, v.x, v.dims)));
+	PG_RETURN_FLOAT8(kb_key_value(kb_key(&bounds->scale, v.x, v.dims)));
 }
 
 PG_FUNCTION_INFO_V1(borel_reduce_bits);
@@ -69,15 +66,12 @@ borel_reduce_groups(PG_FUNCTION_ARGS)
 {
 	int size = borel_int_within(fcinfo, 1, "group_size", 1, PG_INT32_MAX);
 	int base = borel_int_within(fcinfo, 4, "base", 2, KB_KEY_MAX_BASE);
-	BorelBounds bounds;
-
-	borel_bounds(fcinfo, 2, &bounds);
-
-	KbVector v = borel_vector(PG_GETARG_DATUM(0), bounds.dims, "lo and hi");
+	const BorelBounds *bounds = borel_bounds(fcinfo, 2);
+	KbVector v = borel_vector(PG_GETARG_DATUM(0), bounds->dims, "lo and hi");
 	double *keys;
 	Datum result = borel_new_vector((v.dims - 1) / size + 1, &keys);
 
-	kb_key_groups(&bounds.scale, v.x, v.dims, size, base, keys);
+	kb_key_groups(&bounds->scale, v.x, v.dims, size, base, keys);
 	return result;
 }
 
@@ -86,16 +80,15 @@ Datum
 borel_expand(PG_FUNCTION_ARGS)
 {
 	double key = PG_GETARG_FLOAT8(0), *x;
-	BorelBounds bounds;
 
 	if (!(key >= 0 && key < 1))
 		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
 				errmsg("a key must be at least 0 and below 1, not %s", float8out_internal(key)));
-	borel_bounds(fcinfo, 1, &bounds);
 
-	Datum result = borel_new_vector(bounds.dims, &x);
+	const BorelBounds *bounds = borel_bounds(fcinfo, 1);
+	Datum result = borel_new_vector(bounds->dims, &x);
 
-	kb_key_centre(&bounds.scale, (uint64) (key / kb_key_value(1)), bounds.dims, x);
+	kb_key_centre(&bounds->scale, (uint64) (key / kb_key_value(1)), bounds->dims, x);
 	return result;
 }
 

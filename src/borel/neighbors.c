@@ -150,16 +150,13 @@ borel_neighbors(PG_FUNCTION_ARGS)
 					 .query = borel_vector(PG_GETARG_DATUM(5), map->dims, "the map's vectors"),
 					 .k = borel_int_within(fcinfo, 6, "k", 1, PG_INT32_MAX)};
 	double *target;
-	Oid *types;
-	int count;
 
 	if (map->kind == KB_MAP_QUANTILES && search.space == KB_SPACE_FITTED)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a map of quantiles searches only by l2"));
 	describe_table(&search, fcinfo);
-	get_func_signature(fcinfo->flinfo->fn_oid, &types, &count);
 	search.parameters[1] = (BorelParameter){FLOAT8ARRAYOID, borel_new_vector(map->dims, &target)};
-	search.parameters[2] = (BorelParameter){types[4], PointerGetDatum(map)};
+	search.parameters[2] = (BorelParameter){borel_argument_type(fcinfo, 4), PointerGetDatum(map)};
 	if (search.space == KB_SPACE_FITTED)
 		kb_map_transform(map, search.query.x, target, &kb_server);
 	else

@@ -59,12 +59,10 @@ borel_ranges_bounded(PG_FUNCTION_ARGS)
 {
 	int limit = borel_int_within(fcinfo, 4, "max_ranges", 1, KB_MAX_RANGES);
 	const double *box[2];
-	BorelBounds bounds;
-
-	borel_bounds(fcinfo, 2, &bounds);
-
-	int dims = read_box(fcinfo, bounds.dims, "lo and hi", box);
-	KbKeyRange corners = {kb_key(&bounds.scale, box[0], dims), kb_key(&bounds.scale, box[1], dims)};
+	const BorelBounds *bounds = borel_bounds(fcinfo, 2);
+	int dims = read_box(fcinfo, bounds->dims, "lo and hi", box);
+	KbKeyRange corners = {kb_key(&bounds->scale, box[0], dims),
+						  kb_key(&bounds->scale, box[1], dims)};
 
 	return return_ranges(fcinfo, borel_box_ranges(corners, dims, limit));
 }

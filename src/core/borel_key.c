@@ -202,10 +202,10 @@ interleave(const KbUnitScale *scale, KbUnitKind kind, const double *x, int first
 uint64_t
 kb_key_mask(int dims, int coordinate)
 {
-	uint64_t mask = 0;
+	uint64_t mask = (uint64_t) 1 << (KB_KEY_BITS - 1 - coordinate);
 
-	for (int t = coordinate; t < KB_KEY_BITS; t += dims)
-		mask |= (uint64_t) 1 << (KB_KEY_BITS - 1 - t);
+	for (int shift = dims; shift < KB_KEY_BITS; shift *= 2)
+		mask |= mask >> shift;
 	return mask;
 }
 
@@ -258,20 +258,20 @@ four_levels(const KbUnitScale *scale, const double *x, int i, double steps, int3
 	return _mm256_movemask_pd((__m256d) sure);
 }
 
-/* For 4 to 52 coordinates, squeezed or bounded. All get the digits of the first, then are cut. */
+/* For up to 52 coordinates. All get the digits of the first, then are cut. */
 static KB_TARGET_AVX2 uint64_t
 key_avx2(const KbUnitScale *scale, const double *x, int dims)
 {
 	const uint64_t mask = kb_key_mask(dims, 0);
-	const int32_t steps = 1 << __builtin_popcountll(mask);
+	const int64_t steps = (int64_t) 1 << __builtin_popcountll(mask);
 	int32_t levels[KB_KEY_BITS];
 	uint64_t sure = 0, key = 0;
 
-	for (int next = 0; next < dims; next += 4)
+	for (int next = 0; scale->kind != KB_UNIT_RANKS && dims >= 4 && next < dims; next += 4)
 	{
 		int i = next + 4 <= dims ? next : dims - 4;
 
-		sure |= (uint64_t) four_levels(scale, x, i, steps, levels) << i;
+		sure |= (uint64_t) four_levels(scale, x, i, (double) steps, levels) << i;
 	}
 	for (int i = 0; i < dims; i++)
 	{
@@ -287,8 +287,7 @@ uint64_t
 kb_key(const KbUnitScale *scale, const double *x, int dims)
 {
 #if defined(__x86_64__)
-	if (kb_kernels->isa >= KB_ISA_AVX2 && scale->kind != KB_UNIT_RANKS && dims >= 4 &&
-		dims <= KB_KEY_BITS)
+	if (kb_kernels->isa >= KB_ISA_AVX2 && dims <= KB_KEY_BITS)
 		return key_avx2(scale, x, dims);
 #endif
 	if (scale->kind == KB_UNIT_SQUEEZE)
