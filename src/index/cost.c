@@ -1,9 +1,13 @@
 /* What scans cost, and how many rows a radius holds. */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "nodes/nodeFuncs.h"
+#include "nodes/supportnodes.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 #include "utils/spccache.h"
 
@@ -52,32 +56,46 @@ kann_radius_selectivity(PlannerInfo *root, IndexOptInfo *info, Node *radius)
 
 /* Will the scan be marked, as far as can be told before there is a plan above it? */
 static bool
-is_approximate(const PlannerInfo *root, const IndexPath *path)
+is_limited(const PlannerInfo *root, const IndexPath *path)
 {
 	const Query *query = root->parse;
 	const Node *count = query->limitCount;
 
 	return path->indexorderbys != NIL && count != NULL &&
-		   !(IsA(count, Const) && ((const Const *) count)->constisnull) && kann_effort.recall < 1 &&
-		   kann_effort.slack < 0 && !query->hasAggs && !query->hasWindowFuncs &&
-		   !query->hasTargetSRFs && query->groupClause == NIL && query->distinctClause == NIL;
+		   !(IsA(count, Const) && ((const Const *) count)->constisnull) && !query->hasAggs &&
+		   !query->hasWindowFuncs && !query->hasTargetSRFs && query->groupClause == NIL &&
+		   query->distinctClause == NIL;
 }
 
-/*
- * The rows that fail a filter are fetched before the first one is returned. Their pages are
- * priced as a bitmap scan's are, since that and a table scan are the plans to compare with.
- */
-static Cost
-filter_cost(PlannerInfo *root, IndexOptInfo *info, double failures)
+static double
+wanted_rows(const PlannerInfo *root)
 {
-	const RelOptInfo *rel = info->rel;
-	double pages = Min(index_pages_fetched(failures, rel->pages, info->pages, root), rel->pages);
-	double random_cost, sequential_cost;
+	return root->limit_tuples > 0 ? root->limit_tuples : KANN_USUAL_LIMIT;
+}
 
+/* The rank of the last wanted row, among the `matches` rows that the index would give. */
+static double
+last_rank(const PlannerInfo *root, const RelOptInfo *rel, double matches)
+{
+	return Min(wanted_rows(root) * Max(matches / rel->rows, 1), matches);
+}
+
+/* Priced as a bitmap scan's pages are, since that and a table scan are the plans to compare with.
+ */
+Cost
+kann_filter_page_cost(PlannerInfo *root, const IndexPath *path, Selectivity selectivity)
+{
+	const RelOptInfo *rel = path->indexinfo->rel;
+	double failures = last_rank(root, rel, selectivity * rel->tuples) - wanted_rows(root);
+	double pages, random_cost, sequential_cost;
+
+	if (!is_limited(root, path) || failures <= wanted_rows(root))
+		return 0;
+	pages =
+		Min(index_pages_fetched(failures, rel->pages, path->indexinfo->pages, root), rel->pages);
 	get_tablespace_page_costs(rel->reltablespace, &random_cost, &sequential_cost);
-	return failures * (cpu_tuple_cost + cpu_index_tuple_cost + rel->baserestrictcost.per_tuple) +
-		   pages *
-			   (random_cost - (random_cost - sequential_cost) * sqrt(pages / Max(rel->pages, 1)));
+	return pages *
+		   (random_cost - (random_cost - sequential_cost) * sqrt(pages / Max(rel->pages, 1)));
 }
 
 void
@@ -90,7 +108,7 @@ kann_cost_estimate(PlannerInfo *root, IndexPath *path, double loops, Cost *start
 	const KannColumn *column = index.space->layout[0].column;
 	const double rows = Max(info->tuples, 1), all_cells = Max(meta->cells[0], 1);
 	double cells = all_cells, row_bytes = column[KANN_SKETCHES].row_bytes, share = 1;
-	QualCost distance;
+	QualCost distance = {0};
 
 	if (path->indexclauses != NIL)
 	{
@@ -101,16 +119,12 @@ kann_cost_estimate(PlannerInfo *root, IndexPath *path, double loops, Cost *start
 					? share_within(root, &index, rows, lsecond(((RowExpr *) ball)->args))
 					: UNKNOWN_SHARE;
 	}
-	*startup = index_other_operands_eval_cost(root, path->indexorderbys);
-	if (is_approximate(root, path))
-	{
-		double k = root->limit_tuples > 0 ? root->limit_tuples : 10;
-		double rank = Min(k * Max(rows * share / info->rel->rows, 1), rows * share);
-
-		cells = kb_profile_cells(&meta->profile, rank, 1 - kann_effort.recall, (uint32) all_cells);
-		if (rank > 2 * k)
-			*startup += filter_cost(root, info, rank - k);
-	}
+	*selectivity = share * rows / Max(info->rel->tuples, rows);
+	*startup = index_other_operands_eval_cost(root, path->indexorderbys) +
+			   kann_filter_page_cost(root, path, *selectivity);
+	if (is_limited(root, path) && kann_effort.recall < 1 && kann_effort.slack < 0)
+		cells = kb_profile_cells(&meta->profile, last_rank(root, info->rel, rows * share),
+								 1 - kann_effort.recall, (uint32) all_cells);
 	else
 		row_bytes += column[KANN_RECORDS].row_bytes / 4.0;
 	*startup += cpu_operator_cost * cells * (CELL_COST + BYTE_COST * row_bytes * rows / all_cells);
@@ -121,9 +135,42 @@ kann_cost_estimate(PlannerInfo *root, IndexPath *path, double loops, Cost *start
 		kb_disable_path(&path->path);
 	}
 
-	cost_qual_eval(&distance, path->indexorderbys, root);
+	/* Under a limit the codes settle nearly all of the order; without one, true distances do. */
+	if (!is_limited(root, path))
+		cost_qual_eval(&distance, path->indexorderbys, root);
 	*total = *startup + rows * share * (cpu_index_tuple_cost + distance.per_tuple);
-	*selectivity = share * rows / Max(info->rel->tuples, rows);
 	*correlation = 0;
 	*pages = info->pages * cells / all_cells;
+}
+
+/* ANALYZE records the width of a TOAST pointer, which is less than that of any array. */
+static bool
+is_toasted(PlannerInfo *root, Node *vector)
+{
+	Var *column = (Var *) strip_implicit_coercions(vector);
+	RangeTblEntry *table;
+	int width;
+
+	if (!IsA(column, Var) || column->varlevelsup > 0 || IS_SPECIAL_VARNO(column->varno))
+		return false;
+	table = planner_rt_fetch(column->varno, root);
+	width = table->rtekind == RTE_RELATION ? get_attavgwidth(table->relid, column->varattno) : 0;
+	return width > 0 && width <= (int) TOAST_POINTER_SIZE;
+}
+
+PG_FUNCTION_INFO_V1(kann_distance_support);
+
+/* The planner knows nothing of TOAST pages, which are most of what a sort by distance reads. */
+Datum
+kann_distance_support(PG_FUNCTION_ARGS)
+{
+	SupportRequestCost *request = (SupportRequestCost *) PG_GETARG_POINTER(0);
+
+	if (!IsA(request, SupportRequestCost) || request->root == NULL || !is_opclause(request->node) ||
+		!(is_toasted(request->root, get_leftop(request->node)) ||
+		  is_toasted(request->root, get_rightop(request->node))))
+		PG_RETURN_POINTER(NULL);
+	request->startup = 0;
+	request->per_tuple = random_page_cost / 2;
+	PG_RETURN_POINTER(request);
 }

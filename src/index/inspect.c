@@ -22,7 +22,10 @@ kann_open_named(Oid id, Relation *heap)
 	Relation index;
 
 	*heap = OidIsValid(heap_id) ? relation_open(heap_id, AccessShareLock) : NULL;
-	index = relation_open(id, AccessShareLock);
+	index = try_relation_open(id, AccessShareLock);
+	if (index == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation with OID %u does not exist", id)));
 	if (*heap == NULL || index->rd_indam == NULL || index->rd_indam->ambuild != kann_build)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("\"%s\" is not a kann index", RelationGetRelationName(index))));

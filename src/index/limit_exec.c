@@ -98,7 +98,7 @@ mark_scan(Marker *marker, IndexScanState *scan, bool looks_past)
 	marker->marks = lappend(marker->marks, mark);
 }
 
-/* Follows the paths that the planner's reaches_scan does. */
+/* Follows the paths that the planner's reached_scans does. */
 static void
 mark_scans(Marker *marker, PlanState *node, bool looks_past)
 {

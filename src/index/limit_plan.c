@@ -15,6 +15,7 @@
 
 #include "index/am.h"
 #include "index/limit.h"
+#include "index/paths.h"
 
 static create_upper_paths_hook_type next_hook;
 
@@ -31,39 +32,39 @@ is_ordered_scan(const Path *path)
 		   kann_is_ours(((const IndexPath *) path)->indexinfo);
 }
 
-static bool reaches_scan(const Path *path);
+static List *reached_scans(Path *path);
 
-static bool
-any_reaches_scan(List *paths)
+static List *
+reached_from_any(List *paths)
 {
+	List *scans = NIL;
 	ListCell *item;
 
 	foreach (item, paths)
-		if (reaches_scan(lfirst(item)))
-			return true;
-	return false;
+		scans = list_concat(scans, reached_scans(lfirst(item)));
+	return scans;
 }
 
 /* Only through nodes that pass rows on one by one, and mind nothing if they are out of order. */
-static bool
-reaches_scan(const Path *path)
+static List *
+reached_scans(Path *path)
 {
 	switch (nodeTag(path))
 	{
 		case T_ProjectionPath:
-			return reaches_scan(((const ProjectionPath *) path)->subpath);
+			return reached_scans(((ProjectionPath *) path)->subpath);
 		case T_LockRowsPath:
-			return reaches_scan(((const LockRowsPath *) path)->subpath);
+			return reached_scans(((LockRowsPath *) path)->subpath);
 		case T_IncrementalSortPath:
-			return reaches_scan(((const SortPath *) path)->subpath);
+			return reached_scans(((SortPath *) path)->subpath);
 		case T_NestPath:
-			return reaches_scan(((const JoinPath *) path)->outerjoinpath);
+			return reached_scans(((JoinPath *) path)->outerjoinpath);
 		case T_MergeAppendPath:
-			return any_reaches_scan(((const MergeAppendPath *) path)->subpaths);
+			return reached_from_any(((MergeAppendPath *) path)->subpaths);
 		case T_AppendPath:
-			return any_reaches_scan(((const AppendPath *) path)->subpaths);
+			return reached_from_any(((AppendPath *) path)->subpaths);
 		default:
-			return is_ordered_scan(path);
+			return is_ordered_scan(path) ? list_make1(path) : NIL;
 	}
 }
 
@@ -105,6 +106,35 @@ plan_marker(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 
 static const CustomPathMethods marker_path_methods = {"KannLimit", plan_marker};
 
+/*
+ * Two of the planner's habits, multiplied by the probes of a k-NN join, would set off a JIT
+ * compilation longer than the join: that an unknown limit takes a tenth of the table, and that a
+ * correlated subquery finds nothing cached.
+ */
+static void
+moderate_cost(PlannerInfo *root, LimitPath *limit, List *scans, const FinalPathExtraData *extra)
+{
+	Path *path = &limit->path;
+	ListCell *item;
+
+	path->rows = limit->subpath->rows;
+	path->startup_cost = limit->subpath->startup_cost;
+	path->total_cost = limit->subpath->total_cost;
+	adjust_limit_rows_costs(&path->rows, &path->startup_cost, &path->total_cost,
+							extra->offset_est < 0 ? KANN_USUAL_LIMIT : extra->offset_est,
+							extra->count_est < 0 ? KANN_USUAL_LIMIT : extra->count_est);
+	if (root->parent_root == NULL || root->parent_root->plan_params == NIL)
+		return;
+	foreach (item, scans)
+	{
+		IndexPath *scan = lfirst(item);
+		Cost cached = kann_filter_page_cost(root, scan, scan->indexselectivity);
+
+		path->startup_cost -= cached;
+		path->total_cost -= cached;
+	}
+}
+
 static Path *
 mark_limit(PlannerInfo *root, RelOptInfo *rel, LimitPath *limit)
 {
@@ -132,8 +162,15 @@ mark_limits(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOp
 	if (stage != UPPERREL_FINAL || root->parse->limitCount == NULL || root->sort_pathkeys == NIL)
 		return;
 	foreach (item, output->pathlist)
-		if (IsA(lfirst(item), LimitPath) && reaches_scan(((LimitPath *) lfirst(item))->subpath))
-			lfirst(item) = mark_limit(root, output, lfirst(item));
+	{
+		LimitPath *limit = lfirst(item);
+		List *scans = IsA(limit, LimitPath) ? reached_scans(limit->subpath) : NIL;
+
+		if (scans == NIL)
+			continue;
+		moderate_cost(root, limit, scans, extra);
+		lfirst(item) = mark_limit(root, output, limit);
+	}
 }
 
 void

@@ -1,4 +1,4 @@
-/* Which of the planner's index paths a scan can carry out. */
+/* What the planner's hooks and the cost estimate share. */
 #ifndef KANN_PATHS_H
 #define KANN_PATHS_H
 
@@ -10,5 +10,12 @@ kann_can_run(const IndexPath *path)
 {
 	return path->path.pathtype != T_IndexOnlyScan && list_length(path->indexorderbys) <= 1;
 }
+
+/* Taken for a limit that is not known until run time. */
+#define KANN_USUAL_LIMIT 10
+
+/* The part of a limited scan's startup cost that reads the rows which fail its filter. */
+extern Cost kann_filter_page_cost(PlannerInfo *root, const IndexPath *path,
+								  Selectivity selectivity);
 
 #endif
