@@ -43,17 +43,18 @@ kb_rung_for(double radius)
 {
 	int rung = KB_FIRST_RUNG;
 
-	/* The signal-to-noise ratio peaks at a range of 2.5 radii, and is flat from 1.25 to 5. */
-	while (rung < KB_LAST_RUNG && kb_rung_range(rung) < 1.25 * radius)
+	/* The signal-to-noise ratio peaks at a range of 2.5 radii, and is flat from 1.5 to 6. */
+	while (rung < KB_LAST_RUNG && kb_rung_range(rung) < 1.5 * radius)
 		rung++;
 	return rung;
 }
 
 double
-kb_rung_cutoff(int rung, int bits, double radius, double z)
+kb_rung_cutoff(int rung, int bits, double radius, double z, bool proven)
 {
 	double rate = kb_parity_rate(kb_rung_range(rung), radius);
 
-	/* Bernstein's bound on the binomial tail. */
-	return bits * rate + z * sqrt(bits * rate * (1 - rate)) + z * z / 3;
+	/* Bernstein's bound on the binomial tail, or the normal tail corrected for skew. */
+	return bits * rate + z * sqrt(bits * rate * (1 - rate)) +
+		   (proven ? z * z / 3 : (z * z - 1) / 6);
 }

@@ -2,6 +2,7 @@
 #ifndef KB_CUBE_H
 #define KB_CUBE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Bit vectors are routed as points of at most this many dimensions. */
@@ -29,7 +30,10 @@ extern void kb_cube_fold(const uint8_t *code, int bytes, uint32_t *folded, int w
 /* The rung that best tells rows within this radius from rows beyond it. */
 extern int kb_rung_for(double radius);
 
-/* A count of differing sketch bits that a row within `radius` exceeds with chance exp(-z^2 / 2). */
-extern double kb_rung_cutoff(int rung, int bits, double radius, double z);
+/*
+ * A count of differing sketch bits that a row within `radius` exceeds about as often as a normal
+ * variable exceeds z; or, if `proven`, with a chance of at most exp(-z^2 / 2).
+ */
+extern double kb_rung_cutoff(int rung, int bits, double radius, double z, bool proven);
 
 #endif

@@ -29,6 +29,12 @@ typedef enum KbIsa
 /* A panel holds this many points, interleaved by coordinate: coordinate i of p is [i * 32 + p]. */
 #define KB_PANEL 32
 
+/*
+ * A point in bytes is its levels, four to a word, and this many floats: its squared length, the
+ * step between its levels, and their sum. A panel of them is interleaved by word.
+ */
+#define KB_BYTE_TRAILER 3
+
 /* A row that passed a block filter. */
 typedef struct KbHit
 {
@@ -122,6 +128,14 @@ typedef struct KbKernels
 	/* out[q * KB_PANEL + p] = the squared distance from queries[q] to point p of the panel. */
 	void (*panel_distances)(const float *const *queries, int count, const float *panel, int dims,
 							float *out);
+	/* Rounds x - origin to signed levels, or for a panel to 7 bits with 64 added. */
+	void (*to_bytes)(const float *x, const float *origin, int dims, bool for_panel, uint32_t *out);
+	/* panel_distances, roughly, for points in bytes that lie one after another. */
+	void (*byte_distances)(const uint32_t *points, int count, const uint32_t *panel, int words,
+						   float *out);
+	/* Updates each row's nearest with a panel's distances. `least` need not be set if first is 0.
+	 */
+	void (*keep_nearest)(const float *distances, int rows, int first, int32_t *least, int *nearest);
 } KbKernels;
 
 extern const KbKernels kb_kernels_plain, kb_kernels_neon, kb_kernels_avx2, kb_kernels_avx512;

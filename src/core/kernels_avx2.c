@@ -64,5 +64,13 @@ larger(Doubles a, Doubles b)
 	return _mm256_max_pd(a, b);
 }
 
+PRIMITIVE Ints
+add_products(Ints sum, Words a, uint32_t b)
+{
+	return sum +
+		   (Ints) _mm256_madd_epi16(_mm256_maddubs_epi16((__m256i) a, _mm256_set1_epi32((int) b)),
+									_mm256_set1_epi16(1));
+}
+
 #include "core/kernels_body.h"
 #endif

@@ -58,5 +58,11 @@ larger(Doubles a, Doubles b)
 	return _mm512_max_pd(a, b);
 }
 
+PRIMITIVE Ints
+add_products(Ints sum, Words a, uint32_t b)
+{
+	return (Ints) _mm512_dpbusd_epi32((__m512i) sum, (__m512i) a, _mm512_set1_epi32((int) b));
+}
+
 #include "core/kernels_body.h"
 #endif

@@ -438,38 +438,7 @@ code_sum(KbCodeSum sum, const float *query, const uint8_t *code, float low, floa
 	return code_sum_of(KB_SUM_GAPS, query, code, low, step, n);
 }
 
-/* `count` queries against two registers of the panel, all sums staying in registers. */
-PRIMITIVE void
-panel_tile(const float *const *queries, int count, const float *panel, int dims, float *out)
-{
-	Floats sums[4][2] = {{{0}}};
-
-	for (int i = 0; i < dims; i++)
-		for (int q = 0; q < count; q++)
-			for (int j = 0; j < 2; j++)
-			{
-				Floats gap = FLOATS(panel + i * KB_PANEL + j * LANES) - queries[q][i];
-
-				sums[q][j] = fused(gap, gap, sums[q][j]);
-			}
-	for (int q = 0; q < count; q++)
-		for (int j = 0; j < 2; j++)
-			*(Floats *) (out + q * KB_PANEL + j * LANES) = sums[q][j];
-}
-
-KERNEL void
-panel_distances(const float *const *queries, int count, const float *panel, int dims, float *out)
-{
-	for (int p = 0; p < KB_PANEL; p += 2 * LANES)
-	{
-		int q = 0;
-
-		for (; q + 4 <= count; q += 4)
-			panel_tile(queries + q, 4, panel + p, dims, out + q * KB_PANEL + p);
-		for (; q < count; q++)
-			panel_tile(queries + q, 1, panel + p, dims, out + q * KB_PANEL + p);
-	}
-}
+#include "core/kernels_panels.h"
 
 const KbKernels TABLE = {
 	.isa = ISA,
@@ -491,4 +460,7 @@ const KbKernels TABLE = {
 	.expand_code = expand_code,
 	.code_sum = code_sum,
 	.panel_distances = panel_distances,
+	.to_bytes = to_bytes,
+	.byte_distances = byte_distances,
+	.keep_nearest = keep_nearest,
 };

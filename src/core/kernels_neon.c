@@ -61,5 +61,14 @@ larger(Doubles a, Doubles b)
 	return vmaxq_f64(a, b);
 }
 
+PRIMITIVE Ints
+add_products(Ints sum, Words a, uint32_t b)
+{
+	int8x16_t x = (int8x16_t) a, y = (int8x16_t) vdupq_n_u32(b);
+
+	return vpadalq_s16(sum,
+					   vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y)), vmull_high_s8(x, y)));
+}
+
 #include "core/kernels_body.h"
 #endif

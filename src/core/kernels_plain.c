@@ -59,4 +59,12 @@ larger(Doubles a, Doubles b)
 	return (Doubles){a[0] > b[0] ? a[0] : b[0], a[1] > b[1] ? a[1] : b[1]};
 }
 
+PRIMITIVE Ints
+add_products(Ints sum, Words a, uint32_t b)
+{
+	for (int shift = 0; shift < 32; shift += 8)
+		sum += (Ints) ((a >> shift) & 0xff) * (int8_t) (b >> shift);
+	return sum;
+}
+
 #include "core/kernels_body.h"

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "core/kernels.h"
+#include "core/label.h"
 #include "core/quantize.h"
 #include "core/random.h"
 
 #define GROUP_SIZE 48 /* centres per group */
 #define LISTED 256    /* centres that a group lists */
-#define TILE 64       /* points that meet a panel at a time */
 #define LOCAL_ROUNDS 5
 #define GLOBAL_ROUNDS 4
 
@@ -91,83 +91,15 @@ kb_frame_zero(const KbHost *host, const KbFrame *frame, const double *zeros)
 }
 
 void
-kb_frame_widen(const KbFrame *frame, const float *x, double *out)
+kb_frame_widen(const KbFrame *frame, const float *restrict x, double scale, double *restrict out)
 {
 	for (int i = 0; i < frame->dims; i++)
 	{
-		double value = frame->origin[i] + x[i] * frame->unit;
+		double value = (frame->origin[i] + x[i] * frame->unit) * scale;
 
-		out[i] = fabs(value) < KB_LARGEST ? value : copysign(KB_LARGEST, value);
+		value = value < KB_LARGEST ? value : KB_LARGEST;
+		out[i] = value > -KB_LARGEST ? value : -KB_LARGEST;
 	}
-}
-
-/* Interleaves up to a panel of centres, repeating the last to fill it. */
-static void
-fill_panel(const float *centres, const int *list, int first, int count, int dims, float *panel)
-{
-	for (int p = 0; p < KB_PANEL; p++)
-	{
-		int at = first + p < count ? first + p : count - 1;
-		const float *centre = centres + (size_t) (list ? list[at] : at) * dims;
-
-		for (int i = 0; i < dims; i++)
-			panel[i * KB_PANEL + p] = centre[i];
-	}
-}
-
-/*
- * Labels each point with the nearest of `count` centres: those in `list`, or the first ones.
- * Distances are not negative, so they order as their bits do, and the lowest bits can carry the
- * lane through a plain minimum.
- */
-static void
-label_nearest(const KbHost *host, KbPoints points, const float *centres, const int *list, int count,
-			  int *label)
-{
-	const size_t panel_size = (size_t) KB_PANEL * points.dims;
-	const int panels = (count + KB_PANEL - 1) / KB_PANEL;
-	char *memory = host->alloc(sizeof(float) * panel_size * panels + 64);
-	float *packed = (float *) (memory + (64 - (uintptr_t) memory % 64));
-
-	for (int p = 0; p < panels; p++)
-		fill_panel(centres, list, p * KB_PANEL, count, points.dims, packed + p * panel_size);
-	for (int first = 0; first < points.count; first += TILE)
-	{
-		int rows = points.count - first < TILE ? points.count - first : TILE;
-		int32_t best[TILE];
-
-		host->poll();
-		for (int p = 0; p < panels; p++)
-		{
-			union
-			{
-				float value[TILE * KB_PANEL];
-				int32_t bits[TILE * KB_PANEL];
-			} distance;
-
-			kb_kernels->panel_distances(points.point + first, rows, packed + p * panel_size,
-										points.dims, distance.value);
-			for (int r = 0; r < rows; r++)
-			{
-				int32_t least = INT32_MAX;
-
-				for (int lane = 0; lane < KB_PANEL; lane++)
-				{
-					int32_t key = (distance.bits[r * KB_PANEL + lane] & -KB_PANEL) | lane;
-
-					least = key < least ? key : least;
-				}
-				if (p == 0 || (least & -KB_PANEL) < best[r])
-				{
-					int at = p * KB_PANEL + (least & (KB_PANEL - 1));
-
-					best[r] = least & -KB_PANEL;
-					label[first + r] = list ? list[at] : at;
-				}
-			}
-		}
-	}
-	host->release(memory);
 }
 
 /* The points of each label: label l has member[start[l] .. start[l + 1]). */
@@ -323,16 +255,51 @@ lloyd(const KbHost *host, KbPoints points, float *centres, int count, KbRandom *
 	}
 	for (int round = 0; round < LOCAL_ROUNDS; round++)
 	{
-		label_nearest(host, points, centres, NULL, count, label);
+		kb_label_nearest(host, points, centres, NULL, count, label);
 		move_centres(host, points, label, centres, count, round < LOCAL_ROUNDS - 2);
 	}
+}
+
+static float *
+shrinks(const KbCentres *centres)
+{
+	return (float *) kb_centre(centres, centres->count + centres->groups);
+}
+
+void
+kb_centre_mean(const KbFrame *frame, const KbCentres *centres, int i, double *mean)
+{
+	kb_frame_widen(frame, kb_centre(centres, i), shrinks(centres)[i], mean);
+}
+
+/* The multiple of each centre, seen from the origin, that is nearest to its points. */
+static void
+fit_shrinks(const KbHost *host, KbCentres *centres, KbPoints points, const int *label)
+{
+	Buckets buckets = fill_buckets(host, points, label, centres->count);
+
+	for (int c = 0; c < centres->count; c++)
+	{
+		KbPoints members = bucket(buckets, c);
+		const float *centre = kb_centre(centres, c);
+		double length2 = points.zero ? squared_distance(centre, points.zero, points.dims) : 0,
+			   sum = 0;
+
+		host->poll();
+		for (int p = 0; p < members.count && length2 > 0; p++)
+			sum += squared_distance(members.point[p], points.zero, points.dims) -
+				   squared_distance(members.point[p], centre, points.dims);
+		sum = 0.5 + sum / members.count / length2 / 2;
+		/* Near 1 it is only rounding, which would move the centre of a tight cluster off it. */
+		shrinks(centres)[c] = sum > 0 && sum < 0.99 ? (float) sum : 1;
+	}
+	host->release(buckets.member);
 }
 
 static int *
 group_list(const KbCentres *centres, int group)
 {
-	return (int *) kb_centre(centres, centres->count + centres->groups) +
-		   (size_t) group * centres->listed;
+	return (int *) shrinks(centres) + centres->count + (size_t) group * centres->listed;
 }
 
 size_t
@@ -340,6 +307,7 @@ kb_centres_bytes(const KbCentres *centres)
 {
 	return sizeof(KbCentres) +
 		   sizeof(float) * centres->dims * ((size_t) centres->count + centres->groups) +
+		   sizeof(float) * centres->count +
 		   sizeof(int) * centres->listed * (size_t) centres->groups;
 }
 
@@ -363,7 +331,8 @@ list_centres(const KbHost *host, KbCentres *centres)
 		host->poll();
 		if (g % KB_PANEL == 0)
 		{
-			fill_panel(kb_centre(centres, centres->count), NULL, g, centres->groups, dims, panel);
+			kb_fill_panel(kb_centre(centres, centres->count), NULL, g, centres->groups, dims,
+						  panel);
 			kb_kernels->panel_distances(all, centres->count, panel, dims, distance);
 		}
 		for (int c = 0; c < centres->count; c++)
@@ -390,8 +359,8 @@ static Buckets
 group_points(const KbHost *host, const KbCentres *centres, KbPoints points, int *label)
 {
 	if (centres->groups > 1)
-		label_nearest(host, points, kb_centre(centres, centres->count), NULL, centres->groups,
-					  label);
+		kb_label_nearest(host, points, kb_centre(centres, centres->count), NULL, centres->groups,
+						 label);
 	else
 		memset(label, 0, sizeof(int) * points.count);
 	return fill_buckets(host, points, label, centres->groups);
@@ -404,8 +373,8 @@ label_groups(const KbHost *host, const KbCentres *centres, Buckets groups, int *
 
 	for (int g = 0; g < centres->groups; g++)
 		if (groups.start[g + 1] > groups.start[g])
-			label_nearest(host, bucket(groups, g), centres->data, group_list(centres, g),
-						  centres->listed, nearest + groups.start[g]);
+			kb_label_nearest(host, bucket(groups, g), centres->data, group_list(centres, g),
+							 centres->listed, nearest + groups.start[g]);
 	for (int i = 0; i < groups.start[centres->groups]; i++)
 		label[groups.index[i]] = nearest[i];
 	host->release(nearest);
@@ -463,6 +432,7 @@ kb_kmeans(const KbHost *host, KbPoints points, int count, uint64_t seed)
 		move_centres(host, points, label, centres->data, count, round < GLOBAL_ROUNDS - 2);
 	}
 	list_centres(host, centres);
+	fit_shrinks(host, centres, points, label);
 	host->release(groups.member);
 	host->release(label);
 	return centres;

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "core/host.h"
+#include "core/label.h"
 
 /* Takes vectors of any offset and magnitude to floats: (x - origin) / unit. */
 typedef struct KbFrame
@@ -22,18 +22,11 @@ typedef struct KbFrame
 
 extern KbFrame *kb_frame_fit(const KbHost *host, const double *const *rows, int count, int dims);
 extern void kb_frame_narrow(const KbFrame *frame, const double *x, float *out);
-extern void kb_frame_widen(const KbFrame *frame, const float *x, double *out);
+/* The way back, times `scale`. */
+extern void kb_frame_widen(const KbFrame *frame, const float *x, double scale, double *out);
 
 /* For KbPoints. */
 extern const float *kb_frame_zero(const KbHost *host, const KbFrame *frame, const double *zeros);
-
-typedef struct KbPoints
-{
-	const float **point;
-	int count;
-	int dims;
-	const float *zero; /* where the origin is, for kb_sphere_scale; NULL if it is far off */
-} KbPoints;
 
 /*
  * Embeddings lie on a sphere, and a cluster's mean lies inside it: the looser the cluster, the
@@ -53,7 +46,7 @@ typedef struct KbCentres
 	int count;
 	int groups;
 	int listed;   /* per group */
-	float data[]; /* the centres, the groups' centres, then the lists as int32 */
+	float data[]; /* the centres, the groups' centres, each centre's shrink, the lists as int32 */
 } KbCentres;
 
 static inline const float *
@@ -61,6 +54,9 @@ kb_centre(const KbCentres *centres, int i)
 {
 	return centres->data + (size_t) i * centres->dims;
 }
+
+/* A centre may have been moved to the sphere; this is about where the mean of its points is. */
+extern void kb_centre_mean(const KbFrame *frame, const KbCentres *centres, int i, double *mean);
 
 extern size_t kb_centres_bytes(const KbCentres *centres);
 

@@ -7,6 +7,7 @@
  *   greater(a, b)       a bit for each lane where a > b
  *   negative(x)         a bit for each lane below zero
  *   fused(a, b, c)      a * b + c, rounded once or twice
+ *   add_products(s, a, b)  adds each lane's four 7-bit bytes times the four signed bytes of b
  *   root(x), larger(a, b), widen(bytes)
  */
 #include <math.h>
@@ -21,6 +22,7 @@ typedef int32_t Ints __attribute__((vector_size(LANES * 4), aligned(1), may_alia
 typedef float Floats __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
 typedef double Doubles __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
 typedef int64_t Longs __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
+typedef uint8_t Bytes __attribute__((vector_size(LANES), aligned(1), may_alias));
 typedef float HalfFloats __attribute__((vector_size(HALF * 4), aligned(1), may_alias));
 typedef int32_t HalfInts __attribute__((vector_size(HALF * 4), aligned(1), may_alias));
 typedef uint8_t HalfBytes __attribute__((vector_size(HALF), aligned(1), may_alias));

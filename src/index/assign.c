@@ -111,7 +111,7 @@ emit(Assigner *a, int leaf, const KannValue *value)
 	a->row->ball = (KbBall){a->frame->unit};
 	a->row->hash = level == 0 ? kann_hash(space, value->data) : 0;
 	if (level == 0 && !kann_holds_bits(space, 0))
-		kb_frame_widen(a->frame, kb_centre(a->centres, leaf), a->centre);
+		kb_centre_mean(a->frame, a->centres, leaf, a->centre);
 	kann_encode(space, level, a->centre, &a->row->ball, value, a->row->image);
 	slot->tts_values[0] = Int32GetDatum(leaf);
 	slot->tts_values[1] = PointerGetDatum(a->row);

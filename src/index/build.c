@@ -50,7 +50,7 @@ write_cell(Builder *builder, const KannDraft *draft)
 		adopt_orphans(builder, draft->level, KANN_BRANCH_ROWS / 2);
 	orphans->pointers[orphans->count++] = (KannValue){
 		.ref = ref,
-		.point = memcpy(MemoryContextAlloc(builder->lasting, bytes), draft->centre, bytes)};
+		.point = memcpy(MemoryContextAlloc(builder->lasting, bytes), draft->anchor, bytes)};
 }
 
 /* Halves the values until each part makes a cell. */
@@ -129,6 +129,7 @@ write_leaves(Builder *builder, const KannTraining *training, KannAssignment *ass
 {
 	const KannSpace *space = builder->index.space;
 	double *centre = palloc(sizeof(double) * space->dims);
+	double *anchor = palloc(sizeof(double) * space->dims);
 	char *images = palloc_extended(Max((size_t) builder->chunk * space->layout[0].image_bytes,
 									   sizeof(KannRef) * space->layout[KANN_ASIDE].capacity),
 								   MCXT_ALLOC_HUGE);
@@ -140,10 +141,17 @@ write_leaves(Builder *builder, const KannTraining *training, KannAssignment *ass
 		const int current = number, level = number == KANN_NO_LEAF ? KANN_ASIDE : 0;
 		const int room = level == 0 ? builder->chunk : space->layout[level].capacity;
 		const size_t size = space->layout[level].image_bytes;
-		KannDraft leaf = {.level = level, .ball = row->ball, .centre = centre, .images = images};
+		KannDraft leaf = {.level = level,
+						  .ball = row->ball,
+						  .centre = centre,
+						  .anchor = anchor,
+						  .images = images};
 
 		if (level == 0)
-			kb_frame_widen(training->frame, kb_centre(training->centres, number), centre);
+		{
+			kb_frame_widen(training->frame, kb_centre(training->centres, number), 1, anchor);
+			kb_centre_mean(training->frame, training->centres, number, centre);
+		}
 		for (; row != NULL && number == current && leaf.count < room;
 			 row = kann_assigned_next(assignment, &number))
 		{

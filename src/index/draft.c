@@ -59,9 +59,10 @@ kann_draft_values(const KannIndex *index, const KannDraft *draft, KannValue *val
 								  points + row * space->dims);
 }
 
-static void
-move_to_sphere(const KannSpace *space, const KannValue *values, int count, double *centre)
+static const double *
+anchor_of(const KannSpace *space, const KannValue *values, int count, const double *centre)
 {
+	double *anchor = palloc(sizeof(double) * space->dims);
 	const double *zeros = space->router.zeros;
 	double length = kb_float_distance(KB_L2, centre, zeros, space->dims), lengths = 0, squares = 0,
 		   scale;
@@ -75,7 +76,8 @@ move_to_sphere(const KannSpace *space, const KannValue *values, int count, doubl
 	}
 	scale = length < KB_LARGEST / 1e4 ? kb_sphere_scale(lengths / count, squares / count, 1) : 1;
 	for (int i = 0; i < space->dims; i++)
-		centre[i] *= scale;
+		anchor[i] = centre[i] * scale;
+	return anchor;
 }
 
 /* Sums gaps from the first point, which keeps the mean of equal points exact. */
@@ -91,7 +93,6 @@ centre_of(const KannSpace *space, const KannValue *values, int count)
 			mean[i] += (values[row].point[i] - values[0].point[i]) * share;
 	for (int i = 0; i < dims; i++)
 		mean[i] += values[0].point[i];
-	move_to_sphere(space, values, count, mean);
 	return mean;
 }
 
@@ -101,14 +102,13 @@ kann_centre_of(KannIndex *index, KannCell *cell)
 	KannDraft draft;
 	KannValue *values;
 
-	if (cell->layout->column[KANN_CENTRE].row_bytes > 0)
-		return kann_stored_centre(cell);
 	draft = kann_draft_load(index, cell);
 	if (draft.count == 0)
-		return index->space->router.zeros;
+		return draft.centre ? draft.centre : index->space->router.zeros;
 	values = allocate(draft.count, sizeof(KannValue));
 	kann_draft_values(index, &draft, values);
-	return centre_of(index->space, values, draft.count);
+	return anchor_of(index->space, values, draft.count,
+					 centre_of(index->space, values, draft.count));
 }
 
 static int
@@ -176,6 +176,7 @@ kann_draft_make(const KannIndex *index, int level, const KannValue *values, int 
 	for (int row = 0; row < count; row++)
 		kann_encode(space, level, draft.centre, &draft.ball, &values[row],
 					draft.images + row * size);
+	draft.anchor = anchor_of(space, values, count, draft.centre);
 	kann_draft_ladder(space, &draft);
 	return draft;
 }

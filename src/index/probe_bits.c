@@ -34,7 +34,8 @@ sketch_cutoff(const KannProbe *probe, int rung, double radius)
 {
 	if (isinf(radius))
 		return INFINITY;
-	return kb_rung_cutoff(rung, probe->space->rung_words * 32, Max(radius, 0), probe->z);
+	return kb_rung_cutoff(rung, probe->space->rung_words * 32, Max(radius, 0), probe->z,
+						  probe->shrink < 1);
 }
 
 static int
@@ -75,7 +76,7 @@ search_ladder(KannProbe *probe)
 	{
 		int rung = (low + high) / 2;
 		double ball = probe->space->rung_words * 32 *
-					  kb_parity_rate(kb_rung_range(rung), kb_rung_range(rung) / 1.25);
+					  kb_parity_rate(kb_rung_range(rung), kb_rung_range(rung) / 1.5);
 		int inside = filter_rung(probe, rung, (Reach){ball, 0});
 
 		if (inside < 0)

@@ -94,7 +94,7 @@ kann_route(KannRouter *router, int level, int count)
 	probe->limit = INFINITY;
 	probe->batch = count;
 	/* A wrong choice among the last of many cells costs little. */
-	probe->z = count < 8 ? 2.5 : getenv("KB_DZ") ? atof(getenv("KB_DZ")) : 1.5;
+	probe->z = count < 8 ? 2.5 : count < 24 ? 1.5 : 0.75;
 	if (parents.match != NULL)
 	{
 		kann_set_hash *seen = kann_set_create(CurrentMemoryContext, parents.count + 8, NULL);

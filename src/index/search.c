@@ -230,8 +230,7 @@ probe_nearest(Round *round)
 	bool more, endless = isinf(count);
 
 	/* Even on the way to all cells, the nearest go first, to bring the limit down. */
-	count = endless ? Min(ceil(cells / 16), 256)
-					: Min(ceil(count * (getenv("KB_C") ? atof(getenv("KB_C")) : 1)) + 2, cells);
+	count = endless ? Min(ceil(cells / 16), 256) : Min(ceil(count) + 2, cells);
 	tour.seen = kann_set_create(CurrentMemoryContext, 2 * (uint32) Min(count, 512) + 8, NULL);
 	while ((more = kann_tour(&search->router, &search->probe, &tour, (int) count)) && !endless &&
 		   count < Min(cells, kann_search_capacity()))

@@ -222,7 +222,7 @@ make_room(KannIndex *index, KannCell *cell, BlockNumber parent)
 		right = kann_draft_make(index, level, values + first, right.count - first);
 	}
 	if (split)
-		pointer = (KannValue){.ref = kann_cell_split(cell, &left, &right), .point = right.centre};
+		pointer = (KannValue){.ref = kann_cell_split(cell, &left, &right), .point = right.anchor};
 	kann_unlock_cell(index->store.index, cell->block);
 
 	if (!split || level == KANN_ASIDE)
@@ -233,7 +233,7 @@ make_room(KannIndex *index, KannCell *cell, BlockNumber parent)
 	{
 		kann_tree_insert(index, level + 1, &pointer);
 		kann_cell_open_locked(cell, cell->block, level);
-		pointer = (KannValue){.ref = {cell->block, cell->head->split}, .point = left.centre};
+		pointer = (KannValue){.ref = {cell->block, cell->head->split}, .point = left.anchor};
 		repoint(index, cell->block, level, parent, &pointer);
 	}
 	kann_settle(&index->store, level);

@@ -16,7 +16,8 @@ typedef struct KannDraft
 	int level;
 	int first_rung;
 	KbBall ball;
-	double *centre;
+	double *centre;       /* that the codes are measured from */
+	const double *anchor; /* where a parent should place the cell; not stored in it */
 	char *images;
 	int count;
 } KannDraft;

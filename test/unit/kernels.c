@@ -359,12 +359,50 @@ run(void (*test)(int), int size)
 		free(blocks_held[--held]);
 }
 
+/* Points and centres through bytes, a panel, and the choice of the nearest. */
+static void
+byte_panels(int size)
+{
+	const int dims = size + 47, words = (dims + 3) / 4, stride = words + KB_BYTE_TRAILER;
+	const int rows = 1 + size % 7;
+	float *centres = floats(KB_PANEL * dims), *points = floats(rows * dims), *origin = floats(dims);
+	uint32_t *panel = array(KB_PANEL * stride, 4), *tile = array(rows * stride, 4);
+	float *out = array(rows * KB_PANEL, 4);
+	int32_t least[7];
+	int nearest[7];
+
+	for (int c = 0; c < KB_PANEL; c++)
+	{
+		kb_kernels->to_bytes(centres + c * dims, origin, dims, true, tile);
+		for (int w = 0; w < stride; w++)
+			panel[w * KB_PANEL + c] = tile[w];
+	}
+	for (int r = 0; r < rows; r++)
+		kb_kernels->to_bytes(points + r * dims, origin, dims, false, tile + r * stride);
+	kb_kernels->byte_distances(tile, rows, panel, words, out);
+	kb_kernels->keep_nearest(out, rows, 0, least, nearest);
+	/* The same distances again, from a later panel, displace nothing. */
+	kb_kernels->keep_nearest(out, rows, KB_PANEL, least, nearest);
+	for (int r = 0; r < rows; r++)
+		for (int c = 0; c < KB_PANEL; c++)
+		{
+			double want = 0;
+
+			for (int i = 0; i < dims; i++)
+				want += pow(points[r * dims + i] - centres[c * dims + i], 2);
+			CHECK_NEAR(out[r * KB_PANEL + c], want, 0.1 * sqrt(dims), size);
+			CHECK(nearest[r] < KB_PANEL &&
+					  out[r * KB_PANEL + nearest[r]] <= out[r * KB_PANEL + c] * 1.00001F,
+				  "size %d: %d is not the nearest", size, nearest[r]);
+		}
+}
+
 static void
 test_table(void)
 {
-	static void (*const tests[])(int) = {double_sums,   bit_counts, gaps_and_narrowing,
-										 code_rounding, code_sums,  panels,
-										 cuts,          bit_filter, sign_filter};
+	static void (*const tests[])(int) = {
+		double_sums, bit_counts, gaps_and_narrowing, code_rounding, code_sums,
+		panels,      cuts,       bit_filter,         sign_filter,   byte_panels};
 	static const int long_sizes[] = {255, 256, 257, 497, 993, 1985, 2048, 8191};
 
 	rng = kb_random(1, 0);
@@ -381,7 +419,7 @@ test_table(void)
 }
 
 /* A kernel added to the table needs a test here. */
-_Static_assert(sizeof(KbKernels) == (2 + 17) * sizeof(void *), "a kernel has no test");
+_Static_assert(sizeof(KbKernels) == (2 + 20) * sizeof(void *), "a kernel has no test");
 
 int
 main(void)
