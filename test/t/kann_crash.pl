@@ -1,0 +1,59 @@
+# Immediate stops while clients insert, split and vacuum.
+use strict;
+use warnings;
+use Kann;
+use Test::More;
+
+my $node = kann_node('crash', '');
+
+# Wide rows take several WAL records each, and their cells split often.
+my %vector = (
+	reals => 'live.point(i, 7) || i / 200::float8',
+	wide => 'live.point(i, 7) || array_fill(i / 2e4::float8, \'{4200}\')',
+	unlogged => 'live.point(i, 8)');
+my %batch = (reals => 200, wide => 20, unlogged => 50);
+
+sub insert
+{
+	my ($table) = @_;
+	return "INSERT INTO $table SELECT i, $vector{$table}
+		FROM (SELECT nextval('ids')::int i FROM generate_series(1, $batch{$table})) s;";
+}
+
+sql($node, 'CREATE SEQUENCE ids');
+sql($node, 'CREATE ' . ($_ eq 'unlogged' ? 'UNLOGGED' : '') . " TABLE $_ (id int, v float8[]);
+	CREATE INDEX ${_}_i ON $_ USING kann (v);" . insert($_))
+  for keys %vector;
+
+for my $round (1 .. 4)
+{
+	my $writers = start_clients($node, 2, 0, map { [ 1, insert($_) ] } keys %vector);
+	my $vacuum = start_clients($node, 1, 0, [ 1, q{
+		DELETE FROM reals WHERE id < (SELECT last_value - 8000 FROM ids);
+		DELETE FROM wide WHERE id < (SELECT last_value - 8000 FROM ids);
+		VACUUM reals, wide;} ]);
+
+	# Every other stop is timed by a VACUUM.
+	my $goal = sql($node, 'SELECT last_value + 4000 FROM ids');
+	my $moment = $round % 2 ? 'true' : 'EXISTS (SELECT FROM pg_stat_progress_vacuum)';
+	my $committed = sql($node, qq{
+		SET statement_timeout = '180s';
+		DO \$\$ BEGIN
+			WHILE NOT ((SELECT last_value FROM ids) > $goal AND $moment) LOOP
+				PERFORM pg_sleep(0.002), pg_stat_clear_snapshot();
+				COMMIT;
+			END LOOP;
+		END \$\$;
+		SELECT max(id) FROM reals});
+	$node->stop('immediate');
+	stop_clients($_) for $writers, $vacuum;
+	$node->start;
+
+	cmp_ok(sql($node, 'SELECT max(id) FROM reals'), '>=', $committed, "stop $round: commits survive");
+	is(sql($node, "SELECT live.sound('reals_i'), live.strays('reals_i', 10), kann_check('wide_i', true)"),
+		't|0|', "stop $round: no row is lost or doubled");
+	is(sql($node, "SELECT rows FROM kann_info('unlogged_i');" . insert('unlogged') . "SELECT live.sound('unlogged_i')"),
+		"0\nt", "stop $round: the unlogged index is empty, and usable");
+}
+
+done_testing();
