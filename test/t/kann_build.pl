@@ -69,16 +69,16 @@ sql($node, q{
 	CREATE FUNCTION vector(i int) RETURNS bitvec IMMUTABLE
 		RETURN bitvec_project(ARRAY[sin(i / 3e4::float8), cos(i / 3e4::float8),
 			live.noise(i, 0) / 20, live.noise(i, 1) / 20, live.noise(i, 2) / 20], 512);
-	CREATE UNLOGGED TABLE codes AS SELECT i AS id, vector(i) AS v FROM generate_series(1, 240000) i;
+	CREATE UNLOGGED TABLE codes AS SELECT i AS id, vector(i) AS v FROM generate_series(1, 320000) i;
 	SET maintenance_work_mem = '1MB';
 	CREATE INDEX codes_i ON codes USING kann (v)});
 my $state = "SELECT depth, live.sound('codes_i'), live.strays('codes_i', 100) FROM kann_info('codes_i')";
 is(sql($node, $state), '3|t|0', 'three levels, built in 1 MB');
-cmp_ok(sql($node, "SELECT recall FROM kann_recall('codes_i', 10, 'SELECT vector(-i) FROM generate_series(1, 240000, 750) i')"),
+cmp_ok(sql($node, "SELECT recall FROM kann_recall('codes_i', 10, 'SELECT vector(-i) FROM generate_series(1, 320000, 1000) i')"),
 	'>=', 0.97, 'their recall');
 is( sql($node, qq{
-		INSERT INTO codes SELECT i, vector(i) FROM generate_series(240001, 245000) i;
-		DELETE FROM codes WHERE id < 241000 AND id % 3000 > 0;
+		INSERT INTO codes SELECT i, vector(i) FROM generate_series(320001, 324000) i;
+		DELETE FROM codes WHERE id < 321000 AND id % 3000 > 0;
 		VACUUM codes; $state}),
 	'3|t|0', 'three levels, after splits and merges');
 
