@@ -6,7 +6,7 @@
 
 #define MAX_AXES 64
 #define AXES_MIN_DIMS 25
-#define AXES_MIN_ROWS 1024
+#define AXES_MIN_ROWS 2048
 #define FRAME_SAMPLE 256
 
 /* centred[i] is about low + step * levels[i], and `error` from that in all. */

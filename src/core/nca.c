@@ -17,7 +17,7 @@
 #define AXES_SAMPLE 512
 
 /* A step's length, as a share of the map's. It falls to zero over the run. */
-#define RATE 0.06f
+#define RATE 0.08f
 #define MOMENTUM 0.8f
 
 /* An anchor maximises log(p + SOFTENING), p being its group's share of its neighbours. */
@@ -289,7 +289,7 @@ typical_gap(const double *points, int count, size_t dims)
 static void
 climb(const KbHost *host, Batch *batch, const float *points, const int *groups, int count)
 {
-	int steps = count < 1200 ? 60 : count > 6000 ? 300 : count / 20;
+	int steps = count < 1800 ? 45 : count > 12000 ? 300 : count / 40;
 	int *deck = host->alloc(sizeof(int) * count);
 	KbRandom random = kb_random(0, 0);
 

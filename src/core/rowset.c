@@ -119,7 +119,7 @@ kb_rowset_new(const KbHost *host, int bytes, int limit, KbValues values)
 	return set;
 }
 
-void
+const void *
 kb_rowset_add(KbRowSet *set, const void *point, double value, double copies)
 {
 	uint64_t hash = hash_point(point, set->bytes);
@@ -130,7 +130,7 @@ kb_rowset_add(KbRowSet *set, const void *point, double value, double copies)
 	if (set->values == KB_TARGETS)
 		hash = kb_mix(hash + bits_of(value));
 	if (!in_sample(set, hash))
-		return;
+		return NULL;
 	if (set->count == set->allotted)
 		allot_points(set);
 
@@ -145,8 +145,10 @@ kb_rowset_add(KbRowSet *set, const void *point, double value, double copies)
 	row->copies += copies;
 	if (set->values == KB_POOLED_TARGETS)
 		row->value += (value - row->value) * (copies / row->copies);
+	point = row->point;
 	while (set->count > set->limit)
 		halve(set);
+	return point;
 }
 
 static int

@@ -43,7 +43,8 @@ typedef struct KbRowSet
 /* There is no destructor: the host reclaims the memory as a whole. */
 extern KbRowSet *kb_rowset_new(const KbHost *host, int bytes, int limit, KbValues values);
 
-extern void kb_rowset_add(KbRowSet *set, const void *point, double value, double copies);
+/* Returns the set's copy of the point, which is good only if the set never samples. */
+extern const void *kb_rowset_add(KbRowSet *set, const void *point, double value, double copies);
 
 /* Puts the rows in a random order that depends only on their content. Add no more after it. */
 extern void kb_rowset_shuffle(KbRowSet *set);

@@ -13,14 +13,16 @@
 static double
 rank(const double *knots, double x)
 {
-	int below = 0, through;
+	int below = 0, through = 0;
 	double place;
 
 	for (int step = KB_KNOTS / 2; step > 0; step /= 2)
-		below += knots[below + step - 1] < x ? step : 0;
+	{
+		below += (knots[below + step - 1] < x) * step;
+		through += (knots[through + step - 1] <= x) * step;
+	}
 	below += knots[below] < x;
-	for (through = below; through < KB_KNOTS && knots[through] == x;)
-		through++;
+	through += knots[through] <= x;
 
 	if (through > below)
 		place = (below + through - 1) / 2.0;

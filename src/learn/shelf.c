@@ -82,7 +82,6 @@ knn_create_model(const KnnSource *source, const KnnRequest *request, Oid schema,
 	run(psprintf(
 		"ALTER TABLE %s ALTER features SET STORAGE EXTERNAL, ALTER features SET STATISTICS 0",
 		table));
-	run(psprintf("CREATE INDEX ON %s ((true)) WHERE features IS NULL", table));
 	model = get_relname_relid(name, schema);
 
 	/* Default privileges could show the rows to roles that cannot read the training table. */
@@ -167,14 +166,10 @@ check_shape(FunctionCallInfo fcinfo, const Writer *writer)
 				errhint("Drop the model and train it again."));
 }
 
-int64
-knn_fill_model(FunctionCallInfo fcinfo, Oid model, const KnnSource *source, const KnnRecipe *recipe,
-			   int progress)
+/* The kann index goes too, since the metric may change. */
+static void
+empty_model(Oid model, const char *table)
 {
-	const char *table = kb_table_sql(model);
-	Writer writer = {.source = source, .recipe = recipe, .progress = progress};
-
-	ereport(progress, errmsg("storing the model's rows"));
 	run(psprintf("TRUNCATE ONLY %s", table));
 	run_each(psprintf(
 		"SELECT pg_catalog.format('DROP INDEX %%s', c.oid::pg_catalog.regclass) "
@@ -182,6 +177,18 @@ knn_fill_model(FunctionCallInfo fcinfo, Oid model, const KnnSource *source, cons
 		"WHERE i.indrelid OPERATOR(pg_catalog.=) '%u' AND c.oid OPERATOR(pg_catalog.=) i.indexrelid "
 		"AND c.relam OPERATOR(pg_catalog.=) '%u'",
 		model, get_index_am_oid("kann", false)));
+}
+
+int64
+knn_fill_model(FunctionCallInfo fcinfo, Oid model, bool is_new, const KnnSource *source,
+			   const KnnRecipe *recipe, int progress)
+{
+	const char *table = kb_table_sql(model);
+	Writer writer = {.source = source, .recipe = recipe, .progress = progress};
+
+	ereport(progress, errmsg("storing the model's rows"));
+	if (!is_new)
+		empty_model(model, table);
 
 	writer.table = table_open(model, AccessExclusiveLock);
 	check_shape(fcinfo, &writer);
@@ -198,7 +205,8 @@ knn_fill_model(FunctionCallInfo fcinfo, Oid model, const KnnSource *source, cons
 	table_close(writer.table, NoLock);
 
 	ereport(progress, errmsg("indexing %lld rows", (long long) writer.rows));
-	run(psprintf("REINDEX TABLE %s", table));
+	run(psprintf(is_new ? "CREATE INDEX ON %s ((true)) WHERE features IS NULL" : "REINDEX TABLE %s",
+				 table));
 	run(psprintf("CREATE INDEX ON %s USING kann (features %s.%s_%s_ops)", table, source->schema,
 				 source->bits ? "bitvec" : "float8",
 				 knn_metric_name(recipe->candidates[0].metric)));

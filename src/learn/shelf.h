@@ -9,7 +9,7 @@ extern Oid knn_create_model(const KnnSource *source, const KnnRequest *request, 
 							const char *name);
 
 /* Replaces the table's rows, and indexes them. Returns the number of training rows. */
-extern int64 knn_fill_model(FunctionCallInfo fcinfo, Oid model, const KnnSource *source,
-							const KnnRecipe *recipe, int progress);
+extern int64 knn_fill_model(FunctionCallInfo fcinfo, Oid model, bool is_new,
+							const KnnSource *source, const KnnRecipe *recipe, int progress);
 
 #endif

@@ -214,17 +214,18 @@ train(FunctionCallInfo fcinfo, KnnRecipe *recipe, Oid table, Oid model, Oid sche
 	const KnnRequest *request = &recipe->request;
 	KnnSource *source = knn_request_source(fcinfo, request, table);
 	const char *id = request->id ? kb_column(table, request->id).sql : "NULL::pg_catalog.text";
+	bool is_new = !OidIsValid(model);
 	int progress;
 	Datum result;
 
 	knn_source_set_label(source, request->label, request->score == KNN_RMSE);
 	/* First, so that a name that is taken, or a missing right, fails before the long part. */
-	if (!OidIsValid(model))
+	if (is_new)
 		model = knn_create_model(source, request, schema, name);
 	progress = knn_tune(source, recipe);
 	source->id = id;
-	result =
-		summary(fcinfo, model, knn_fill_model(fcinfo, model, source, recipe, progress), recipe);
+	result = summary(fcinfo, model, knn_fill_model(fcinfo, model, is_new, source, recipe, progress),
+					 recipe);
 	SPI_finish();
 	return result;
 }

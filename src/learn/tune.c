@@ -26,11 +26,13 @@
 #define NCA_FOLDS 3
 #define TARGET_BANDS 8
 
-#define MAX_TRIALS 22
+#define MAX_TRIALS 18
 #define MAX_CANDIDATES (16 * MAX_TRIALS)
 
-static const int usual_ks[] = {1, 2, 3, 4, 5, 7, 9, 12, 15, 21, 31, 0};
-static const int large_ks[] = {45, 63, 91, 127, 0};
+/* The larger lists are tried only with the best scaling, and only if it likes a large k. */
+static const int usual_ks[] = {1, 2, 3, 4, 5, 7, 9, 12, 15, 0};
+static const int large_ks[] = {21, 31, 45, 0};
+static const int huge_ks[] = {63, 91, 127, 0};
 
 typedef struct Entry
 {
@@ -129,27 +131,23 @@ take_rows(Tuner *tuner, KnnRows rows)
 						 rows.length > L1_MAX_DIMS ? PROBES / 2 : PROBES, tuner->probes);
 }
 
-static const void *
-scaled_point(const Tuner *tuner, const KbScaling *scaling, int row, double *work)
-{
-	const void *point = tuner->examples.rows[row].point;
-
-	return tuner->source->bits ? point : kb_scale(scaling, point, work);
-}
-
-/* A scaling can make rows equal, so they are gathered anew. */
+/* A scaling can make rows equal, so they are gathered anew. `points` gets each row's. */
 static KbNearest *
-scale_rows(const Tuner *tuner, const KbScaling *scaling, KbMetric metric, double *work)
+scale_rows(const Tuner *tuner, const KbScaling *scaling, KbMetric metric, const void **points)
 {
-	KbRowSet *set = kb_rowset_new(
-		&kb_server, tuner->source->bits ? tuner->bytes : scaling->out_dims * (int) sizeof(double),
-		INT_MAX, tuner->source->classes ? KB_CLASSES : KB_POOLED_TARGETS);
+	bool bits = tuner->source->bits;
+	double *work = palloc(sizeof(double) * 2 * scaling->dims);
+	KbRowSet *set =
+		kb_rowset_new(&kb_server, bits ? tuner->bytes : scaling->out_dims * (int) sizeof(double),
+					  INT_MAX, tuner->source->classes ? KB_CLASSES : KB_POOLED_TARGETS);
 
 	for (int n = 0; n < tuner->examples.count; n++)
 	{
+		const KbRow *row = &tuner->examples.rows[n];
+
 		CHECK_FOR_INTERRUPTS();
-		kb_rowset_add(set, scaled_point(tuner, scaling, n, work), tuner->examples.rows[n].value,
-					  tuner->examples.rows[n].copies);
+		points[n] = kb_rowset_add(set, bits ? row->point : kb_scale(scaling, row->point, work),
+								  row->value, row->copies);
 	}
 	return kb_nearest_new(&kb_server, metric, set->rows, set->count, set->bytes);
 }
@@ -167,8 +165,8 @@ run_trials(Tuner *tuner, KnnScale scale, KbMetric metric, KbTrial *trials, int c
 	{
 		const KbScaling *scaling =
 			scale == KNN_SCALE_NCA ? &tuner->folds[fold] : &tuner->scalings[scale];
-		double *work = palloc(sizeof(double) * 2 * scaling->dims);
-		KbNearest *nearest = scale_rows(tuner, scaling, metric, work);
+		const void **points = palloc(tuner->examples.count * sizeof *points);
+		KbNearest *nearest = scale_rows(tuner, scaling, metric, points);
 
 		for (int p = fold; p < tuner->probe_count; p += folds)
 		{
@@ -176,7 +174,7 @@ run_trials(Tuner *tuner, KnnScale scale, KbMetric metric, KbTrial *trials, int c
 			const KbRow *row = &tuner->examples.rows[probe->row];
 
 			kb_try_probe(&kb_server, nearest, classes ? knn_class_order(classes) : NULL, probe,
-						 scaled_point(tuner, scaling, probe->row, work), row->value, trials, count);
+						 points[probe->row], row->value, trials, count);
 			if (confusion != NULL)
 				knn_confusion_add(confusion, (int) row->value, (int) trials[0].prediction,
 								  row->copies);
@@ -385,8 +383,10 @@ search(Tuner *tuner, int scale, KbMetric metric)
 		else
 			try_votes(tuner, scale, metric, usual_ks);
 	}
-	if (tuner->request->k == 0 && best->k >= 21)
+	if (tuner->request->k == 0 && best->k >= 9)
 		try_votes(tuner, best->scale, best->metric, large_ks);
+	if (tuner->request->k == 0 && best->k >= 31)
+		try_votes(tuner, best->scale, best->metric, huge_ks);
 }
 
 static ArrayType *
