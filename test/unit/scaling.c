@@ -4,7 +4,7 @@
 #include "arena.h"
 #include "core/nca.h"
 
-#define ROWS 150
+#define ROWS 300
 #define WIDE 70
 
 static double points[ROWS][WIDE];
