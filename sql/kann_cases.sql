@@ -137,4 +137,30 @@ SELECT nodes(format('SELECT id FROM %s ORDER BY e <=> %L LIMIT 5', :'odd', :'cen
 -- A partial index can also stand in for its predicate.
 SELECT within(:'odd' || ' WHERE id > 0') = count(*) FILTER (WHERE id > 0) AS same FROM :odd;
 
+-- Scans whose own session splits the cells under them, from a tree of one cell.
+CREATE TABLE busy AS SELECT id, near(id % 10, 4) AS v FROM generate_series(1, 300) id;
+CREATE INDEX ON busy USING kann (v);
+WITH added AS (INSERT INTO busy SELECT 1000 * q.id + n.id, near(n.id % 10, 4)
+               FROM busy q, LATERAL (SELECT id FROM busy ORDER BY v <-> q.v LIMIT 30) n RETURNING id)
+SELECT count(*), count(DISTINCT id) AS different, max(id % 1000) <= 300 AS old FROM added;
+CREATE FUNCTION read_while_writing(query text) RETURNS bool LANGUAGE plpgsql SET enable_sort = off AS $$
+DECLARE
+    wanted float8[] := (by_table(query)).ds;
+    got float8[];
+    r record;
+BEGIN
+    PERFORM require_plan(query, 'kann');
+    FOR r IN EXECUTE query LOOP
+        got := got || r.d;
+        INSERT INTO busy VALUES (-r.id, near(0, 4));
+    END LOOP;
+    RETURN got = wanted;
+END $$;
+SELECT read_while_writing('SELECT id, ' || :'d' || ' AS d FROM busy ORDER BY d');
+
+-- A connection's first statement loads the library in time for its hooks.
+\connect
+SET client_min_messages = warning;
+EXPLAIN (COSTS false) SELECT id FROM kann_test.busy ORDER BY v <-> '{0,0,0,0}' LIMIT 5;
+
 DROP SCHEMA kann_test CASCADE;
