@@ -255,7 +255,30 @@ check_structure(Check *check)
 		kann_unlock_structure(check->index.store.index);
 		check_distinct(check);
 	}
-	kann_lookup_vacuum(&check->index.store, NULL, NULL);
+}
+
+static void
+check_lookup(Check *check, bool against_table)
+{
+	KannBucket *bucket = palloc(sizeof(KannBucket));
+	uint32 hash = 0;
+
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		hash = kann_lookup_copy(&check->index.store, hash, bucket);
+		for (int i = 0; against_table && i < bucket->count; i++)
+		{
+			const void *data;
+
+			if (!kann_heap_fetch(check->heap, kann_heap_ref(&bucket->tid[i])))
+				continue;
+			data = kann_heap_data(check->heap);
+			if (data == NULL || kann_hash(check->index.space, data) != bucket->hash[i])
+				kann_corrupt(check->index.store.index, KANN_NO_BLOCK,
+							 "a row's hash does not match its vector");
+		}
+	} while (hash != 0);
 }
 
 static void
@@ -323,6 +346,7 @@ kann_check(PG_FUNCTION_ARGS)
 	check.other = palloc(sizeof(double) * KB_MAX_DIMS);
 	check.rotated = palloc(sizeof(float) * TYPEALIGN(32, KB_MAX_DIMS));
 	check_structure(&check);
+	check_lookup(&check, PG_GETARG_BOOL(1));
 	if (PG_GETARG_BOOL(1))
 		check_against_table(&check, snapshot);
 	kann_heap_close(check.heap);

@@ -191,32 +191,48 @@ kann_lookup_add(KannStore *store, uint32 hash, ItemPointer tid)
 	}
 }
 
+/* Going through the buckets in hash order, no split can move a row behind the cursor. */
+static uint32
+hash_after(const KannBucket *bucket)
+{
+	return (bucket->prefix | ~high_bits(bucket->depth)) + 1;
+}
+
+uint32
+kann_lookup_copy(KannStore *store, uint32 hash, KannBucket *copy)
+{
+	Parent parent;
+	Buffer buffer = find_bucket(store->index, hash, BUFFER_LOCK_SHARE, &parent);
+
+	*copy = *(const KannBucket *) kann_page(buffer)->payload;
+	for (int i = 0; i < copy->count; i++)
+		if ((copy->hash[i] & high_bits(copy->depth)) != copy->prefix)
+			kann_corrupt(store->index, BufferGetBlockNumber(buffer),
+						 "a row is in the wrong bucket");
+	UnlockReleaseBuffer(buffer);
+	return hash_after(copy);
+}
+
 void
 kann_lookup_vacuum(KannStore *store, IndexBulkDeleteCallback is_dead, void *state)
 {
 	uint32 hash = 0;
 
-	/* In hash order, so that a split cannot move a row behind the cursor. */
 	do
 	{
 		KannEdit edit = {store};
 		Parent parent;
 		Buffer buffer;
 		KannBucket *bucket;
-		int count, kept = 0;
+		int kept = 0;
 
 		kb_vacuum_delay_point();
-		buffer = find_bucket(store->index, hash,
-							 is_dead ? BUFFER_LOCK_EXCLUSIVE : BUFFER_LOCK_SHARE, &parent);
+		buffer = find_bucket(store->index, hash, BUFFER_LOCK_EXCLUSIVE, &parent);
 		bucket = (KannBucket *) kann_page(buffer)->payload;
-		count = bucket->count;
-		hash = (bucket->prefix | ~high_bits(bucket->depth)) + 1;
-		for (int i = 0; i < count; i++)
+		hash = hash_after(bucket);
+		for (int i = 0; i < bucket->count; i++)
 		{
-			if ((bucket->hash[i] & high_bits(bucket->depth)) != bucket->prefix)
-				kann_corrupt(store->index, BufferGetBlockNumber(buffer),
-							 "a row is in the wrong bucket");
-			if (is_dead != NULL && is_dead(&bucket->tid[i], state))
+			if (is_dead(&bucket->tid[i], state))
 			{
 				if (edit.count == 0)
 					bucket = (KannBucket *) kann_edit_buffer(&edit, buffer, false)->payload;

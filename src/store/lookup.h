@@ -21,7 +21,10 @@ extern int kann_lookup_find(KannStore *store, uint32 hash, ItemPointerData tids[
 /* May take the structure lock, so the caller holds no cell's. */
 extern void kann_lookup_add(KannStore *store, uint32 hash, ItemPointer tid);
 
-/* Removes the rows that the callback calls dead. With none, only checks every bucket. */
+/* Copies a hash's bucket. Returns the first hash of the next, or 0 after the last. */
+extern uint32 kann_lookup_copy(KannStore *store, uint32 hash, KannBucket *copy);
+
+/* Removes the rows that the callback calls dead. */
 extern void kann_lookup_vacuum(KannStore *store, IndexBulkDeleteCallback is_dead, void *state);
 
 extern void kann_radix_fill(KannPage *page, BlockNumber child);

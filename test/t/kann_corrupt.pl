@@ -56,6 +56,7 @@ sub planned_cases
 		[ 'stale pointer', qr/no parent/, [ $pointers, PAYLOAD + 4, pack 'L', 2 ] ],
 		[ 'row past the table', qr/table's end/, [ $records, PAYLOAD, pack 'L', 1e6 ] ],
 		[ 'radix loop', qr/look-up/, [ $radix, PAYLOAD, pack 'L*', (1) x 1024 ] ],
+		[ 'hash', qr/hash/, [ $bucket, PAYLOAD + 8, pack 'S', 0 ] ],
 		[ 'bucket prefix', qr/look-up/, [ $bucket, PAYLOAD, pack 'L', 1 ] ]);
 }
 
