@@ -36,8 +36,11 @@ kann_draft_load(KannIndex *index, KannCell *cell)
 {
 	const size_t size = cell->layout->image_bytes;
 	const KannHead *head = cell->head;
-	KannDraft draft = {head->level, head->first_rung, head->ball, kann_stored_centre(cell),
-					   palloc0(size * head->count)};
+	KannDraft draft = {.level = head->level,
+					   .first_rung = head->first_rung,
+					   .ball = head->ball,
+					   .centre = kann_stored_centre(cell),
+					   .images = palloc0(size * head->count)};
 
 	if (!kann_cell_images(cell, 0, head->count, draft.images))
 		kann_corrupt(index->store.index, cell->block, "a cell changed under its lock");
