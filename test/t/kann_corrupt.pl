@@ -113,10 +113,10 @@ for my $case (@cases)
 		\\warn checked
 		SELECT live.agrees('${t}_i'), live.strays('${t}_i', 200);
 		SELECT rows FROM kann_info('${t}_i');
-		INSERT INTO $t SELECT i, $kind->{vector} FROM generate_series(1, $kind->{rows} / 6) i;
+		INSERT INTO $t SELECT -i, $kind->{vector} FROM generate_series(1, $kind->{rows} / 6) i;
 		INSERT INTO $t VALUES (0, NULL);
 		VACUUM $t;
-		DELETE FROM $t WHERE id % 40 > 0;
+		DELETE FROM $t WHERE id % 40 <> 0;
 		VACUUM $t;
 		REINDEX TABLE $t;
 		SELECT 'repaired', live.sound('${t}_i');
