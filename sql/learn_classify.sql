@@ -112,6 +112,16 @@ SELECT count(knn_classify('indexed', 'v', 'label', v)) FROM test;
 SELECT scans('by_l2') - :before > 60 AS used_index;
 COMMIT;
 
+-- Crowds of duplicates go to memory even where the index was asked for.
+CREATE TABLE crowds AS SELECT ARRAY[i % 2]::float8[] AS v, i % 4 AS target FROM generate_series(1, 3000) i;
+CREATE INDEX crowd_index ON crowds USING kann (v);
+BEGIN;
+SET LOCAL kann.slack = 0.5;
+SELECT scans('crowds') + scans('crowd_index') AS before \gset
+SELECT round(knn_regress('crowds', 'v', 'target', ARRAY[i % 2])::numeric, 9), count(*) FROM generate_series(1, 200) i GROUP BY 1 ORDER BY 1;
+SELECT scans('crowds') + scans('crowd_index') - :before < 200 AS few_scans;
+COMMIT;
+
 -- What is held in memory does not outlive its statement, even in one PL/pgSQL expression.
 CREATE TABLE changing AS SELECT ARRAY[i] AS v, 0 AS target FROM generate_series(1, 20) i;
 CREATE FUNCTION follow() RETURNS float8 AS $$

@@ -28,7 +28,8 @@
 typedef struct Survey
 {
 	KbMetric metric;
-	const KbRow *rows; /* shuffled: the first are the queries */
+	const KbRow *rows;     /* in the order of their points in memory */
+	const KbRow *shuffled; /* the first are the queries */
 	int count;
 	int bytes;
 	int queries;
@@ -55,9 +56,11 @@ load_survey(FunctionCallInfo fcinfo, const KnnSource *source, int metric_argumen
 
 	if (set == NULL || set->count == 0)
 		return survey;
+	survey.rows =
+		memcpy(kb_server.alloc(set->count * sizeof(KbRow)), set->rows, set->count * sizeof(KbRow));
 	kb_rowset_shuffle(set);
 	affordable = WORK_BYTES / set->count / (set->bytes + 128);
-	survey.rows = set->rows;
+	survey.shuffled = set->rows;
 	survey.count = set->count;
 	survey.bytes = set->bytes;
 	survey.queries = Min(set->count, (int) Max(MIN_QUERIES, Min(MAX_QUERIES, affordable)));
@@ -67,9 +70,9 @@ load_survey(FunctionCallInfo fcinfo, const KnnSource *source, int metric_argumen
 }
 
 static double
-distance_between(const Survey *survey, int a, int b)
+distance_between(const Survey *survey, int query, int row)
 {
-	return kb_point_distance(survey->metric, survey->rows[a].point, survey->rows[b].point,
+	return kb_point_distance(survey->metric, survey->shuffled[query].point, survey->rows[row].point,
 							 survey->bytes);
 }
 
@@ -106,7 +109,7 @@ typedef struct Instability
 static void
 add_query(Instability *sums, const Survey *survey, KbNearest *nearest, int query, int k, double c)
 {
-	const KbRow *row = &survey->rows[query];
+	const KbRow *row = &survey->shuffled[query];
 	KbVoter *voters;
 	int count = kb_nearest_find(nearest, row->point, k + 1, &voters);
 	double radius, within = -1;
@@ -193,7 +196,7 @@ margin(const Survey *survey, int query)
 
 	CHECK_FOR_INTERRUPTS();
 	for (int n = 0; n < survey->count; n++)
-		if (survey->rows[n].value != survey->rows[query].value)
+		if (survey->rows[n].value != survey->shuffled[query].value)
 			least = fmin(least, distance_between(survey, query, n));
 	return least;
 }
@@ -217,7 +220,7 @@ knn_margin_profile(PG_FUNCTION_ARGS)
 	margins = palloc((survey.queries + 1) * sizeof *margins);
 	for (int query = 0; query < survey.queries; query++)
 	{
-		margins[query] = (Reading){margin(&survey, query), survey.rows[query].copies};
+		margins[query] = (Reading){margin(&survey, query), survey.shuffled[query].copies};
 		total += margins[query].copies;
 	}
 	qsort(margins, survey.queries, sizeof *margins, ascending);

@@ -3,6 +3,7 @@
  * has spent on those about what reading the table would cost, the table is read into memory and
  * searched there. The moment of that switch must not show in the results, so a table that may be
  * read is searched exactly from the start. That is a small table, or one with no index to use.
+ * The exception is a table of endless duplicates, on which SQL would take hours.
  */
 #include "postgres.h"
 
@@ -33,6 +34,9 @@
 #define LIMIT_GROWTH 8
 #define LIMIT_TRIES 4
 
+/* So many ties mean few distinct rows, and memory holds each of those once. */
+#define CROWD 1000
+
 struct KnnFinder
 {
 	const KnnSource *source;
@@ -46,6 +50,7 @@ struct KnnFinder
 	bool surveyed;
 	bool small;
 	bool may_load;
+	bool prefers_sql;    /* so that only searches with a crowd of ties count toward the switch */
 	double seconds_left; /* before the table is read */
 
 	KbNearest *nearest; /* once it has been */
@@ -228,7 +233,8 @@ survey(KnnFinder *finder, int bytes, int k)
 	/* Bit strings are scanned in memory, which costs as much as a wider float row does. */
 	finder->small = fits && rows * Max(bytes, finder->source->bits ? 1024 : 64) <= SMALL_TABLE &&
 					!approximation_chosen();
-	finder->may_load = finder->source->id == NULL && (finder->small || (fits && !indexed));
+	finder->may_load = finder->source->id == NULL && knn_cache_size > 0;
+	finder->prefers_sql = !finder->small && (indexed || !fits);
 	finder->seconds_left = rows * (150 + bytes) * 1e-9;
 	finder->surveyed = true;
 }
@@ -319,7 +325,8 @@ search_table(KnnFinder *finder, KnnPoint query, Datum vector, int k)
 			break;
 	}
 	INSTR_TIME_SET_CURRENT(end);
-	finder->seconds_left -= INSTR_TIME_GET_DOUBLE(end) - INSTR_TIME_GET_DOUBLE(start);
+	if (!finder->prefers_sql || search.found.count > CROWD + k)
+		finder->seconds_left -= INSTR_TIME_GET_DOUBLE(end) - INSTR_TIME_GET_DOUBLE(start);
 
 	SPI_finish();
 	AtEOXact_GUC(true, settings);
@@ -332,7 +339,7 @@ knn_find(KnnFinder *finder, KnnPoint query, Datum vector, int k)
 	KnnNeighbors found = {0};
 	ErrorContextCallback context;
 
-	if (finder->may_load && finder->seconds_left <= 0)
+	if (finder->may_load && finder->seconds_left < 0)
 		load(finder);
 	knn_push_error_context(&context, finder->source);
 	if (finder->nearest == NULL)
