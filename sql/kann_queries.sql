@@ -136,7 +136,7 @@ ROLLBACK;
 
 -- The index has no values to give to an index-only scan, even of no columns.
 VACUUM items;
-SELECT count(*), nodes('SELECT count(*) FROM items') FROM items;
+SELECT count(*), nodes('SELECT count(*) FROM items') !~ 'Only' AS avoided FROM items;
 RESET enable_seqscan;
 
 -- Row security. The leaky function must meet no hidden row.
