@@ -28,7 +28,8 @@ include $(PGXS)
 # conda keeps the compiler that PGXS names beside the server.
 export PATH := $(PATH):$(bindir)
 
-src/core/%.o src/index/space.o src/index/draft.o src/store/lookup.o: override CFLAGS += -O3
+# Some servers have an -O2 in CPPFLAGS, which comes last.
+src/core/%.o src/index/space.o src/index/draft.o src/store/lookup.o: override CPPFLAGS += -O3 -fno-wrapv
 
 $(DATA_built): $(sort $(wildcard sql/install/*.sql))
 	cat $^ > $@

@@ -23,7 +23,7 @@ double_sum(KbCodeSum sum, const double *a, const double *b, int n)
 	int i = 0;
 
 	for (; i + SUMS <= n; i += SUMS)
-		for (int j = 0; j < SUMS / HALF; j++)
+		UNROLLED (j, SUMS / HALF)
 			partial[j] += double_term(sum, DOUBLES(a + i + j * HALF), DOUBLES(b + i + j * HALF));
 	memcpy(sums, partial, sizeof sums);
 	for (int width = SUMS / 2; width > 0; width /= 2)
@@ -115,10 +115,10 @@ block_distances(const uint32_t *rows, int words, const uint32_t *query, int plan
 			Words x = WORDS(rows + w * KB_BLOCK_ROWS);
 
 			prefetch_line(rows + w * KB_BLOCK_ROWS, ahead);
-			for (int p = 0; p < planes; p++)
+			UNROLLED (p, planes)
 				partial[p] = tally(partial[p], x ^ query[w * planes + p]);
 		}
-		for (int p = 0; p < planes; p++)
+		UNROLLED (p, planes)
 			sum += tally_total(partial[p]) << p;
 	}
 	return to_floats(sum);
@@ -320,7 +320,7 @@ cut_planes(const float *x, float step, int words, uint32_t *planes)
 			level = (level | (level > top)) & (level > 0) & top;
 			error = value - to_floats((Words) (2 * level - top));
 			squares = fused(error, error, squares);
-			for (int p = 0; p < KB_PLANES; p++)
+			UNROLLED (p, KB_PLANES)
 				bits[p] |= negative((Ints) ((Words) level << (31 - p))) << i;
 		}
 		memcpy(planes + w * KB_PLANES, bits, sizeof bits);

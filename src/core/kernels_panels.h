@@ -7,15 +7,15 @@ panel_tile(const float *const *queries, int count, const float *panel, int dims,
 	Floats sums[4][2] = {{{0}}};
 
 	for (int i = 0; i < dims; i++)
-		for (int q = 0; q < count; q++)
-			for (int j = 0; j < 2; j++)
+		UNROLLED (q, count)
+			UNROLLED (j, 2)
 			{
 				Floats gap = FLOATS(panel + i * KB_PANEL + j * LANES) - queries[q][i];
 
 				sums[q][j] = fused(gap, gap, sums[q][j]);
 			}
-	for (int q = 0; q < count; q++)
-		for (int j = 0; j < 2; j++)
+	UNROLLED (q, count)
+		UNROLLED (j, 2)
 			*(Floats *) (out + q * KB_PANEL + j * LANES) = sums[q][j];
 }
 
@@ -94,12 +94,12 @@ byte_tile(const uint32_t *points, int count, const uint32_t *panel, int words, f
 	Ints sums[4][2] = {{{0}}};
 
 	for (int w = 0; w < words; w++)
-		for (int q = 0; q < count; q++)
-			for (int j = 0; j < 2; j++)
+		UNROLLED (q, count)
+			UNROLLED (j, 2)
 				sums[q][j] = add_products(sums[q][j], WORDS(panel + w * KB_PANEL + j * LANES),
 										  points[q * stride + w]);
-	for (int q = 0; q < count; q++)
-		for (int j = 0; j < 2; j++)
+	UNROLLED (q, count)
+		UNROLLED (j, 2)
 		{
 			const uint32_t *lengths = panel + words * KB_PANEL + j * LANES;
 			float trailer[KB_BYTE_TRAILER];

@@ -27,6 +27,9 @@ typedef float HalfFloats __attribute__((vector_size(HALF * 4), aligned(1), may_a
 typedef int32_t HalfInts __attribute__((vector_size(HALF * 4), aligned(1), may_alias));
 typedef uint8_t HalfBytes __attribute__((vector_size(HALF), aligned(1), may_alias));
 
+/* A short loop over an array of registers, which stay in registers only if it is unrolled. */
+#define UNROLLED(i, count) _Pragma("GCC unroll 8") for (int i = 0; i < (count); i++)
+
 #define WORDS(p) (*(const Words *) (p))
 #define FLOATS(p) (*(const Floats *) (p))
 #define DOUBLES(p) (*(const Doubles *) (p))

@@ -68,6 +68,7 @@ kann_probe_start(KannProbe *probe, KbMetric metric, const KannValue *query)
 	{
 		probe->scorer = &kann_bit_scorer;
 		probe->sketched = 0;
+		probe->crowded = false;
 		probe->ones = kb_kernels->ones(query->data, probe->space->code_bytes);
 		kb_cube_fold(query->data, probe->space->code_bytes, probe->sketches,
 					 probe->space->fold_words);

@@ -59,6 +59,7 @@ struct KannProbe
 	uint32 ones;
 	uint32 *sketches; /* the query's fold, then its rungs as they are needed */
 	uint32 sketched;  /* a bit for each of those */
+	bool crowded;     /* has a rung let too many rows through, for this query? */
 	int rung;         /* that the hits' scores come from; 0 if they bound the distance itself */
 };
 

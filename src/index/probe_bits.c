@@ -122,17 +122,20 @@ sift(KannProbe *probe, double limit)
 	const int first = probe->cell.head->first_rung;
 	const Reach reach = reach_of(probe, limit);
 	const double radius = reach.base + reach.slope * probe->ones; /* for a row like the query */
+	const bool automatic = space->shape.sketch_bits == KANN_AUTOMATIC;
 	double at, slope;
-	int rung;
+	int rung, count;
 
 	probe->counts.scored += probe->cell.head->count;
 	probe->rung = 0;
-	if (space->is_short || probe->z == KB_CERTAIN || getenv("KB_FOLD"))
+	/* Where the ladder does not pay the fold still may, unless the radius fills it up. */
+	if (space->is_short || probe->z == KB_CERTAIN ||
+		(automatic && (probe->crowded || first == 0) && radius < space->fold_words * 32 / 3.0))
 		return filter_column(probe, KANN_SKETCHES, probe->sketches, space->fold_words, reach);
 	if (first > 0 && isinf(radius))
 		return search_ladder(probe);
 	rung = Max(kb_rung_for(radius), first);
-	if (first == 0 || (rung >= first + KANN_RUNGS && space->shape.sketch_bits == KANN_AUTOMATIC))
+	if (first == 0 || (rung >= first + KANN_RUNGS && automatic))
 		return filter_codes(probe, widest_reach(probe, limit));
 
 	/* The cutoff is concave in the radius, so a tangent bounds it for rows of every weight. */
@@ -140,7 +143,9 @@ sift(KannProbe *probe, double limit)
 	at = sketch_cutoff(probe, rung, radius);
 	slope =
 		reach.slope > 0 ? (sketch_cutoff(probe, rung, radius + 0.1) - at) * 10 * reach.slope : 0;
-	return filter_rung(probe, rung, (Reach){at - slope * probe->ones, slope});
+	count = filter_rung(probe, rung, (Reach){at - slope * probe->ones, slope});
+	probe->crowded = count > probe->cell.head->count / 16;
+	return count;
 }
 
 static float
