@@ -63,6 +63,7 @@ kb_trial_add(KbTrials *trials, KbMetric metric, int dims, const double *distance
 		const int k = profile_k[b];
 
 		trials->radius[b] += (distance[k - 1] - trials->radius[b]) / ++trials->useful[b];
+		trials->widest[b] = fmax(trials->widest[b], distance[k - 1]);
 		for (int depth = 0; depth < KB_DEPTHS; depth++)
 		{
 			int reached[KB_PROFILE_STEPS + 1] = {0}, beyond = k;
@@ -112,6 +113,8 @@ kb_profile_make(const KbTrials *trials, KbProfile *profile)
 	memset(profile, 0, sizeof *profile);
 	profile->cells = (uint32_t) ceil(trials->cells / trials->count);
 	memcpy(profile->radius, trials->radius, sizeof profile->radius);
+	for (int b = 0; b < KB_PROFILE_KS; b++)
+		profile->widest[b] = fmax(trials->widest[b], b > 0 ? profile->widest[b - 1] : 0);
 	for (int depth = 0; depth < KB_DEPTHS; depth++)
 		for (int b = 0; b < KB_PROFILE_KS; b++)
 			make_curve(trials->missed[depth][b], trials->squares[depth][b], trials->useful[b],
@@ -131,16 +134,33 @@ step_for(const float *curve, double missed)
 	return step - (missed - curve[step]) / (curve[step - 1] - curve[step]);
 }
 
+/* The least of the profile's ks that is at least k, or the last. */
+static int
+bucket_of(double k)
+{
+	int b = 0;
+
+	while (b < LAST_K && k > profile_k[b])
+		b++;
+	return b;
+}
+
+double
+kb_profile_stranger(const KbProfile *profile, double k, double radius, double missed)
+{
+	const int b = bucket_of(k);
+
+	return k <= profile_k[b] && radius > 1.1 * profile->widest[b] ? pow(1 - missed, 8) : 0;
+}
+
 double
 kb_profile_depth(const KbProfile *profile, KbDepth depth, double k, double missed, uint32_t cells)
 {
 	double step, growth = fmax((double) cells / profile->cells, 1);
-	int b = 0;
+	const int b = bucket_of(k);
 
 	if (profile->cells == 0)
 		return INFINITY;
-	while (b < LAST_K && k > profile_k[b])
-		b++;
 	step = step_for(profile->missed[depth][b], missed);
 	if (k > profile_k[b])
 		growth *= pow(k / profile_k[b], 0.7);

@@ -37,6 +37,7 @@ typedef struct KbProfile
 	uint32_t cells; /* in the index when it was measured; 0 if it has not been */
 	uint32_t unused;
 	double radius[KB_PROFILE_KS]; /* the mean distance to the k-th nearest row */
+	double widest[KB_PROFILE_KS]; /* and the greatest */
 	float missed[KB_DEPTHS][KB_PROFILE_KS][KB_PROFILE_STEPS];
 } KbProfile;
 
@@ -48,6 +49,7 @@ typedef struct KbTrials
 	double cells;     /* summed over the trials */
 	uint32_t useful[KB_PROFILE_KS];
 	double radius[KB_PROFILE_KS];
+	double widest[KB_PROFILE_KS];
 	float missed[KB_DEPTHS][KB_PROFILE_KS][KB_PROFILE_STEPS];
 	float squares[KB_DEPTHS][KB_PROFILE_KS][KB_PROFILE_STEPS];
 } KbTrials;
@@ -78,6 +80,12 @@ kb_profile_cells(const KbProfile *profile, double k, double missed, uint32_t cel
 {
 	return fmin(ceil(kb_profile_depth(profile, KB_RANK, k, missed, cells)), cells);
 }
+
+/*
+ * The profile says nothing of a query whose k-th nearest row is further off than any trial's.
+ * This is the share of all cells that such a query must read, as if on noise; 0 for the others.
+ */
+extern double kb_profile_stranger(const KbProfile *profile, double k, double radius, double missed);
 
 /* About how many rows lie within this radius of a stored row. 0 if that is not known. */
 extern double kb_profile_rows(const KbProfile *profile, double radius);

@@ -175,7 +175,7 @@ build_cells(Builder *builder, IndexInfo *info, const KannTraining *training)
 	const KannSpace *space = builder->index.space;
 	KannAssignment *assignment = kann_assign(&builder->index, info, training);
 	/* A row being divided is held as its image, as doubles and as floats. */
-	double fit = maintenance_work_mem * 1024.0 / 8 /
+	double fit = maintenance_work_mem * 1024.0 / 4 /
 				 (12.0 * space->dims + space->layout[0].image_bytes + 96);
 
 	builder->chunk = (int) Min(Max(fit, space->layout[0].capacity), 1 << 18);

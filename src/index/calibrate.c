@@ -61,6 +61,26 @@ draw_row(Trial *trial)
 	return false;
 }
 
+/*
+ * By inner product, queries are seldom like the rows, and no radius shows when they are not. So
+ * its trials are made of two rows.
+ */
+static bool
+draw_query(Trial *trial)
+{
+	const KannSpace *space = trial->index->space;
+	const double *first;
+
+	if (!draw_row(trial))
+		return false;
+	first = trial->query.point;
+	if (space->metric == KB_INNER && draw_row(trial))
+		for (int i = 0; i < space->dims; i++)
+			if (kb_random_next(&trial->random) & 1)
+				((double *) trial->query.point)[i] = first[i];
+	return true;
+}
+
 /* A real query is not a stored row, so the row and its copies do not count as its neighbours. */
 static void
 take_matches(void *argument, KannMatch *matches, int count)
@@ -101,7 +121,7 @@ run_trial(Trial *trial, KbTrials *trials)
 	uint64 horizon = Max(HORIZON * (uint64) trials->deepest, 32), read = 0;
 
 	trial->list = kann_shortlist(k, INFINITY, false, NULL, NULL);
-	if (draw_row(trial))
+	if (draw_query(trial))
 	{
 		trial->probe.limit = INFINITY;
 		trial->probe.batch = k;

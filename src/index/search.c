@@ -180,19 +180,25 @@ probe_all(Round *round, kann_set_hash *seen)
 	check_pending(round);
 }
 
-/* How deep the k-th qualifying row calls for the search to go, by its rank among all rows. */
+/* The rank of the k-th qualifying row among all rows. */
 static double
-depth_needed(const Round *round, KbDepth depth)
+last_rank(const Round *round)
 {
-	const KannMeta *meta = &round->search->index->store.meta;
-	const KannShortlist *list = &round->list;
-	double rank = (double) list->k + (double) (round->failed - round->failed_count);
+	double rank = (double) round->list.k + (double) (round->failed - round->failed_count);
 
 	for (int i = 0; i < round->failed_count; i++)
-		rank += round->failed_at[i] <= (float) list->limit;
+		rank += round->failed_at[i] <= (float) round->list.limit;
+	return rank;
+}
+
+static double
+depth_needed(const Round *round, KbDepth depth, double rank)
+{
+	const KannMeta *meta = &round->search->index->store.meta;
+
 	/* A filter may pass only the last of those rows, which are missed more than the average. */
 	return kb_profile_depth(&meta->profile, depth, rank,
-							round->missed * (0.5 + 0.5 * list->k / rank), meta->cells[0]);
+							round->missed * (0.5 + 0.5 * round->list.k / rank), meta->cells[0]);
 }
 
 static double
@@ -209,14 +215,21 @@ static bool
 worth_probing(void *argument, KbStop stop)
 {
 	Round *round = argument;
+	const KannMeta *meta = &round->search->index->store.meta;
+	double rank;
 
 	if (is_unbeatable(round))
 		return false;
 	if (remoteness(round, stop) <= round->remoteness)
 		return true;
 	check_pending(round);
-	round->remoteness = depth_needed(round, KB_REMOTENESS);
-	return remoteness(round, stop) <= round->remoteness;
+	rank = last_rank(round);
+	round->remoteness = depth_needed(round, KB_REMOTENESS, rank);
+	return remoteness(round, stop) <= round->remoteness ||
+		   (meta->shape.metric != KB_INNER &&
+			stop.rank <=
+				ceil(meta->cells[0] *
+					 kb_profile_stranger(&meta->profile, rank, round->list.limit, round->missed)));
 }
 
 /* Reads the nearest cells until the next is too remote, or else goes on to all. */
@@ -225,7 +238,7 @@ probe_nearest(Round *round)
 {
 	KannSearch *search = round->search;
 	const double cells = search->index->store.meta.cells[0];
-	double count = depth_needed(round, KB_RANK);
+	double count = depth_needed(round, KB_RANK, last_rank(round));
 	KannTour tour = {.worth_probing = worth_probing, .argument = round};
 	bool more, endless = isinf(count);
 
@@ -236,7 +249,7 @@ probe_nearest(Round *round)
 		   count < Min(cells, kann_search_capacity()))
 	{
 		check_pending(round);
-		count = Min(Max(3 * count, depth_needed(round, KB_RANK)), cells);
+		count = Min(Max(3 * count, depth_needed(round, KB_RANK, last_rank(round))), cells);
 	}
 	/* The cells that no pointer led to matter only if rows are lacking, or exactness is wanted. */
 	check_pending(round);
@@ -302,8 +315,7 @@ fill_list(Round *round, KannEffort effort)
 		probe_all(round, NULL);
 	else if (effort.recall < 1 && effort.slack < 0)
 	{
-		probe->z = Max(normal_quantile(1 - effort.recall), 1) +
-				   (getenv("KB_Z") ? atof(getenv("KB_Z")) : 0);
+		probe->z = Max(normal_quantile(1 - effort.recall), 1);
 		round->missed = CELL_SHARE * (1 - effort.recall);
 		probe_nearest(round);
 		if (!inner && !is_unbeatable(round))

@@ -90,6 +90,19 @@ nearer_first(Datum a, Datum b, void *unused)
 	return compare_matches((KannMatch *) DatumGetPointer(b), (KannMatch *) DatumGetPointer(a));
 }
 
+/* Near-copies of a row have its code, so if its estimate was too far then so are theirs. */
+static bool
+resolve_lookalikes(KannShortlist *list, KannMatch *row, KbBounds guess)
+{
+	const double reach = guess.near + (guess.far - guess.near) / 64;
+	KannMatch *next = row + 1;
+
+	for (; next < list->match + list->count && next->bounds.near <= reach; next++)
+		if (!kann_is_exact(next))
+			next->bounds = kann_exactly(list->resolve(list->argument, next->ref));
+	return next > row + 1;
+}
+
 /* Keeps the first k by `near` and `far`, in order, resolving a row only if it meets the next. */
 static void
 untangle(KannShortlist *list)
@@ -119,8 +132,12 @@ untangle(KannShortlist *list)
 				ordered[out++] = *top;
 			else
 			{
+				const KbBounds guess = top->bounds;
+
 				top->bounds = kann_exactly(list->resolve(list->argument, top->ref));
 				binaryheap_add(queue, PointerGetDatum(top));
+				if (top->bounds.near < guess.near && resolve_lookalikes(list, top, guess))
+					binaryheap_build(queue);
 			}
 		}
 		memcpy(match + done, ordered, sizeof(KannMatch) * (wanted - done));
@@ -168,12 +185,19 @@ kann_shortlist_finish(KannShortlist *list)
 	bool sure = true;
 
 	drop_beaten(list);
+	/* Asked before any row is resolved, since one may then prove nearer than rows already placed.
+	 */
+	for (int i = 0; i < list->count; i++)
+	{
+		const KbBounds *bounds = &list->match[i].bounds;
+
+		sure &= bounds->near == bounds->low && bounds->far == bounds->high;
+	}
 	untangle(list);
 	for (int i = 0; i < list->count; i++)
 	{
 		KbBounds *bounds = &list->match[i].bounds;
 
-		sure &= bounds->near == bounds->low && bounds->far == bounds->high;
 		bounds->near = bounds->low;
 		bounds->far = bounds->high;
 	}

@@ -73,9 +73,7 @@ describe_cells(KannSpace *space)
 		describe_bit_leaves(space, bit_bytes);
 
 	/* Enough sketches in a leaf to be worth finding its pages. */
-	space->cell_rows =
-		rows_in(getenv("KB_CELL") ? atoi(getenv("KB_CELL")) : 12288, leaf_bytes[KANN_SKETCHES],
-				getenv("KB_MIN") ? atoi(getenv("KB_MIN")) : 256, 1024);
+	space->cell_rows = rows_in(12288, leaf_bytes[KANN_SKETCHES], 256, 1024);
 	kann_layout_init(&space->layout[0], 2 * space->cell_rows, leaf_bytes);
 	for (int level = 1; level < KANN_MAX_DEPTH; level++)
 		kann_layout_init(&space->layout[level],
