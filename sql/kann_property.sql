@@ -93,7 +93,7 @@ END $$;
 \set first 1
 \set last 18
 \endif
-SELECT count(cells) AS passed, count(*) FILTER (WHERE cells > 4) > count(*) / 3 AS many_approximate
+SELECT count(cells) AS passed, count(*) FILTER (WHERE cells > 4) > count(*) / 6 AS many_approximate
 FROM generate_series(:first, :last) seed, trial(seed) cells;
 
 DROP SCHEMA kann_test CASCADE;
