@@ -7,21 +7,21 @@ CREATE ACCESS METHOD kann TYPE INDEX HANDLER kann_handler;
 COMMENT ON ACCESS METHOD kann IS 'nearest-neighbour and radius search';
 
 -- The planner turns "distance <= radius" into these operators, which an index can be given.
-CREATE TYPE kann_float8_ball AS (centre float8[], radius float8, metric int);
+CREATE TYPE @extschema@.kann_float8_ball AS (centre float8[], radius float8, metric int);
 COMMENT ON TYPE kann_float8_ball IS 'a radius condition, as an index is given it';
 CREATE FUNCTION kann_in_ball(float8[], kann_float8_ball) RETURNS boolean
     AS 'MODULE_PATHNAME', 'kann_float8_in_ball' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 50;
 COMMENT ON FUNCTION kann_in_ball(float8[], kann_float8_ball) IS 'is the vector in the ball?';
-CREATE OPERATOR <<@>> (LEFTARG = float8[], RIGHTARG = kann_float8_ball, FUNCTION = kann_in_ball,
+CREATE OPERATOR @extschema@.<<@>> (LEFTARG = float8[], RIGHTARG = kann_float8_ball, FUNCTION = kann_in_ball,
     RESTRICT = contsel, JOIN = contjoinsel);
 COMMENT ON OPERATOR <<@>> (float8[], kann_float8_ball) IS 'is the vector in the ball?';
 
-CREATE TYPE kann_bitvec_ball AS (centre bitvec, radius float8, metric int);
+CREATE TYPE @extschema@.kann_bitvec_ball AS (centre bitvec, radius float8, metric int);
 COMMENT ON TYPE kann_bitvec_ball IS 'a radius condition, as an index is given it';
 CREATE FUNCTION kann_in_ball(bitvec, kann_bitvec_ball) RETURNS boolean
     AS 'MODULE_PATHNAME', 'kann_bitvec_in_ball' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 3;
 COMMENT ON FUNCTION kann_in_ball(bitvec, kann_bitvec_ball) IS 'is the vector in the ball?';
-CREATE OPERATOR <<@>> (LEFTARG = bitvec, RIGHTARG = kann_bitvec_ball, FUNCTION = kann_in_ball,
+CREATE OPERATOR @extschema@.<<@>> (LEFTARG = bitvec, RIGHTARG = kann_bitvec_ball, FUNCTION = kann_in_ball,
     RESTRICT = contsel, JOIN = contjoinsel);
 COMMENT ON OPERATOR <<@>> (bitvec, kann_bitvec_ball) IS 'is the vector in the ball?';
 

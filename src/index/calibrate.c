@@ -10,6 +10,9 @@
 /* A trial takes its neighbours for true once it has read this many times further than any lay. */
 #define HORIZON 3
 
+/* A row with more copies than this tells nothing, and reading them all would take long. */
+#define MOST_COPIES 2000
+
 typedef struct Trial
 {
 	KannIndex *index;
@@ -18,6 +21,7 @@ typedef struct Trial
 	KbRandom random;
 	KannValue query;
 	KannShortlist list;
+	int copies;
 	KbStop *stops; /* by rank */
 	uint32 room;
 } Trial;
@@ -91,6 +95,8 @@ take_matches(void *argument, KannMatch *matches, int count)
 		if (kann_row_key(matches[i].ref) != kann_row_key(trial->query.ref) &&
 			(matches[i].bounds.near > 0 || trial->index->space->metric == KB_INNER))
 			kann_shortlist_guess(&trial->list, &matches[i], 1);
+		else
+			trial->copies++;
 	trial->probe.limit = trial->list.limit;
 }
 
@@ -105,7 +111,7 @@ note_stop(void *argument, KbStop stop)
 		trial->stops = repalloc(trial->stops, sizeof(KbStop) * trial->room);
 	}
 	trial->stops[stop.rank] = stop;
-	return true;
+	return trial->copies <= MOST_COPIES;
 }
 
 static void
@@ -125,13 +131,18 @@ run_trial(Trial *trial, KbTrials *trials)
 	{
 		trial->probe.limit = INFINITY;
 		trial->probe.batch = k;
+		trial->copies = 0;
 		kann_probe_start(&trial->probe, space->metric, &trial->query);
 		kann_router_start(&trial->router, &trial->query, space->metric == KB_INNER);
 		while (read < Min(horizon, cells))
 		{
 			/* In stages, since a search for few cells sees only part of the directory. */
 			read = Min(Min(Max(8 * read, 32), horizon), cells);
-			kann_tour(&trial->router, &trial->probe, &tour, (int) read);
+			if (!kann_tour(&trial->router, &trial->probe, &tour, (int) read))
+			{
+				trial->list.count = 0;
+				break;
+			}
 			kann_shortlist_finish(&trial->list);
 			for (int i = 0; i < trial->list.count; i++)
 				horizon = Max(horizon, HORIZON * (uint64) trial->list.match[i].source);

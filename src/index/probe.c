@@ -102,7 +102,7 @@ kann_sift_column(KannProbe *probe, KannColumnId id, KbSignFilter *signs, KbBitFi
 		/* While a page is scored the next one streams in: this cell's, or the next cell's head. */
 		if (left > 0)
 		{
-			ahead = kann_cell_expect(cell, id, (row + rows) / KB_BLOCK_ROWS);
+			ahead = kann_cell_expect(cell, id, (row + rows) / KB_BLOCK_ROWS, NULL);
 			wanted = Min((int) TYPEALIGN(KB_BLOCK_ROWS, left) * column->row_bytes,
 						 column->page_items * column->item_bytes);
 		}
@@ -147,6 +147,19 @@ score_of_best(const KbHit *hits, int count, int wanted)
 	return low + (float) (bin + 1) / scale;
 }
 
+/* Records that lie together on a page, so that only the first need be looked for. */
+typedef struct Run
+{
+	const char *start;
+	uint32 first, end;
+} Run;
+
+static inline const char *
+record_in(const Run *run, uint32 row, size_t stride)
+{
+	return run->start + (row - run->first) * stride;
+}
+
 static void
 hand_over(KannProbe *probe, int count)
 {
@@ -155,15 +168,32 @@ hand_over(KannProbe *probe, int count)
 		probe->take(probe->argument, probe->matches, count);
 }
 
+static inline void
+prefetch_record(const KannCell *cell, Run *run, uint32 row, size_t stride)
+{
+	if (row >= run->end)
+	{
+		int length;
+
+		run->start = kann_cell_expect(cell, KANN_RECORDS, (int) row, &length);
+		run->first = row;
+		run->end = row + length;
+	}
+	if (run->start != NULL)
+		kann_prefetch_bytes(record_in(run, row, stride), Min(stride, RECORD_BYTES_AHEAD / 2));
+}
+
 /* Refines the hits that score no more than `best`. Returns how many are left, or -1. */
 static int
 refine_hits(KannProbe *probe, int count, float best)
 {
-	const size_t stride = probe->cell.layout->column[KANN_RECORDS].row_bytes;
+	KannCell *cell = &probe->cell;
+	const size_t stride = cell->layout->column[KANN_RECORDS].row_bytes;
 	const bool certain = probe->z == KB_CERTAIN || probe->shrink < 1;
 	KbHit *hits = probe->hits;
 	int left = 0, matched = 0, expected = 0;
 	size_t in_flight = 0;
+	Run run = {0}, ahead = {0};
 
 	for (int i = 0; i < count; i++)
 	{
@@ -175,22 +205,29 @@ refine_hits(KannProbe *probe, int count, float best)
 			hits[left++] = hits[i];
 			continue;
 		}
-		for (; expected < count && in_flight < RECORD_BYTES_AHEAD; expected++)
+		for (expected = Max(expected, i); expected < count && in_flight < RECORD_BYTES_AHEAD;
+			 expected++)
 			if (!(hits[expected].score > best))
 			{
-				record = kann_cell_expect(&probe->cell, KANN_RECORDS, (int) hits[expected].row);
-				if (record != NULL)
-					kann_prefetch_bytes(record, Min(stride, RECORD_BYTES_AHEAD / 2));
+				prefetch_record(cell, &ahead, hits[expected].row, stride);
 				in_flight += Max(stride, 256);
 			}
 		in_flight -= Max(stride, 256);
-		record = kann_cell_read(&probe->cell, KANN_RECORDS, (int) hits[i].row, NULL);
-		if (record == NULL)
-			return -1;
+		if (hits[i].row >= run.end)
+		{
+			int length;
+
+			run.start = kann_cell_read(cell, KANN_RECORDS, (int) hits[i].row, &length);
+			run.first = hits[i].row;
+			run.end = run.first + length;
+			if (run.start == NULL)
+				return -1;
+		}
+		record = record_in(&run, hits[i].row, stride);
 		match->ref = *(const KannRef *) record;
 		if (match->ref.tag == 0)
 			continue;
-		kann_check_ref(&probe->cell, match->ref);
+		kann_check_ref(cell, match->ref);
 		match->bounds = probe->scorer->refine(probe, hits[i], record);
 		match->source = probe->source;
 		if (certain)
@@ -203,6 +240,7 @@ refine_hits(KannProbe *probe, int count, float best)
 		{
 			hand_over(probe, matched);
 			matched = 0;
+			run.end = 0;
 		}
 	}
 	hand_over(probe, matched);

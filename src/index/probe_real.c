@@ -12,7 +12,7 @@ sift(KannProbe *probe, double limit)
 
 	/* The sketches of wide vectors start on a page of their own. */
 	if (cell->layout->column[KANN_SKETCHES].head_items == 0)
-		kann_cell_expect(cell, KANN_SKETCHES, 0);
+		kann_cell_expect(cell, KANN_SKETCHES, 0, NULL);
 	centre = kann_cell_read(cell, KANN_CENTRE, 0, NULL);
 	if (centre == NULL)
 		return -1;

@@ -114,13 +114,15 @@ kann_cell_read(KannCell *cell, KannColumnId id, int item, int *run)
 }
 
 const char *
-kann_cell_expect(const KannCell *cell, KannColumnId id, int item)
+kann_cell_expect(const KannCell *cell, KannColumnId id, int item, int *run)
 {
 	KannPlace place = kann_place(&cell->layout->column[id], item, 0);
 	const char *page = kann_prefetch_page(cell->store->index, place.slot == KANN_HEAD_SLOT
 																  ? cell->block
 																  : cell->head->page[place.slot]);
 
+	if (run != NULL)
+		*run = place.items;
 	return page ? page + KANN_PAYLOAD_START + place.offset : NULL;
 }
 

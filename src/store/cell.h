@@ -49,7 +49,7 @@ extern const void *kann_cell_read(KannCell *cell, KannColumnId column, int item,
 extern void kann_cell_release(KannCell *cell);
 
 /* Prefetches what reading an item will touch first. Returns where the item may be, or NULL. */
-extern const char *kann_cell_expect(const KannCell *cell, KannColumnId column, int item);
+extern const char *kann_cell_expect(const KannCell *cell, KannColumnId column, int item, int *run);
 
 /* The server would extend the table to reach the invalid block. */
 static inline void
