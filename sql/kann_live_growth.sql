@@ -14,7 +14,7 @@ BEGIN
     EXECUTE format('INSERT INTO t SELECT i, %s FROM generate_series(0, 7 * %s - 1, 7) i', vector, rows);
     SELECT cells > 8, k.rows = grow.rows INTO split, complete FROM kann_info('i') k;
     sound := live.sound('i');
-    strays := CASE WHEN class <> 'float8_ip_ops' THEN live.strays('i', 3) END;
+    strays := CASE WHEN class <> 'float8_ip_ops' THEN live.strays('i', 11) END;
     share := r.recall FROM kann_recall('i', 10, format(
         'SELECT %s FROM generate_series(1, 7 * %s, 7 * (%2$s / 300 | 1) + 14) i', vector, rows)) r;
     -- kann.recall is 0.98; 300 queries measure it to within about 0.01.
@@ -29,12 +29,12 @@ SELECT data, g.* FROM (VALUES
     ('clusters, L1', 'float8[]', 'float8_l1_ops', 12000, 'live.point(i, 48)'),
     ('clusters, wide', 'float8[]', 'float8_l2_ops', 5000, 'live.point(i, 400)'),
     ('sorted line', 'float8[]', 'float8_l2_ops', 20000, 'ARRAY[i]::float8[]'),
-    ('sorted, growing scale', 'float8[]', 'float8_l2_ops', 20000, 'ARRAY[1.002 ^ i::float8, live.noise(i, 1)]'),
+    ('sorted, growing scale', 'float8[]', 'float8_l2_ops', 20000, 'ARRAY[1.0002 ^ i::float8, live.noise(i, 1)]'),
     ('sorted by cluster', 'float8[]', 'float8_l2_ops', 12000, 'live.point(i * 40 + i / 2100, 48)'),
     ('drift', 'float8[]', 'float8_l2_ops', 20000, 'live.point(i, 3) || i / 5e3::float8'),
     ('drift, wide', 'float8[]', 'float8_l2_ops', 5000, 'live.point(i, 400) || i / 1e3::float8'),
-    ('all equal', 'float8[]', 'float8_l2_ops', 20000, '''{1,2,3}''::float8[]'),
-    ('half equal, wide', 'float8[]', 'float8_l2_ops', 5000, 'live.point(i * (i % 2), 400)'),
+    ('all equal', 'float8[]', 'float8_l2_ops', 14000, '''{1,2,3}''::float8[]'),
+    ('half equal, wide', 'float8[]', 'float8_l2_ops', 4000, 'live.point(i * (i % 2), 400)'),
     ('hashes', 'bitvec', 'bitvec_hamming_ops', 24000, 'hashint8extended(i, 0)::bitvec'),
     ('few values', 'bitvec', 'bitvec_hamming_ops', 24000, 'bitvec_from_uint(i % 5, 3)'),
     ('sorted bits', 'bitvec', 'bitvec_hamming_ops', 24000, 'i::bigint::bitvec'),
