@@ -123,7 +123,6 @@ check_row(Check *check, const double *centre, const char *image)
 	KannValue value = {0};
 
 	kann_check_ref(&check->cell, ref);
-	expect(check, !of_table || OffsetNumberIsValid((OffsetNumber) ref.tag), "a row points nowhere");
 	if (of_table && check->rows != NULL)
 		tuplesort_putdatum(check->rows, Int64GetDatum((int64) key), false);
 	if (of_table && check->indexed != NULL)

@@ -35,7 +35,7 @@ kann_heap_fetch(KannHeap *heap, KannRef ref)
 	ItemPointerData tid = kann_ref_tid(ref);
 	bool call_again = false;
 
-	kann_check_row_block(heap->index->store.index, heap->index->heap, ref.block);
+	kann_check_row(heap->index->store.index, KANN_NO_BLOCK, ref);
 	return table_index_fetch_tuple(heap->fetch, &tid, heap->snapshot, heap->slot, &call_again,
 								   NULL);
 }

@@ -51,12 +51,12 @@ extern void kann_cell_release(KannCell *cell);
 /* Prefetches what reading an item will touch first. Returns where the item may be, or NULL. */
 extern const char *kann_cell_expect(const KannCell *cell, KannColumnId column, int item, int *run);
 
-/* The server would extend the table to reach the invalid block. */
+/* A pointer to a cell is checked when it is followed. */
 static inline void
 kann_check_ref(const KannCell *cell, KannRef ref)
 {
-	if (unlikely(ref.block == InvalidBlockNumber))
-		kann_corrupt(cell->store->index, cell->block, "a row points nowhere");
+	if (ref.tag != 0 && (cell->head->level == 0 || cell->head->level == KANN_ASIDE))
+		kann_check_row(cell->store->index, cell->block, ref);
 }
 
 /* These copy out, release, and return false as kann_cell_read returns NULL. */

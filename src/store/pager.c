@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/tableam.h"
 #include "miscadmin.h"
 #include "storage/freespace.h"
 #include "storage/indexfsm.h"
@@ -21,39 +23,53 @@ kann_corrupt(Relation index, BlockNumber block, const char *fault)
 					errhint("REINDEX the index.")));
 }
 
-/* Lengths that the index and its table have had. The server may drop them at any time. */
+/* Lengths that the index and its table have had, asked for again when a pointer passes them. */
 typedef struct Lengths
 {
 	BlockNumber index, table;
 } Lengths;
 
-/* A relation's length is asked for only when a pointer seems to pass it. */
-static inline bool
-reaches(Relation index, Relation relation, BlockNumber block)
+static inline Lengths *
+known_lengths(Relation index)
 {
-	Lengths *lengths;
-	BlockNumber *known;
-
 	if (unlikely(index->rd_amcache == NULL))
 		index->rd_amcache = MemoryContextAllocZero(index->rd_indexcxt, sizeof(Lengths));
-	lengths = index->rd_amcache;
-	known = relation == index ? &lengths->index : &lengths->table;
-	if (unlikely(block >= *known))
-		*known = RelationGetNumberOfBlocks(relation);
-	return block < *known;
+	return index->rd_amcache;
 }
 
 bool
 kann_has_block(Relation index, BlockNumber block)
 {
-	return reaches(index, index, block);
+	Lengths *known = known_lengths(index);
+
+	if (unlikely(block >= known->index))
+		known->index = RelationGetNumberOfBlocks(index);
+	return block < known->index;
+}
+
+/* Whoever uses an index has its table open. Only in a heap is a row's block a page of the file. */
+static pg_noinline BlockNumber
+measure_table(Relation index)
+{
+	Relation table = RelationIdGetRelation(index->rd_index->indrelid);
+	const BlockNumber blocks = table->rd_tableam == GetHeapamTableAmRoutine()
+								   ? RelationGetNumberOfBlocks(table)
+								   : InvalidBlockNumber;
+
+	RelationClose(table);
+	known_lengths(index)->table = blocks;
+	return blocks;
 }
 
 void
-kann_check_row_block(Relation index, Relation table, BlockNumber block)
+kann_check_row(Relation index, BlockNumber found_at, KannRef row)
 {
-	if (unlikely(!reaches(index, table, block)))
-		kann_corrupt(index, KANN_META_BLOCK, "a row points past the table's end");
+	const OffsetNumber offset = (OffsetNumber) row.tag;
+
+	if (unlikely(offset == InvalidOffsetNumber || offset > MaxHeapTuplesPerPage))
+		kann_corrupt(index, found_at, "a row points nowhere");
+	if (unlikely(row.block >= known_lengths(index)->table) && row.block >= measure_table(index))
+		kann_corrupt(index, found_at, "a row points past the table's end");
 }
 
 Buffer

@@ -21,8 +21,8 @@ KB_NORETURN extern void kann_corrupt(Relation index, BlockNumber block, const ch
 
 extern bool kann_has_block(Relation index, BlockNumber block);
 
-/* For a row that is about to be fetched. */
-extern void kann_check_row_block(Relation index, Relation table, BlockNumber block);
+/* Keeps a damaged pointer from the server, which would blame the table, or even extend it. */
+extern void kann_check_row(Relation index, BlockNumber found_at, KannRef row);
 
 /* Returns the page pinned, locked in `mode`, and known to be one of ours. */
 extern Buffer kann_page_read(Relation index, BlockNumber block, int mode);

@@ -55,6 +55,7 @@ sub planned_cases
 		[ "another cell's page", qr/belong/, [ $leaf, PAYLOAD + 48, pack 'L', $pointers->{block} ] ],
 		[ 'stale pointer', qr/no parent/, [ $pointers, PAYLOAD + 4, pack 'L', 2 ] ],
 		[ 'row past the table', qr/table's end/, [ $records, PAYLOAD, pack 'L', 1e6 ] ],
+		[ 'row past its page', qr/nowhere/, [ $records, PAYLOAD + 4, pack 'L', 60000 ] ],
 		[ 'radix loop', qr/look-up/, [ $radix, PAYLOAD, pack 'L*', (1) x 1024 ] ],
 		[ 'hash', qr/hash/, [ $bucket, PAYLOAD + 8, pack 'S', 0 ] ],
 		[ 'bucket prefix', qr/look-up/, [ $bucket, PAYLOAD, pack 'L', 1 ] ]);
@@ -122,7 +123,7 @@ for my $case (@cases)
 		SELECT 'repaired', live.sound('${t}_i');
 		DROP TABLE $t}, on_error_stop => 0, timeout => 120);
 	my ($verdict, $rest) = split /^checked$/m, $errors, 2;
-	my @unexplained = grep { /\S/ && !/ERROR:  index "${t}_i" / && !($verdict && / gave .*, not /) } split /\n/, "$verdict$rest";
+	my @unexplained = grep { /\S/ && !/ERROR: .*index "${t}_i" / && !($verdict && / gave .*, not /) } split /\n/, "$verdict$rest";
 	push @unexplained, "kann_check said: $verdict" if $case->{verdict} && $verdict !~ $case->{verdict};
 	push @unexplained, 'REINDEX did not repair it' if $out !~ /repaired\|t/;
 	is(join("\n", @unexplained), '', $case->{title});
