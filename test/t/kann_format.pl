@@ -1,0 +1,64 @@
+# Indexes stored in format version 1 must keep their meaning: their layouts, rotation, sketches and
+# hash. If this fails, undo the change, or raise KANN_FORMAT. Each run leaves new samples in its
+# log folder; those of a released format are never replaced.
+use strict;
+use warnings;
+use Config;
+use IO::Compress::Gzip 'gzip';
+use IO::Uncompress::Gunzip 'gunzip';
+use Kann;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+plan skip_all => 'the samples are little-endian' if $Config{byteorder} !~ /^1/;
+
+# The samples have no checksums. Their rows repeat so that they compress.
+my $node = kann_node('format', "ignore_checksum_failure = on\nclient_min_messages = error");
+my %samples = (
+	l2 => [ 'float8[]', '(v)', 2100, 'live.point(n, 5)' ],
+	l1_grid => [ 'float8[]', '(v float8_l1_ops)', 100, 'ARRAY[n, n % 3, n * n % 7, 200]' ],
+	cosine => [ 'float8[]', '(v float8_cosine_ops) WITH (seed = 3)', 900, 'live.point(n, 200)' ],
+	inner => [ 'float8[]', '(v float8_ip_ops)', 100, 'live.point(n, 64)' ],
+	hamming => [ 'bitvec', '(v)', 2100, 'live.code(n, 64)' ],
+	jaccard => [ 'bitvec', '(v bitvec_jaccard_ops)', 100, 'live.code(n, 1000)' ],
+	ladder => [ 'bitvec', '(v)', 600, 'live.code(n % 2, 2048) # (live.code(n, 60)::varbit::bit(2048))::bitvec' ],
+	options => [ 'bitvec', '(v bitvec_jaccard_ops) WITH (sketch_bits = 96, repeats = 2, seed = -1)',
+		100, 'live.code(n, 300)' ]);
+
+sub insert
+{
+	my ($name, $sign) = @_;
+	my (undef, undef, $rows, $vector) = @{ $samples{$name} };
+	return "INSERT INTO t_$name SELECT $sign i, CASE WHEN n > 0 THEN $vector END
+		FROM generate_series(1, $rows * 1.1) i, mod(i::int, 23) n;";
+}
+
+# Pages of unlogged tables hold no WAL position, so any server accepts them.
+my %file;
+for my $name (sort keys %samples)
+{
+	my ($type, $definition) = @{ $samples{$name} };
+	sql($node, "CREATE UNLOGGED TABLE t_$name (id int, v $type);
+		CREATE INDEX i_$name ON t_$name USING kann $definition;" . insert($name, '+'));
+	$file{$name} = relation_file($node, "i_$name");
+}
+$node->stop;
+for my $name (sort keys %samples)
+{
+	gzip($file{$name}, "$PostgreSQL::Test::Utils::log_path/$name.gz", Minimal => 1, -Level => 9);
+	ok(gunzip("test/formats/1/$name.gz", $file{$name}), "$name: there is a sample");
+}
+$node->start;
+
+for my $name (sort keys %samples)
+{
+	my $state = "SELECT format_version, live.sound('i_$name') FROM kann_info('i_$name');";
+	my (undef, $out, $errors) = $node->psql('postgres',
+		$state . insert($name, '-') . "DELETE FROM t_$name WHERE id % 3 = 0; VACUUM t_$name; $state");
+	is("$out$errors", "1|t\n1|t", "$name: it can be read and changed");
+}
+is(sql($node, "SELECT min(depth) FROM unnest('{i_l2,i_cosine,i_hamming,i_ladder}'::regclass[]) i, kann_info(i)"),
+	2, 'the samples have inner cells');
+isnt(sql($node, "SELECT sketch_ranges FROM kann_info('i_ladder')"), '{}', 'and parity sketches');
+
+done_testing();
