@@ -56,6 +56,14 @@ FROM unnest('{gaussian_built, gaussian_grown}'::text[]) index,
      (VALUES (0.9, NULL), (0.98, NULL), (0.9, 'id % 20 = 0')) c(setting, filter)
 GROUP BY 1 ORDER BY 1;
 
+-- Queries from clusters that the table lacks.
+CREATE TABLE tight AS
+SELECT id, v, bitvec_project(v, 128) AS code FROM (SELECT id, near(id % 100, 24) AS v FROM generate_series(1, 15000) id) s;
+CREATE INDEX tight_v ON tight USING kann (v);
+CREATE INDEX tight_code ON tight USING kann (code);
+SELECT shortfall('tight_v', 0.9, 10, 'SELECT near(n, 24) FROM generate_series(1000, 2000) n', 60) AS l2,
+       shortfall('tight_code', 0.9, 10, 'SELECT bitvec_project(near(n, 24), 128) FROM generate_series(1000, 2000) n', 60) AS hamming;
+
 -- Near-copies, whose codes err alike.
 CREATE TABLE copies AS SELECT id, near(id % 200, 32, 1e-5) AS v FROM generate_series(1, 6000) id;
 CREATE INDEX copies_v ON copies USING kann (v float8_cosine_ops);

@@ -59,7 +59,7 @@ extern void kann_end_scan(IndexScanDesc scan);
 extern void kann_insert_row(KannIndex *index, Datum datum, bool null, ItemPointer tid);
 
 /* The share of an index's rows that lie within a radius, which may be NULL for an unknown one. */
-extern Selectivity kann_radius_selectivity(PlannerInfo *root, IndexOptInfo *index, Node *radius);
+extern Selectivity kann_radius_selectivity(PlannerInfo *root, IndexOptInfo *info, Node *radius);
 
 static inline bool
 kann_is_ours(const IndexOptInfo *index)

@@ -5,7 +5,7 @@
 #include "index/space.h"
 
 /* Locks the table, then the index, for the transaction. Checks the kind, but no privilege. */
-extern KannIndex kann_inspect(Oid index);
+extern KannIndex kann_inspect(Oid id);
 extern void kann_inspect_end(KannIndex *index);
 
 /* Opens and locks a readable kann index, which may be partitioned, and before it its table. */
