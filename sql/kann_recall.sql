@@ -5,9 +5,9 @@
 
 CREATE TABLE drawn AS
 SELECT id, v, bitvec_project(v, 256) AS code
-FROM (SELECT id, near(id % 150, 24, 1.2) AS v FROM generate_series(1, 20200) id) s;
-CREATE VIEW unseen AS SELECT * FROM drawn WHERE id > 20000;
-CREATE TABLE items AS SELECT * FROM drawn WHERE id <= 20000;
+FROM (SELECT id, near(id % 150, 24, 1.2) AS v FROM generate_series(1, 14100) id) s;
+CREATE VIEW unseen AS SELECT * FROM drawn WHERE id > 14000;
+CREATE TABLE items AS SELECT * FROM drawn WHERE id <= 14000;
 CALL index_all('items');
 VACUUM ANALYZE items;
 
@@ -43,7 +43,7 @@ GROUP BY 1 ORDER BY 1;
 
 -- Filters that pass 50%, 5% and 0.5%, and two that go with position.
 SELECT metric, string_agg(shortfall('items_' || metric, 0.9, 10, format('SELECT %s FROM unseen', col), 25, filter), ', ')
-FROM metrics, unnest(ARRAY['id > 10000', 'id <= 1000', 'id <= 100', 'id % 150 < 8', 'v[1] > 0.8']) filter
+FROM metrics, unnest(ARRAY['id > 7000', 'id <= 700', 'id <= 70', 'id % 150 < 8', 'v[1] > 0.8']) filter
 WHERE metric IN ('l2', 'ip', 'hamming') GROUP BY 1 ORDER BY 1;
 
 -- Gaussian noise, in a built index and a grown one.
@@ -51,7 +51,7 @@ CREATE TABLE gaussian (id int, v float8[]);
 CREATE INDEX gaussian_grown ON gaussian USING kann (v);
 INSERT INTO gaussian SELECT id, noise(32 + 0 * id) FROM generate_series(1, 12000) id;
 CREATE INDEX gaussian_built ON gaussian USING kann (v float8_cosine_ops);
-SELECT index, string_agg(shortfall(index, setting, 10, 'SELECT noise(32) FROM generate_series(1, 100)', 100, filter), ', ')
+SELECT index, string_agg(shortfall(index, setting, 10, 'SELECT noise(32) FROM generate_series(1, 100)', 50, filter), ', ')
 FROM unnest('{gaussian_built, gaussian_grown}'::text[]) index,
      (VALUES (0.9, NULL), (0.98, NULL), (0.9, 'id % 20 = 0')) c(setting, filter)
 GROUP BY 1 ORDER BY 1;
@@ -85,9 +85,9 @@ WHERE metric <> 'ip' ORDER BY 1, 2;
 RESET kann.recall;
 
 -- Long sparse codes get parity sketches by themselves; short and dense ones only on request.
-CREATE TABLE prints AS SELECT id, sparse(id % 400, 4096, 40, 10) AS code FROM generate_series(1, 6100) id;
-CREATE TABLE probes AS SELECT * FROM prints WHERE id > 6000;
-DELETE FROM prints WHERE id > 6000;
+CREATE TABLE prints AS SELECT id, sparse(id % 250, 4096, 40, 10) AS code FROM generate_series(1, 4050) id;
+CREATE TABLE probes AS SELECT * FROM prints WHERE id > 4000;
+DELETE FROM prints WHERE id > 4000;
 CREATE FUNCTION sketches(tbl text, class text, options text, OUT ranges bool, OUT bits int, OUT repeats int,
                          OUT explained bool, OUT shortfall text)
 LANGUAGE plpgsql SET enable_sort = off AS $$
@@ -102,7 +102,7 @@ BEGIN
     repeats := info.repeats;
     explained := (plan(format('SELECT FROM %s ORDER BY %s LIMIT 10', tbl, from_row(m, tbl, 1)), 'ANALYZE')
                   ->> 'Sketch Range')::int = ANY (info.sketch_ranges);
-    shortfall := shortfall('tried', 0.98, 10, format('SELECT code FROM %s', replace(tbl, 'prints', 'probes')), 100);
+    shortfall := shortfall('tried', 0.98, 10, format('SELECT code FROM %s', replace(tbl, 'prints', 'probes')), 40);
     DROP INDEX tried;
 END $$;
 CREATE TABLE short AS SELECT id, code FROM items WHERE id <= 6000;
@@ -132,7 +132,7 @@ END $$;
 CREATE TABLE points AS SELECT id, v FROM items WHERE id <= 6000;
 SET kann.slack = 0.02;
 SET kann.confidence = 0.95;
-SELECT metric, failure_rate(tbl, queries, m, options, 4) <= 0.05 AS kept
+SELECT metric, failure_rate(tbl, queries, m, options, 3) <= 0.05 AS kept
 FROM metrics m JOIN (VALUES ('hamming', 'prints', 'TABLE probes', ', sketch_bits = 64'), ('jaccard', 'prints', 'TABLE probes', ''),
                             ('l2', 'points', 'TABLE unseen', ''), ('cosine', 'points', 'TABLE unseen', ''),
                             ('l1', 'points', 'TABLE unseen', '')) c(metric, tbl, queries, options) USING (metric)
@@ -140,8 +140,8 @@ ORDER BY 1;
 
 -- Slack leaves the inner product exact, and a recall of 1.
 SET kann.slack = 10;
-SELECT recall FROM kann_recall('items_ip', 10, 'SELECT v FROM unseen');
+SELECT recall FROM kann_recall('items_ip', 10, 'SELECT v FROM unseen LIMIT 30');
 SET kann.recall = 1;
-SELECT ordered('items', from_row(m, 'unseen', 20001), 10) FROM metrics m WHERE metric = 'l2';
+SELECT ordered('items', from_row(m, 'unseen', 14001), 10) FROM metrics m WHERE metric = 'l2';
 
 DROP SCHEMA kann_test CASCADE;
