@@ -43,11 +43,13 @@ for my $name (sort keys %samples)
 	$file{$name} = relation_file($node, "i_$name");
 }
 $node->stop;
+my ($new_meta) = read_pages($file{l2});
 for my $name (sort keys %samples)
 {
 	gzip($file{$name}, "$PostgreSQL::Test::Utils::log_path/$name.gz", Minimal => 1, -Level => 9);
 	ok(gunzip("test/formats/1/$name.gz", $file{$name}), "$name: there is a sample");
 }
+is($new_meta->{lower}, (read_pages($file{l2}))[0]{lower}, 'the metapage has kept its size');
 $node->start;
 
 for my $name (sort keys %samples)
