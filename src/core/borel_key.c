@@ -118,8 +118,8 @@ level_by_rank(double x, const double *knots, int64_t count, int64_t steps)
 {
 	int64_t below = knots_below(knots, count, x, false);
 
-	if (below == count)
-		return steps;
+	if (below == count || count < 2)
+		return below == count ? steps : 0;
 	if (knots[below] == x)
 		return (below + knots_below(knots, count, x, true) - 1) * steps / (2 * (count - 1));
 	if (below == 0)

@@ -286,7 +286,7 @@ fit_shrinks(const KbHost *host, KbCentres *centres, KbPoints points, const int *
 			   sum = 0;
 
 		host->poll();
-		for (int p = 0; p < members.count && length2 > 0; p++)
+		for (int p = 0; p < members.count && points.zero != NULL; p++)
 			sum += squared_distance(members.point[p], points.zero, points.dims) -
 				   squared_distance(members.point[p], centre, points.dims);
 		sum = 0.5 + sum / members.count / length2 / 2;

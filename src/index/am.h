@@ -36,11 +36,12 @@ extern bool kann_read_ball(Datum datum, KannBall *ball);
 
 extern bytea *kann_options(Datum options, bool validate);
 extern bool kann_validate(Oid opclass);
-extern IndexBuildResult *kann_build(Relation heap, Relation index, struct IndexInfo *info);
-extern void kann_build_empty(Relation index);
+extern IndexBuildResult *kann_build(Relation heap, Relation relation, struct IndexInfo *info);
+extern void kann_build_empty(Relation relation);
 extern char *kann_build_phase_name(int64 phase);
-extern bool kann_insert(Relation index, Datum *values, bool *isnull, ItemPointer tid, Relation heap,
-						IndexUniqueCheck unique, bool unchanged, struct IndexInfo *info);
+extern bool kann_insert(Relation relation, Datum *values, bool *isnull, ItemPointer tid,
+						Relation heap, IndexUniqueCheck unique, bool unchanged,
+						struct IndexInfo *info);
 extern IndexBulkDeleteResult *kann_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 											   IndexBulkDeleteCallback is_dead, void *state);
 extern IndexBulkDeleteResult *kann_vacuum_cleanup(IndexVacuumInfo *info,
@@ -49,11 +50,11 @@ extern void kann_cost_estimate(PlannerInfo *root, IndexPath *path, double loops,
 							   Cost *total, Selectivity *selectivity, double *correlation,
 							   double *pages);
 extern IndexScanDesc kann_begin_scan(Relation index, int keys, int orderings);
-extern void kann_rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orderings,
+extern void kann_rescan(IndexScanDesc desc, ScanKey keys, int key_count, ScanKey orderings,
 						int ordering_count);
-extern bool kann_get_tuple(IndexScanDesc scan, ScanDirection direction);
-extern int64 kann_get_bitmap(IndexScanDesc scan, TIDBitmap *bitmap);
-extern void kann_end_scan(IndexScanDesc scan);
+extern bool kann_get_tuple(IndexScanDesc desc, ScanDirection direction);
+extern int64 kann_get_bitmap(IndexScanDesc desc, TIDBitmap *bitmap);
+extern void kann_end_scan(IndexScanDesc desc);
 
 /* kann_insert, for an open index. Leaves garbage in the current context. */
 extern void kann_insert_row(KannIndex *index, Datum datum, bool null, ItemPointer tid);

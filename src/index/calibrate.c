@@ -20,6 +20,7 @@ typedef struct Trial
 	KannProbe probe;
 	KbRandom random;
 	KannValue query;
+	KannRef other; /* the query's second row, or its only one again */
 	KannShortlist list;
 	int copies;
 	KbStop *stops; /* by rank */
@@ -78,6 +79,7 @@ draw_query(Trial *trial)
 	if (!draw_row(trial))
 		return false;
 	first = trial->query.point;
+	trial->other = trial->query.ref;
 	if (space->metric == KB_INNER && draw_row(trial))
 		for (int i = 0; i < space->dims; i++)
 			if (kb_random_next(&trial->random) & 1)
@@ -93,6 +95,7 @@ take_matches(void *argument, KannMatch *matches, int count)
 
 	for (int i = 0; i < count; i++)
 		if (kann_row_key(matches[i].ref) != kann_row_key(trial->query.ref) &&
+			kann_row_key(matches[i].ref) != kann_row_key(trial->other) &&
 			(matches[i].bounds.near > 0 || trial->index->space->metric == KB_INNER))
 			kann_shortlist_guess(&trial->list, &matches[i], 1);
 		else

@@ -73,7 +73,7 @@ extern void kann_probe_start(KannProbe *probe, KbMetric metric, const KannValue 
 extern bool kann_probe_cell(KannProbe *probe);
 
 /* For scorers: fills probe->hits from a column of blocks, by one of the two filters. */
-extern int kann_sift_column(KannProbe *probe, KannColumnId column, KbSignFilter *signs,
+extern int kann_sift_column(KannProbe *probe, KannColumnId id, KbSignFilter *signs,
 							KbBitFilter *bits);
 
 /* Probes every cell of a level. */

@@ -316,7 +316,8 @@ fill_list(Round *round, KannEffort effort)
 	else if (effort.recall < 1 && effort.slack < 0)
 	{
 		probe->z = Max(normal_quantile(1 - effort.recall), 1);
-		round->missed = CELL_SHARE * (1 - effort.recall);
+		/* Trials are a poorer guide to queries by inner product. */
+		round->missed = (inner ? 0.5 : 1) * CELL_SHARE * (1 - effort.recall);
 		probe_nearest(round);
 		if (!inner && !is_unbeatable(round))
 			add_twin(round);

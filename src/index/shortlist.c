@@ -185,8 +185,7 @@ kann_shortlist_finish(KannShortlist *list)
 	bool sure = true;
 
 	drop_beaten(list);
-	/* Asked before any row is resolved, since one may then prove nearer than rows already placed.
-	 */
+	/* Ask before resolving any row, since one may then prove nearer than those placed. */
 	for (int i = 0; i < list->count; i++)
 	{
 		const KbBounds *bounds = &list->match[i].bounds;

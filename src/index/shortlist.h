@@ -76,6 +76,6 @@ extern void kann_shortlist_finish(KannShortlist *list);
 extern void kann_shortlist_free(KannShortlist *list);
 
 /* By `near`, then by row. */
-extern void kann_sort_matches(KannMatch *matches, size_t count);
+extern void kann_sort_matches(KannMatch *data, size_t n);
 
 #endif

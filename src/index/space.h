@@ -55,7 +55,7 @@ typedef struct KannValue
 	double slop;         /* how far the point may be from where it should be */
 } KannValue;
 
-extern KannIndex kann_index_open(Relation index, Relation heap);
+extern KannIndex kann_index_open(Relation relation, Relation heap);
 
 /* Reads the metapage again. */
 extern void kann_index_refresh(KannIndex *index);

@@ -166,7 +166,7 @@ kann_train(KannIndex *index, IndexInfo *info)
 	for (size_t i = 0; i < (size_t) s.count; i++)
 		points.point[i] = s.points + i * points.dims;
 	/* If memory holds too few points for all the cells, writing divides the crowded ones. */
-	cells = Min(rint(s.count / s.rate / index->space->cell_rows), s.count / 8);
+	cells = Min(rint(s.count / s.rate / index->space->cell_rows), floor(s.count / 8.0));
 	training.frame = s.frame;
 	training.centres = kb_kmeans(&kb_server, points, (int) Max(cells, 1), index->space->shape.seed);
 	pfree(points.point);

@@ -44,12 +44,12 @@ extern void kann_cell_open_locked(KannCell *cell, BlockNumber block, int level);
  * An item, valid until the cursor's next call, and in `run` (if given) how many lie together
  * from there. NULL if the cell has been rewritten since it was opened: open it again.
  */
-extern const void *kann_cell_read(KannCell *cell, KannColumnId column, int item, int *run);
+extern const void *kann_cell_read(KannCell *cell, KannColumnId id, int item, int *run);
 
 extern void kann_cell_release(KannCell *cell);
 
 /* Prefetches what reading an item will touch first. Returns where the item may be, or NULL. */
-extern const char *kann_cell_expect(const KannCell *cell, KannColumnId column, int item, int *run);
+extern const char *kann_cell_expect(const KannCell *cell, KannColumnId id, int item, int *run);
 
 /* A pointer to a cell is checked when it is followed. */
 static inline void

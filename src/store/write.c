@@ -31,7 +31,7 @@ slot_page(Target *target, int slot)
 	BlockNumber block;
 	KannPage *page;
 
-	if (target->local != NULL)
+	if (target->edit == NULL)
 	{
 		if (target->local[slot + 1] == NULL)
 		{
