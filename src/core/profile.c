@@ -83,8 +83,10 @@ kb_trial_add(KbTrials *trials, KbMetric metric, int dims, const double *distance
 	}
 }
 
+/* `safety` is in standard errors; the few rows behind the least k call for more. */
 static void
-make_curve(const float *sums, const float *squares, double n, double decay, float *curve)
+make_curve(const float *sums, const float *squares, double n, double safety, double decay,
+		   float *curve)
 {
 	double above = 1;
 
@@ -96,8 +98,7 @@ make_curve(const float *sums, const float *squares, double n, double decay, floa
 		{
 			double mean = sums[step] / n;
 
-			/* One standard error of safety. */
-			missed = mean + sqrt(fmax(squares[step] / n - mean * mean, 0) / (n - 1));
+			missed = mean + safety * sqrt(fmax(squares[step] / n - mean * mean, 0) / (n - 1));
 			/* Where the trials saw few misses or none, assume a slowly falling tail. */
 			if (mean < 1 / n)
 				missed = fmax(missed, fmin(above, 1 / n) * decay);
@@ -118,7 +119,8 @@ kb_profile_make(const KbTrials *trials, KbProfile *profile)
 	for (int depth = 0; depth < KB_DEPTHS; depth++)
 		for (int b = 0; b < KB_PROFILE_KS; b++)
 			make_curve(trials->missed[depth][b], trials->squares[depth][b], trials->useful[b],
-					   exp2(-2 / scales[depth].per_doubling), profile->missed[depth][b]);
+					   b == 0 ? 2 : 1, exp2(-2 / scales[depth].per_doubling),
+					   profile->missed[depth][b]);
 }
 
 /* The step, with a fraction, at which a curve falls to `missed`. */
