@@ -153,8 +153,8 @@ kb_sphere_scale(double mean_length, double mean_square, double centre_length)
 	return 1 + shift / centre_length * fmin(fmax(1.25 - 5 * spread / shift, 0), 1);
 }
 
-static float
-squared_distance(const float *a, const float *b, int dims)
+float
+kb_squared_distance(const float *a, const float *b, int dims)
 {
 	float sums[8] = {0};
 	int i = 0;
@@ -167,23 +167,32 @@ squared_distance(const float *a, const float *b, int dims)
 	return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7];
 }
 
+double
+kb_move_to_sphere(float *centre, const float *zero, int dims, double mean_length,
+				  double mean_square)
+{
+	double scale =
+		kb_sphere_scale(mean_length, mean_square, sqrt(kb_squared_distance(centre, zero, dims)));
+
+	for (int i = 0; i < dims; i++)
+		centre[i] += (centre[i] - zero[i]) * (float) (scale - 1);
+	return scale;
+}
+
 static void
 move_to_sphere(KbPoints points, float *centre)
 {
 	const int used = points.count < 16 ? points.count : 16;
-	double lengths = 0, squares = 0, scale;
+	double lengths = 0, squares = 0;
 
 	for (int p = 0; p < used; p++)
 	{
-		double square = squared_distance(points.point[p], points.zero, points.dims);
+		double square = kb_squared_distance(points.point[p], points.zero, points.dims);
 
 		lengths += sqrt(square);
 		squares += square;
 	}
-	scale = kb_sphere_scale(lengths / used, squares / used,
-							sqrt(squared_distance(centre, points.zero, points.dims)));
-	for (int i = 0; i < points.dims; i++)
-		centre[i] += (centre[i] - points.zero[i]) * (float) (scale - 1);
+	kb_move_to_sphere(centre, points.zero, points.dims, lengths / used, squares / used);
 }
 
 static void
@@ -260,16 +269,10 @@ lloyd(const KbHost *host, KbPoints points, float *centres, int count, KbRandom *
 	}
 }
 
-static float *
-shrinks(const KbCentres *centres)
-{
-	return (float *) kb_centre(centres, centres->count + centres->groups);
-}
-
 void
 kb_centre_mean(const KbFrame *frame, const KbCentres *centres, int i, double *mean)
 {
-	kb_frame_widen(frame, kb_centre(centres, i), shrinks(centres)[i], mean);
+	kb_frame_widen(frame, kb_centre(centres, i), kb_shrinks(centres)[i], mean);
 }
 
 /* The multiple of each centre, seen from the origin, that is nearest to its points. */
@@ -282,16 +285,16 @@ fit_shrinks(const KbHost *host, KbCentres *centres, KbPoints points, const int *
 	{
 		KbPoints members = bucket(buckets, c);
 		const float *centre = kb_centre(centres, c);
-		double length2 = points.zero ? squared_distance(centre, points.zero, points.dims) : 0,
+		double length2 = points.zero ? kb_squared_distance(centre, points.zero, points.dims) : 0,
 			   sum = 0;
 
 		host->poll();
 		for (int p = 0; p < members.count && points.zero != NULL; p++)
-			sum += squared_distance(members.point[p], points.zero, points.dims) -
-				   squared_distance(members.point[p], centre, points.dims);
+			sum += kb_squared_distance(members.point[p], points.zero, points.dims) -
+				   kb_squared_distance(members.point[p], centre, points.dims);
 		sum = 0.5 + sum / members.count / length2 / 2;
 		/* Near 1 it is only rounding, which would move the centre of a tight cluster off it. */
-		shrinks(centres)[c] = sum > 0 && sum < 0.99 ? (float) sum : 1;
+		kb_shrinks(centres)[c] = sum > 0 && sum < 0.99 ? (float) sum : 1;
 	}
 	host->release(buckets.member);
 }
@@ -299,7 +302,7 @@ fit_shrinks(const KbHost *host, KbCentres *centres, KbPoints points, const int *
 static int *
 group_list(const KbCentres *centres, int group)
 {
-	return (int *) shrinks(centres) + centres->count + (size_t) group * centres->listed;
+	return (int *) kb_shrinks(centres) + centres->count + (size_t) group * centres->listed;
 }
 
 size_t
@@ -311,9 +314,8 @@ kb_centres_bytes(const KbCentres *centres)
 		   sizeof(int) * centres->listed * (size_t) centres->groups;
 }
 
-/* Each group lists the centres nearest to its own. */
-static void
-list_centres(const KbHost *host, KbCentres *centres)
+void
+kb_list_centres(const KbHost *host, KbCentres *centres)
 {
 	const int dims = centres->dims;
 	const float **all = host->alloc(sizeof(float *) * centres->count);
@@ -427,11 +429,11 @@ kb_kmeans(const KbHost *host, KbPoints points, int count, uint64_t seed)
 	/* Now let points cross the groups' borders. */
 	for (int round = 0; round < GLOBAL_ROUNDS && shape.groups > 1; round++)
 	{
-		list_centres(host, centres);
+		kb_list_centres(host, centres);
 		label_groups(host, centres, groups, label);
 		move_centres(host, points, label, centres->data, count, round < GLOBAL_ROUNDS - 2);
 	}
-	list_centres(host, centres);
+	kb_list_centres(host, centres);
 	fit_shrinks(host, centres, points, label);
 	host->release(groups.member);
 	host->release(label);

@@ -36,6 +36,12 @@ extern const float *kb_frame_zero(const KbHost *host, const KbFrame *frame, cons
  */
 extern double kb_sphere_scale(double mean_length, double mean_square, double centre_length);
 
+/* Applies that factor, and returns it. */
+extern double kb_move_to_sphere(float *centre, const float *zero, int dims, double mean_length,
+								double mean_square);
+
+extern float kb_squared_distance(const float *a, const float *b, int dims);
+
 /*
  * Centres, with a two-step way to a point's nearest: the nearest group, then the nearest of the
  * centres that the group lists. One block with no pointers, so processes can share it.
@@ -54,6 +60,15 @@ kb_centre(const KbCentres *centres, int i)
 {
 	return centres->data + (size_t) i * centres->dims;
 }
+
+static inline float *
+kb_shrinks(const KbCentres *centres)
+{
+	return (float *) kb_centre(centres, centres->count + centres->groups);
+}
+
+/* Makes each group list the centres nearest to its own. */
+extern void kb_list_centres(const KbHost *host, KbCentres *centres);
 
 /* A centre may have been moved to the sphere; this is about where the mean of its points is. */
 extern void kb_centre_mean(const KbFrame *frame, const KbCentres *centres, int i, double *mean);

@@ -67,8 +67,8 @@ draw_row(Trial *trial)
 }
 
 /*
- * By inner product, queries are seldom like the rows, and no radius shows when they are not. So
- * its trials are made of two rows.
+ * By inner product, queries are often unlike the rows, and no radius shows when they are. So half
+ * of its trials are a mixture of two rows.
  */
 static bool
 draw_query(Trial *trial)
@@ -80,7 +80,7 @@ draw_query(Trial *trial)
 		return false;
 	first = trial->query.point;
 	trial->other = trial->query.ref;
-	if (space->metric == KB_INNER && draw_row(trial))
+	if (space->metric == KB_INNER && kb_random_next(&trial->random) & 1 && draw_row(trial))
 		for (int i = 0; i < space->dims; i++)
 			if (kb_random_next(&trial->random) & 1)
 				((double *) trial->query.point)[i] = first[i];

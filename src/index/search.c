@@ -316,7 +316,7 @@ fill_list(Round *round, KannEffort effort)
 	else if (effort.recall < 1 && effort.slack < 0)
 	{
 		probe->z = Max(normal_quantile(1 - effort.recall), 1);
-		/* Trials are a poorer guide to queries by inner product. */
+		/* Trials by inner product are of two kinds, and either kind may have all the misses. */
 		round->missed = (inner ? 0.5 : 1) * CELL_SHARE * (1 - effort.recall);
 		probe_nearest(round);
 		if (!inner && !is_unbeatable(round))

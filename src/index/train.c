@@ -7,11 +7,15 @@
 #include "utils/memutils.h"
 
 #include "core/random.h"
+#include "core/refine.h"
 #include "index/train.h"
 #include "types/host.h"
 
 #define SAMPLES_PER_CELL 40
 #define LEAST_SAMPLE 1024
+
+/* Further passes over the table, if memory holds under half of the sample that the cells need. */
+#define REFINING_PASSES 2
 
 /* Bytes beside each sampled point, here and in the clustering. */
 #define POINT_OVERHEAD 48
@@ -30,6 +34,9 @@ typedef struct Sampler
 	float *points;
 	float *lots;
 	int count, room;
+
+	KbPoints batch; /* while refining: the same memory */
+	KbRefinement *refinement;
 } Sampler;
 
 void
@@ -103,6 +110,11 @@ add_point(Sampler *s, const double *point, double lot)
 	}
 	kb_frame_narrow(s->frame, point, s->points + dims * s->count);
 	s->lots[s->count++] = (float) lot;
+	if (s->refinement != NULL && s->count == s->batch.count)
+	{
+		kb_refine_add(s->refinement, s->batch);
+		s->count = 0;
+	}
 	while (s->count == s->room)
 		make_room(s);
 }
@@ -136,6 +148,20 @@ sample_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 	MemoryContextReset(s->per_row);
 }
 
+static void
+refine_centres(Sampler *s, IndexInfo *info, KbCentres *centres, KbPoints batch, double rows)
+{
+	s->rate = SAMPLES_PER_CELL * (double) centres->count / rows;
+	s->batch = batch;
+	s->count = 0;
+	s->refinement = kb_refine_begin(&kb_server, centres);
+	table_index_build_scan(s->index->heap, s->index->store.index, info, false, true, sample_row, s,
+						   NULL);
+	batch.count = s->count;
+	kb_refine_add(s->refinement, batch);
+	kb_refine_end(s->refinement, batch.zero);
+}
+
 KannTraining
 kann_train(KannIndex *index, IndexInfo *info)
 {
@@ -150,7 +176,6 @@ kann_train(KannIndex *index, IndexInfo *info)
 	training.table_rows = table_index_build_scan(index->heap, index->store.index, info, false, true,
 												 sample_row, &s, NULL);
 	training.rows = s.rows;
-	MemoryContextDelete(s.per_row);
 	if (s.count == 0)
 	{
 		kann_index_set_length(index, 0);
@@ -166,9 +191,13 @@ kann_train(KannIndex *index, IndexInfo *info)
 	for (size_t i = 0; i < (size_t) s.count; i++)
 		points.point[i] = s.points + i * points.dims;
 	/* If memory holds too few points for all the cells, writing divides the crowded ones. */
-	cells = Min(rint(s.count / s.rate / index->space->cell_rows), floor(s.count / 8.0));
+	cells = Min(rint(s.count / s.rate / index->space->cell_rows), floor(s.count / 4.0));
 	training.frame = s.frame;
 	training.centres = kb_kmeans(&kb_server, points, (int) Max(cells, 1), index->space->shape.seed);
+	for (int pass = 0; pass < REFINING_PASSES && points.count < cells * SAMPLES_PER_CELL / 2;
+		 pass++)
+		refine_centres(&s, info, training.centres, points, training.rows);
+	MemoryContextDelete(s.per_row);
 	pfree(points.point);
 	pfree(s.points);
 	pfree(s.lots);

@@ -1,0 +1,15 @@
+/* A round of Lloyd's algorithm over more points than fit in memory, a batch at a time. */
+#ifndef KB_REFINE_H
+#define KB_REFINE_H
+
+#include "core/kmeans.h"
+
+typedef struct KbRefinement KbRefinement;
+
+extern KbRefinement *kb_refine_begin(const KbHost *host, KbCentres *centres);
+extern void kb_refine_add(KbRefinement *refinement, KbPoints points);
+
+/* Moves the centres, and frees the refinement. */
+extern void kb_refine_end(KbRefinement *refinement, const float *zero);
+
+#endif
