@@ -148,6 +148,8 @@ SELECT borel_classify('line', 'key', 'label', 'NaN');
 SELECT borel_classify('line', 'key', 'label', 0, 0);
 INSERT INTO line VALUES ('NaN', 'N');
 SELECT borel_classify('line', 'key', 'label', 99);
+CREATE VIEW rounded AS SELECT id, rank_key::real, v FROM points;
+SELECT n.* FROM maps, borel_neighbors('rounded', 'id', 'rank_key', 'v', quantiles, '{0,0,0}') n;
 SELECT n.* FROM maps, borel_neighbors('points', 'id', 'cell_key', 'id', cells, '{0,0,0}') n;
 SELECT n.* FROM maps, borel_neighbors('points', 'id', 'cell_key', 'v', cells, '{0,0}') n;
 SELECT n.* FROM maps, borel_neighbors('points', 'id', 'cell_key', 'v', cells, '{0,0,0}', metric => 'l3') n;

@@ -81,6 +81,14 @@ SELECT knn_regress('price', '{0}'), knn_predict('price', '{3}');
 CREATE TABLE curve AS SELECT noise(i, 0) AS x, 1000 * noise(i, 1) AS junk, 10 * noise(i, 0) AS y FROM generate_series(1, 300) i;
 SELECT score < 0.3 AS close FROM knn_train('fit', 'curve', 'y', score => 'rmse');
 
+-- A quantity given as a class draws a notice.
+SELECT rows FROM knn_train('mistaken', 'curve', 'y', k => 1, scale => 'none');
+
+-- Columns written as in a select list.
+SELECT count(*) FROM knn_train('listed', 'plants', ' Width, "mass" ', ' kind ', '"number"', k => 1, scale => 'none');
+SELECT (recipe).features, (recipe).label, (recipe).id FROM listed WHERE features IS NULL;
+SELECT knn_train('bad', 'plants', 'width', 'kind, note');
+
 -- Bit strings.
 CREATE TABLE hashes AS SELECT bitvec_from_uint((i % 2) * 65280 # (1 << i % 16), 16) AS code, i % 2 AS label FROM generate_series(1, 40) i;
 SELECT dimensions, scale, score FROM knn_train('bits', 'hashes', 'label');

@@ -73,6 +73,10 @@ FROM generate_series(1, 2000) i;
 SELECT radius, result.* FROM unnest(ARRAY[0, 2, 4, 17]) radius,
        pg_temp.against_join('clustered', radius) result;
 
+-- Hashes kept as text are pointed to their conversion.
+CREATE TEMP VIEW printed AS SELECT 1 AS id, 'ffd7'::varchar AS code;
+SELECT * FROM knn_pairs('printed', 'id', 'code', 1);
+
 -- Five billion equal pairs can be cancelled.
 CREATE TEMP VIEW crowd AS SELECT id, 'x00'::bitvec AS code FROM generate_series(1, 100000) id;
 SET statement_timeout = '100ms';

@@ -125,10 +125,14 @@ describe_table(Search *search, FunctionCallInfo fcinfo)
 	search->id = kb_column(table, NameStr(*PG_GETARG_NAME(1))).sql;
 	search->key = borel_key_sql(table, NameStr(*PG_GETARG_NAME(2)));
 
+	KbColumn key = kb_column(table, NameStr(*PG_GETARG_NAME(2)));
 	KbColumn features = kb_column(table, NameStr(*PG_GETARG_NAME(3)));
 	Oid element = get_element_type(features.base_type);
 	char *vector = psprintf("t.%s::pg_catalog.float8[]", features.sql);
 
+	/* Any other type rounds the key, which can put a row outside its range. */
+	if (key.base_type != FLOAT8OID)
+		kb_wrong_column_type(&key, "double precision");
 	if (!OidIsValid(element) || TypeCategory(element) != TYPCATEGORY_NUMERIC)
 		kb_wrong_column_type(&features, "an array of numbers");
 	if (search->space == KB_SPACE_FITTED)

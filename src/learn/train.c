@@ -22,6 +22,8 @@
 #include "learn/shelf.h"
 #include "learn/tune.h"
 
+#define MANY_CLASSES 20
+
 enum
 {
 	ARG_MODEL,
@@ -113,7 +115,7 @@ column_argument(FunctionCallInfo fcinfo, int argument)
 	return kb_column(PG_GETARG_OID(ARG_TRAIN), NameStr(*PG_GETARG_NAME(argument))).name;
 }
 
-/* An untyped '{a,b}' comes as text, like the name of one column. */
+/* An untyped '{a,b}' or 'a, b' comes as text, like the name of one column. */
 static List *
 features_argument(FunctionCallInfo fcinfo, Oid table)
 {
@@ -128,10 +130,11 @@ features_argument(FunctionCallInfo fcinfo, Oid table)
 															  : NULL;
 	if (text == NULL)
 		names = knn_name_list(PG_GETARG_DATUM(ARG_FEATURES));
-	else if (strchr(text, '{') != NULL && !kb_find_column(table, text, &column))
-		names = knn_name_list(OidInputFunctionCall(F_ARRAY_IN, pstrdup(text), NAMEOID, -1));
-	else
+	else if (strpbrk(text, "{,") == NULL || kb_find_column(table, text, &column))
 		names = list_make1(pstrdup(text));
+	else
+		names = knn_name_list(OidInputFunctionCall(
+			F_ARRAY_IN, psprintf(strchr(text, '{') ? "%s" : "{%s}", text), NAMEOID, -1));
 	if (names == NIL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("features cannot be empty"));
@@ -206,6 +209,18 @@ summary(FunctionCallInfo fcinfo, Oid model, int64 rows, const KnnRecipe *recipe)
 		heap_form_tuple(shape, values, (bool[]){[7] = isnan(score)}), BlessTupleDesc(shape)));
 }
 
+/* A measurement taken for a class trains without an error, to a useless model. */
+static void
+suggest_regression(const KnnSource *source, const char *label, int64 rows)
+{
+	const int64 classes = source->classes ? knn_class_count(source->classes) : 0;
+
+	if (classes > MANY_CLASSES && 2 * classes > rows &&
+		knn_is_number_type(kb_column(source->table, label).base_type))
+		ereport(NOTICE, errmsg("each distinct number in column \"%s\" is taken as a class", label),
+				errhint("To predict a quantity, train with score => 'rmse'."));
+}
+
 /* Makes the table only if `model` is invalid. SPI is connected on entry, and finished here. */
 static Datum
 train(FunctionCallInfo fcinfo, KnnRecipe *recipe, Oid table, Oid model, Oid schema,
@@ -216,6 +231,7 @@ train(FunctionCallInfo fcinfo, KnnRecipe *recipe, Oid table, Oid model, Oid sche
 	const char *id = request->id ? kb_column(table, request->id).sql : "NULL::pg_catalog.text";
 	bool is_new = !OidIsValid(model);
 	int progress;
+	int64 rows;
 	Datum result;
 
 	knn_source_set_label(source, request->label, request->score == KNN_RMSE);
@@ -224,8 +240,10 @@ train(FunctionCallInfo fcinfo, KnnRecipe *recipe, Oid table, Oid model, Oid sche
 		model = knn_create_model(source, request, schema, name);
 	progress = knn_tune(source, recipe);
 	source->id = id;
-	result = summary(fcinfo, model, knn_fill_model(fcinfo, model, is_new, source, recipe, progress),
-					 recipe);
+	rows = knn_fill_model(fcinfo, model, is_new, source, recipe, progress);
+	if (is_new)
+		suggest_regression(source, request->label, rows);
+	result = summary(fcinfo, model, rows, recipe);
 	SPI_finish();
 	return result;
 }

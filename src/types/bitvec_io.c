@@ -29,12 +29,16 @@ parse(const char *text, bool hex, int32 modifier)
 	result = kb_bitvec_new((int) bits);
 	bad = kb_digits_read(digits, result->data);
 	if (bad != NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
-				errmsg("invalid bitvec: \"%.*s\" is not a %s digit",
-					   pg_encoding_mblen_bounded(GetDatabaseEncoding(), bad), bad,
-					   digits.width == 1 ? "binary" : "hexadecimal"),
-				errdetail("It is character %d.", (int) (bad - text) + 1),
-				digits.width == 1 ? errhint("Write bits as '0101', or hexadecimal as 'x1f'.") : 0);
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+			errmsg("invalid bitvec: \"%.*s\" is not a %s digit",
+				   pg_encoding_mblen_bounded(GetDatabaseEncoding(), bad), bad,
+				   digits.width == 1 ? "binary" : "hexadecimal"),
+			errdetail("It is character %d.", (int) (bad - text) + 1),
+			digits.width == 1
+				? errhint(
+					  "Write bits as '0101', and hexadecimal as 'x1f' or bitvec_from_hex('1f').")
+				: 0);
 	check_modifier((int) bits, modifier);
 	return result;
 }

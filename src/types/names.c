@@ -4,6 +4,7 @@
 #include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/varlena.h"
 
 #include "types/names.h"
 
@@ -28,9 +29,13 @@ kb_find_column(Oid table, const char *name, KbColumn *column)
 {
 	AttrNumber number = get_attnum(table, name);
 	int32 typmod;
+	List *parts;
 
 	if (number == InvalidAttrNumber)
 		number = get_attnum(table, downcase_truncate_identifier(name, (int) strlen(name), false));
+	if (number == InvalidAttrNumber && SplitIdentifierString(pstrdup(name), ',', &parts) &&
+		list_length(parts) == 1)
+		number = get_attnum(table, linitial(parts));
 	if (number == InvalidAttrNumber)
 		return false;
 

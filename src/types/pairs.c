@@ -11,6 +11,7 @@
 #include "executor/spi.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -265,6 +266,11 @@ row_query(FunctionCallInfo fcinfo)
 	Oid bitvec = GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("bitvec"),
 								 ObjectIdGetDatum(get_func_namespace(fcinfo->flinfo->fn_oid)));
 
+	if (TypeCategory(code.base_type) == TYPCATEGORY_STRING)
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("column \"%s\" holds text, not bits", code.name),
+			errhint("Convert hexadecimal with bitvec_from_hex, in a generated column or a view."));
 	/* Not every type with a cast: an integer's sign would count as 33 bits. */
 	if (code.base_type != bitvec && code.base_type != BITOID && code.base_type != VARBITOID &&
 		code.base_type != BYTEAOID && code.base_type != INT8OID)
