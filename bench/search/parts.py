@@ -14,7 +14,8 @@ from .tables import HNSW, HNSW_PLAIN, IVFFLAT, KANN, System, Table
 from .timing import Loop, Row, Search, Sweepable, sweep
 
 REAL = ("fashion", "sift", "words", "orb", "fingerprints", "sentences", "text768", "text1536")
-SYSTEMS = ("kann", "kann_avx2", "kann_no_sketch", "hnsw", "hnsw_plain", "ivfflat", "faiss")
+VARIANTS = ("kann_avx2", "kann_no_sketch", "kann_parity")
+SYSTEMS = ("kann", *VARIANTS, "hnsw", "hnsw_plain", "ivfflat", "faiss")
 FILTERS = (500, 50, 5)
 
 
@@ -96,9 +97,10 @@ def headline(b: Bench) -> Iterator[Row]:
     if "kann_avx2" in b.systems:
         avx2 = {"kann.kernel": "avx2"}
         searches.append(Search(b.db, b.ready(KANN), label="kann_avx2", settings=avx2))
-    if "kann_no_sketch" in b.systems and b.data.name == "fingerprints":
-        table = b.ready(KANN, "no_sketch", "WITH (sketch_bits = 0)")
-        searches.append(Search(b.db, table, label="kann_no_sketch"))
+    for variant, bits in ("no_sketch", 0), ("parity", 512):
+        if f"kann_{variant}" in b.systems and b.data.name == "fingerprints":
+            table = b.ready(KANN, variant, f"WITH (sketch_bits = {bits})")
+            searches.append(Search(b.db, table, label=f"kann_{variant}"))
     if "faiss" in b.systems:
         searches.append(Faiss(b.data))
     return sweep(searches, 0.99, b.queries)

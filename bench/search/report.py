@@ -19,7 +19,8 @@ NAMES = {
     "ivfflat": "IVFFlat",
     "hnsw_plain": "HNSW, PLAIN",
     "kann_avx2": "kann, AVX2",
-    "kann_no_sketch": "kann, no sketches",
+    "kann_no_sketch": "kann, full codes",
+    "kann_parity": "kann, parity only",
     "faiss": "Faiss",
     "kann_grown": "kann, grown",
     "kann_scan": "our table scan",
@@ -129,7 +130,7 @@ def tables() -> Iterable[tuple[str, str, list[Column]]]:
     defaults = compare(lambda system: field(system, "ms", default=True), "ms", "hnsw", "ivfflat")
     yield "headline", "Defaults", [*map(default_recall, ("kann", "hnsw", "ivfflat")), *defaults]
     yield "headline", "Latency at recall 0.95, ms", tails(0.95)
-    variants = equal_recall(0.95, "hnsw_plain", "kann_no_sketch", "faiss")
+    variants = equal_recall(0.95, "hnsw_plain", "kann_no_sketch", "kann_parity", "faiss")
     avx2 = [
         ("kann, AVX2, ms", at("kann_avx2", 0.95)),
         ratio(lambda s: at(s, 0.95), "hnsw", "kann_avx2"),
