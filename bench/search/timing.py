@@ -111,7 +111,7 @@ class Search:
             if radius is None
             else f"WHERE {distance} <= {radius}"
         )
-        self.client_sql = self.sql.replace("$1", f"$1::{table.type}").encode()
+        self.client_sql = self.sql.replace("$1", f"$1::{table.column}").encode()
 
         source = f"queries_{table.data.name}_{table.type.removesuffix('[]')}"
         if not value(db, "SELECT to_regclass(%s)", source):

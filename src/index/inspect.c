@@ -65,9 +65,12 @@ kann_inspect_end(KannIndex *index)
 static void
 check_sees_all_rows(Relation heap)
 {
-	if (pg_class_aclcheck(RelationGetRelid(heap), GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
-		check_enable_rls(RelationGetRelid(heap), InvalidOid, true) == RLS_ENABLED)
+	if (pg_class_aclcheck(RelationGetRelid(heap), GetUserId(), ACL_SELECT) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, RelationGetRelationName(heap));
+	if (check_enable_rls(RelationGetRelid(heap), InvalidOid, true) == RLS_ENABLED)
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("row security hides rows of table \"%s\"", RelationGetRelationName(heap))));
 }
 
 PG_FUNCTION_INFO_V1(kann_info);
