@@ -182,8 +182,8 @@ to_cosine(double chord)
 	return chord > 0 ? chord * chord / 2 : 0;
 }
 
-KbBounds
-kb_estimate(KbEstimator *e, const KbCode *code)
+bool
+kb_estimate(KbEstimator *e, const KbCode *code, double limit, KbBounds *bounds)
 {
 	const bool on_grid = signbit(code->step), inner = e->metric == KB_INNER;
 	const double step = fabs(code->step), size = fabs(code->low) + 255 * step;
@@ -215,6 +215,8 @@ kb_estimate(KbEstimator *e, const KbCode *code)
 	{
 		value = (e->metric == KB_L1 ? value : sqrt(value)) * unit;
 		rounding += e->drift * value;
+		if (value - error - rounding > euclidean_limit(e, limit) && isfinite(value))
+			return false;
 		/* Close to the row, its code's error adds to the distance rather than averaging out. */
 		noise += error * (error / (value + error + rounding));
 	}
@@ -222,13 +224,22 @@ kb_estimate(KbEstimator *e, const KbCode *code)
 	noise = noise + rounding < error ? noise + rounding : error;
 
 	if (!isfinite(fabs(value) + error))
-		return (KbBounds){-INFINITY, INFINITY, -INFINITY, INFINITY};
-	if (e->metric == KB_COSINE)
+		*bounds = (KbBounds){-INFINITY, INFINITY, -INFINITY, INFINITY};
+	else if (e->metric == KB_COSINE)
 	{
 		double margin = cosine_margin(e);
 
-		return (KbBounds){to_cosine(value - error) - margin, to_cosine(value + error) + margin,
-						  to_cosine(value - noise) - margin, to_cosine(value + noise) + margin};
+		*bounds = (KbBounds){to_cosine(value - error) - margin, to_cosine(value + error) + margin,
+							 to_cosine(value - noise) - margin, to_cosine(value + noise) + margin};
 	}
-	return (KbBounds){value - error, value + error, value - noise, value + noise};
+	else
+		*bounds = (KbBounds){value - error, value + error, value - noise, value + noise};
+	if (bounds->low > limit)
+		return false;
+	if (!inner)
+	{
+		bounds->low = bounds->low > 0 ? bounds->low : 0;
+		bounds->near = bounds->near > 0 ? bounds->near : 0;
+	}
+	return true;
 }

@@ -60,6 +60,7 @@ extern KbSignFilter kb_estimator_filter(KbEstimator *estimator, double z, double
 /* The highest score, from that filter, of a row within a limit no greater than the filter's. */
 extern float kb_estimator_cutoff(const KbEstimator *estimator, double z, double limit);
 
-extern KbBounds kb_estimate(KbEstimator *estimator, const KbCode *code);
+/* Returns false, and may leave the bounds unset, if the row is certainly beyond `limit`. */
+extern bool kb_estimate(KbEstimator *estimator, const KbCode *code, double limit, KbBounds *bounds);
 
 #endif

@@ -26,10 +26,11 @@ blind_cutoff(const KannProbe *probe, double limit)
 	return INFINITY;
 }
 
-static KbBounds
-blind_refine(KannProbe *probe, KbHit hit, const char *record)
+static bool
+blind_refine(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds)
 {
-	return probe->query ? (KbBounds){-INFINITY, INFINITY, -INFINITY, INFINITY} : kann_exactly(0);
+	*bounds = probe->query ? (KbBounds){-INFINITY, INFINITY, -INFINITY, INFINITY} : kann_exactly(0);
+	return true;
 }
 
 static const KannScorer blind_scorer = {blind_sift, blind_cutoff, blind_refine};
@@ -62,6 +63,7 @@ void
 kann_probe_start(KannProbe *probe, KbMetric metric, const KannValue *query)
 {
 	probe->query = query;
+	probe->settled = false;
 	if (query == NULL || (probe->leaves && isinf(query->slop) && query->data != NULL))
 		probe->scorer = &blind_scorer;
 	else if (probe->sketches != NULL)
@@ -228,14 +230,15 @@ refine_hits(KannProbe *probe, int count, float best)
 		if (match->ref.tag == 0)
 			continue;
 		kann_check_ref(cell, match->ref);
-		match->bounds = probe->scorer->refine(probe, hits[i], record);
+		probe->counts.reranked++;
+		if (!probe->scorer->refine(probe, hits[i], record, &match->bounds))
+			continue;
 		match->source = probe->source;
 		if (certain)
 		{
 			match->bounds.near = match->bounds.low;
 			match->bounds.far = match->bounds.high;
 		}
-		probe->counts.reranked++;
 		if (match->bounds.near <= probe->limit && ++matched == MATCH_ROOM)
 		{
 			hand_over(probe, matched);
@@ -258,12 +261,14 @@ kann_probe_cell(KannProbe *probe)
 	/* The most promising rows go first: they lower the limit, which spares most of the others. */
 	for (int batch = probe->batch; count > 0; batch = Min(4 * batch, PG_UINT16_MAX))
 	{
+		const double before = probe->limit;
+		const bool at_once = count <= 2 * batch + 8 || (probe->settled && isfinite(before));
 		float cutoff;
 		int kept = 0;
 
 		count = refine_hits(probe, count,
-							count > 2 * batch + 8 ? score_of_best(probe->hits, count, batch + 4)
-												  : INFINITY);
+							at_once ? INFINITY : score_of_best(probe->hits, count, batch + 4));
+		probe->settled = probe->limit == before;
 		if (count <= 0)
 			break;
 		cutoff = probe->scorer->cutoff(probe, probe->limit * probe->shrink);

@@ -7,15 +7,15 @@
 
 typedef struct KannProbe KannProbe;
 
-/* What differs between the kinds of cell. `sift` and `refine` fail if the cell has changed. */
+/* What differs between the kinds of cell. `sift` fails if the cell has changed. */
 typedef struct KannScorer
 {
 	/* Fills probe->hits, in row order, from the sketches; returns their count, or -1. */
 	int (*sift)(KannProbe *probe, double limit);
 	/* The highest score, from the last sift, of a row within this limit. */
 	float (*cutoff)(const KannProbe *probe, double limit);
-	/* Bounds a hit's distance from its record. */
-	KbBounds (*refine)(KannProbe *probe, KbHit hit, const char *record);
+	/* Bounds a hit's distance from its record, or returns false if it is beyond the limit. */
+	bool (*refine)(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds);
 } KannScorer;
 
 extern const KannScorer kann_real_scorer, kann_bit_scorer;
@@ -50,6 +50,7 @@ struct KannProbe
 	const KannScorer *scorer;
 	const KannValue *query;
 	bool leaves;
+	bool settled; /* did the last rows refined leave the limit where it was? */
 	KbHit *hits;
 	KannMatch *matches;
 	KbEstimator estimator;

@@ -156,18 +156,20 @@ cutoff(const KannProbe *probe, double limit)
 	return (float) (probe->rung > 0 ? sketch_cutoff(probe, probe->rung, radius) : radius);
 }
 
-static KbBounds
-refine(KannProbe *probe, KbHit hit, const char *record)
+static bool
+refine(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds)
 {
 	const KannSpace *space = probe->space;
+	double distance = hit.score;
 
 	if (!space->is_short)
-		return kann_exactly(kb_bit_distance(space->metric, (const uint8 *) record + sizeof(KannRef),
-											probe->query->data, space->code_bytes));
-	if (!space->weighted)
-		return kann_exactly(hit.score);
-	return kann_exactly(
-		kb_jaccard((uint32) hit.score, probe->ones + (((const KannRef *) record)->tag >> 16)));
+		distance = kb_bit_distance(space->metric, (const uint8 *) record + sizeof(KannRef),
+								   probe->query->data, space->code_bytes);
+	else if (space->weighted)
+		distance =
+			kb_jaccard((uint32) hit.score, probe->ones + (((const KannRef *) record)->tag >> 16));
+	*bounds = kann_exactly(distance);
+	return distance <= probe->limit;
 }
 
 const KannScorer kann_bit_scorer = {sift, cutoff, refine};

@@ -29,27 +29,22 @@ cutoff(const KannProbe *probe, double limit)
 	return kb_estimator_cutoff(&probe->estimator, probe->z, limit);
 }
 
-static KbBounds
-refine(KannProbe *probe, KbHit hit, const char *record)
+static bool
+refine(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds)
 {
 	const KannSpace *space = probe->space;
 	const KbCode *code = (const KbCode *) (record + sizeof(KannRef));
-	KbBounds bounds = kb_estimate(&probe->estimator, code);
 
+	if (!kb_estimate(&probe->estimator, code, probe->limit, bounds))
+		return false;
 	/* By cosine the code is of the normalised vector, not of the row's own. */
-	if (probe->decode && code->error == 0 && signbit(code->step) && space->metric != KB_COSINE &&
-		bounds.low <= probe->limit)
+	if (probe->decode && code->error == 0 && signbit(code->step) && space->metric != KB_COSINE)
 	{
 		kb_decode(&space->coder, NULL, code, probe->decoded);
-		return kann_exactly(
+		*bounds = kann_exactly(
 			kb_float_distance(space->metric, probe->decoded, probe->query->data, space->dims));
 	}
-	if (probe->estimator.metric != KB_INNER)
-	{
-		bounds.low = Max(bounds.low, 0);
-		bounds.near = Max(bounds.near, 0);
-	}
-	return bounds;
+	return true;
 }
 
 const KannScorer kann_real_scorer = {sift, cutoff, refine};

@@ -8,6 +8,10 @@
 /* Of the rows that kann.recall lets a search miss, the share left in cells that are not read. */
 #define CELL_SHARE 0.75
 
+/* A few cells cost little beside the rest of a query, so a high recall reads them in any case. */
+#define CHEAP_CELLS 12
+#define CHEAP_MISSES 0.15
+
 typedef struct Round
 {
 	KannSearch *search;
@@ -220,7 +224,8 @@ worth_probing(void *argument, KbStop stop)
 
 	if (is_unbeatable(round))
 		return false;
-	if (remoteness(round, stop) <= round->remoteness)
+	if (remoteness(round, stop) <= round->remoteness ||
+		stop.rank <= Min(CHEAP_MISSES / round->missed, CHEAP_CELLS))
 		return true;
 	check_pending(round);
 	rank = last_rank(round);
