@@ -233,4 +233,3 @@ def report(rows: list[Row], plots: Path) -> None:
     headline = select(rows, part="headline")
     if sets := [name for name in REAL if select(headline, set=name)]:
         plot(headline, sets, plots / "recall-throughput.png")
-        plot(headline, sets[:4], plots / "headline.png")

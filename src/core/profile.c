@@ -83,7 +83,8 @@ kb_trial_add(KbTrials *trials, KbMetric metric, int dims, const double *distance
 	}
 }
 
-/* `safety` is in standard errors; the few rows behind the least k call for more. */
+/* `safety` is in standard errors; the least k has few rows behind it, and the greatest few trials.
+ */
 static void
 make_curve(const float *sums, const float *squares, double n, double safety, double decay,
 		   float *curve)
@@ -119,7 +120,7 @@ kb_profile_make(const KbTrials *trials, KbProfile *profile)
 	for (int depth = 0; depth < KB_DEPTHS; depth++)
 		for (int b = 0; b < KB_PROFILE_KS; b++)
 			make_curve(trials->missed[depth][b], trials->squares[depth][b], trials->useful[b],
-					   b == 0 ? 2 : 1, exp2(-2 / scales[depth].per_doubling),
+					   b == 0 || b == LAST_K ? 2 : 1, exp2(-2 / scales[depth].per_doubling),
 					   profile->missed[depth][b]);
 }
 
