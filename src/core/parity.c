@@ -1,7 +1,6 @@
 #include "core/parity.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "core/random.h"
 
@@ -48,15 +47,6 @@ kb_parity_add_row(const KbParity *parity, int row, uint8_t *sketch)
 		if (column < parity->bits)
 			sketch[column / 8] ^= (uint8_t) (0x80 >> (column % 8));
 	}
-}
-
-void
-kb_parity_sketch(const KbParity *parity, const uint8_t *code, int bytes, uint8_t *sketch)
-{
-	memset(sketch, 0, (parity->bits + 7) / 8);
-	for (int i = 0; i < bytes; i++)
-		for (unsigned byte = code[i]; byte != 0; byte &= byte - 1)
-			kb_parity_add_row(parity, i * 8 + 7 - __builtin_ctz(byte), sketch);
 }
 
 double

@@ -24,10 +24,6 @@ extern KbParity *kb_parity_create(const KbHost *host, int range, int bits, uint6
 /* Adds one row of M to a sketch. */
 extern void kb_parity_add_row(const KbParity *parity, int row, uint8_t *sketch);
 
-/* Writes (bits + 7) / 8 bytes. Both bit strings start at their first byte's high bit. */
-extern void kb_parity_sketch(const KbParity *parity, const uint8_t *code, int bytes,
-							 uint8_t *sketch);
-
 /* The chance that a sketch bit differs, at this Hamming distance. */
 extern double kb_parity_rate(int range, double distance);
 

@@ -9,7 +9,7 @@ typedef struct KbParityTable KbParityTable;
 /* For codes of `bytes` bytes. Takes at most 9 MB, and keeps the pointer to `parity`. */
 extern KbParityTable *kb_parity_table_create(const KbHost *host, const KbParity *parity, int bytes);
 
-/* Gives what kb_parity_sketch gives. */
+/* Writes (bits + 7) / 8 bytes. Both bit strings start at their first byte's high bit. */
 extern void kb_parity_table_sketch(KbParityTable *table, const uint8_t *code, uint8_t *sketch);
 
 #endif

@@ -10,6 +10,16 @@
 #define SKETCH_BYTES ((SKETCH_BITS + 7) / 8)
 #define SEEDS 40
 
+/* The definition, which the table must match. */
+static void
+plain_sketch(const KbParity *parity, const uint8_t *code, int bytes, uint8_t *sketch)
+{
+	memset(sketch, 0, (size_t) (parity->bits + 7) / 8);
+	for (int bit = 0; bit < 8 * bytes; bit++)
+		if (code[bit / 8] & 0x80 >> bit % 8)
+			kb_parity_add_row(parity, bit, sketch);
+}
+
 static void
 flip_bits(KbRandom *random, const uint8_t *from, uint8_t *to, int distance)
 {
@@ -39,8 +49,8 @@ disagreement(int range, int distance)
 
 		random_bytes(&random, a + seed, 2);
 		flip_bits(&random, a, b, distance);
-		kb_parity_sketch(parity, a, BYTES, ha);
-		kb_parity_sketch(parity, b, BYTES, hb);
+		plain_sketch(parity, a, BYTES, ha);
+		plain_sketch(parity, b, BYTES, hb);
 		off = kb_kernels->hamming(ha, hb, SKETCH_BYTES) - SKETCH_BITS * rate;
 		excess += off;
 		squares += off * off;
@@ -66,7 +76,7 @@ linearity(int range, int bits)
 	for (int i = 0; i < BYTES; i++)
 		codes[2][i] = codes[0][i] ^ codes[1][i];
 	for (int c = 0; c < 3; c++)
-		kb_parity_sketch(parity, codes[c], BYTES, sketches[c]);
+		plain_sketch(parity, codes[c], BYTES, sketches[c]);
 	for (int i = 0; i < bytes; i++)
 		CHECK((sketches[0][i] ^ sketches[1][i]) == sketches[2][i], "range %d, byte %d", range, i);
 	CHECK((sketches[0][bytes - 1] & ((1 << (-bits & 7)) - 1)) == 0, "spare bits of %d", bits);
@@ -88,7 +98,7 @@ table_agrees(int bytes, int range, int bits)
 	{
 		random_bytes(&random, code, (size_t) bytes);
 		kb_parity_table_sketch(table, code, got);
-		kb_parity_sketch(parity, code, bytes, want);
+		plain_sketch(parity, code, bytes, want);
 		CHECK(memcmp(got, want, size) == 0, "%d bytes to %d bits", bytes, bits);
 	}
 	free(want);
