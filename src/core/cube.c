@@ -6,20 +6,41 @@
 #include "core/parity.h"
 #include "core/random.h"
 
+#define NIBBLE(n)                                                                                  \
+	{                                                                                              \
+		(n) / 8, (n) / 4 % 2, (n) / 2 % 2, (n) % 2                                                 \
+	}
+#define NIBBLES(n) NIBBLE(n), NIBBLE((n) + 1), NIBBLE((n) + 2), NIBBLE((n) + 3)
+
+void
+kb_cube_point(const uint8_t *restrict code, int bytes, float *restrict point, int dims)
+{
+	static const float nibbles[16][4] = {NIBBLES(0), NIBBLES(4), NIBBLES(8), NIBBLES(12)};
+
+	for (int i = 0; i < dims / 8; i++)
+	{
+		memcpy(point + 8 * i, nibbles[code[i] >> 4], sizeof *nibbles);
+		memcpy(point + 8 * i + 4, nibbles[code[i] & 15], sizeof *nibbles);
+	}
+	for (int bit = dims / 8 * 8; bit < dims; bit++)
+		point[bit] = (float) (code[bit / 8] >> (7 - bit % 8) & 1);
+	for (int i = KB_CUBE_DIMS / 8; i < bytes; i += 8)
+		for (uint64_t word = kb_code_word(code, i, bytes); word != 0; word &= word - 1)
+		{
+			unsigned bit = (i * 8 + __builtin_ctzll(word)) ^ 7;
+
+			point[bit % KB_CUBE_DIMS] += (float) ((int) (kb_mix(bit) & 1) * 2 - 1);
+		}
+}
+
 void
 kb_cube_embed(const uint8_t *code, int bytes, double *point, int dims)
 {
-	memset(point, 0, sizeof(double) * dims);
-	for (int i = 0; i < bytes; i++)
-		for (unsigned byte = code[i]; byte != 0; byte &= byte - 1)
-		{
-			int bit = i * 8 + 7 - __builtin_ctz(byte);
+	float floats[KB_CUBE_DIMS];
 
-			if (bit < dims)
-				point[bit] = 1;
-			else
-				point[bit % dims] += kb_mix((uint64_t) bit) & 1 ? 1 : -1;
-		}
+	kb_cube_point(code, bytes, floats, dims);
+	for (int i = 0; i < dims; i++)
+		point[i] = floats[i];
 }
 
 void

@@ -20,8 +20,9 @@ kb_rung_range(int rung)
 
 /*
  * A point whose squared Euclidean distances are Hamming distances: exactly if it has a dimension
- * for each bit, otherwise on average, since bits then share dimensions with random signs.
+ * for each bit, otherwise on average, since bits then share KB_CUBE_DIMS with random signs.
  */
+extern void kb_cube_point(const uint8_t *code, int bytes, float *point, int dims);
 extern void kb_cube_embed(const uint8_t *code, int bytes, double *point, int dims);
 
 /* XORs the code's 32-bit words into `words` words, which never lengthens a Hamming distance. */

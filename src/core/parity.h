@@ -9,6 +9,26 @@
 
 #include "core/host.h"
 
+/*
+ * Up to eight bytes of a code, the first one lowest. Loops over set bits take a word at a time,
+ * since they would mispredict the end of each byte.
+ */
+static inline uint64_t
+kb_code_word(const uint8_t *code, int first, int bytes)
+{
+	const uint8_t *b = code + first;
+	uint64_t word = 0;
+
+	/* This compiles to one load. */
+	if (first + 8 <= bytes)
+		return (uint64_t) b[0] | (uint64_t) b[1] << 8 | (uint64_t) b[2] << 16 |
+			   (uint64_t) b[3] << 24 | (uint64_t) b[4] << 32 | (uint64_t) b[5] << 40 |
+			   (uint64_t) b[6] << 48 | (uint64_t) b[7] << 56;
+	for (int i = 0; first + i < bytes; i++)
+		word |= (uint64_t) b[i] << 8 * i;
+	return word;
+}
+
 /* M is never stored: a row is drawn from the seed when a set bit calls for it. */
 typedef struct KbParity
 {

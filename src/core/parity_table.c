@@ -1,5 +1,6 @@
 #include "core/parity_table.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 #define MAX_TABLE_BYTES (8 << 20)
@@ -11,34 +12,34 @@ struct KbParityTable
 	const KbHost *host;
 	const KbParity *parity;
 	int bytes;
-	int chunks;     /* in a row */
-	int kept_bytes; /* rows are kept for this much of a code; the rest are drawn at each use */
-	Chunk *rows;    /* [byte * 8 + bit], the lowest bit first */
+	int chunks; /* in a row */
+	int kept;   /* this many rows; the rest are drawn at each use */
+	Chunk *rows;
 	Chunk *sum;
-	uint8_t *drawn; /* a bit for each kept row, placed as in a code */
+	bool *drawn;
 };
 
 KbParityTable *
 kb_parity_table_create(const KbHost *host, const KbParity *parity, int bytes)
 {
 	const int chunks = (parity->bits + 127) / 128;
-	const int most = MAX_TABLE_BYTES / 8 / (chunks * (int) sizeof(Chunk));
-	const int kept = bytes < most ? bytes : most;
+	const int most = MAX_TABLE_BYTES / (chunks * (int) sizeof(Chunk));
+	const int kept = 8 * bytes < most ? 8 * bytes : most;
 	KbParityTable *table = host->alloc(
-		sizeof(KbParityTable) + (size_t) (kept * 8 + 1) * chunks * sizeof(Chunk) + (size_t) kept);
+		sizeof(KbParityTable) + (size_t) (kept + 1) * chunks * sizeof(Chunk) + (size_t) kept);
 
 	*table = (KbParityTable){host, parity, bytes, chunks, kept, (Chunk *) (table + 1)};
-	table->sum = table->rows + kept * 8 * chunks;
-	table->drawn = (uint8_t *) (table->sum + chunks);
+	table->sum = table->rows + kept * chunks;
+	table->drawn = (bool *) (table->sum + chunks);
 	return table;
 }
 
-/* Adds the row for the lowest of these bits of byte i. */
+/* Rows are numbered here as kb_code_word orders their bits. */
 static void
-draw(const KbParityTable *table, int i, unsigned bits, Chunk *sketch)
+draw(const KbParityTable *table, int row, Chunk *sketch)
 {
 	table->host->poll();
-	kb_parity_add_row(table->parity, i * 8 + 7 - __builtin_ctz(bits), (uint8_t *) sketch);
+	kb_parity_add_row(table->parity, row ^ 7, (uint8_t *) sketch);
 }
 
 static inline void
@@ -54,26 +55,20 @@ kb_parity_table_sketch(KbParityTable *table, const uint8_t *code, uint8_t *sketc
 	const KbParityTable t = *table;
 
 	memset(t.sum, 0, (size_t) t.chunks * sizeof(Chunk));
-	for (int i = 0; i < t.kept_bytes; i++)
-	{
-		for (unsigned missing = code[i] & ~t.drawn[i]; missing != 0; missing &= missing - 1)
-			draw(table, i, missing, t.rows + (i * 8 + __builtin_ctz(missing)) * t.chunks);
-		t.drawn[i] |= code[i];
-	}
+	for (int i = 0; i < t.bytes; i += 8)
+		for (uint64_t word = kb_code_word(code, i, t.bytes); word != 0; word &= word - 1)
+		{
+			const int row = i * 8 + __builtin_ctzll(word);
 
-	/* A word at a time: a loop over each byte's set bits would mispredict its end eight times. */
-	for (int i = 0; i < t.kept_bytes; i += 8)
-	{
-		uint64_t word = 0;
-
-		for (int j = 0; j < 8 && i + j < t.kept_bytes; j++)
-			word |= (uint64_t) code[i + j] << 8 * j;
-		for (; word != 0; word &= word - 1)
-			add(t.sum, t.rows + (i * 8 + __builtin_ctzll(word)) * t.chunks, t.chunks);
-	}
-
-	for (int i = t.kept_bytes; i < t.bytes; i++)
-		for (unsigned bits = code[i]; bits != 0; bits &= bits - 1)
-			draw(table, i, bits, t.sum);
+			if (row >= t.kept)
+				draw(table, row, t.sum);
+			else
+			{
+				if (!t.drawn[row])
+					draw(table, row, t.rows + row * t.chunks);
+				t.drawn[row] = true;
+				add(t.sum, t.rows + row * t.chunks, t.chunks);
+			}
+		}
 	memcpy(sketch, t.sum, (size_t) (t.parity->bits + 7) / 8);
 }
