@@ -158,37 +158,86 @@ split_bucket(KannStore *store, uint32 hash)
 	kann_edit_commit(&edit);
 }
 
+/* Adds the rows that belong in the first one's bucket, while it has room. Returns how many. */
+static int
+fill_bucket(KannStore *store, const KannLookupRow *rows, int count)
+{
+	KannEdit edit = {store};
+	Parent parent;
+	Buffer buffer = find_bucket(store->index, rows->hash, BUFFER_LOCK_EXCLUSIVE, &parent);
+	KannBucket *bucket = (KannBucket *) kann_edit_buffer(&edit, buffer, false)->payload;
+	uint16 alike[256] = {0}; /* by their last byte, so that few rows need look for twins */
+	int done = 0;
+
+	for (int i = 0; i < bucket->count; i++)
+		alike[(uint8) bucket->hash[i]]++;
+	for (; done < count && (rows[done].hash & high_bits(bucket->depth)) == bucket->prefix; done++)
+	{
+		const KannLookupRow row = rows[done];
+		int places[KANN_TWINS];
+
+		if (alike[(uint8) row.hash] >= KANN_TWINS &&
+			find_twins(bucket, row.hash, places) == KANN_TWINS)
+		{
+			for (int i = KANN_TWINS / 2 + 1; i < KANN_TWINS; i++)
+				bucket->tid[places[i - 1]] = bucket->tid[places[i]];
+			bucket->tid[places[KANN_TWINS - 1]] = row.tid;
+		}
+		else if (bucket->count < KANN_BUCKET_ROWS)
+		{
+			append(bucket, row.hash, row.tid);
+			alike[(uint8) row.hash]++;
+		}
+		else if (bucket->depth < MAX_BUCKET_DEPTH)
+			break;
+	}
+	kann_edit_commit(&edit);
+	return done;
+}
+
+static void
+add_rows(KannStore *store, const KannLookupRow *rows, int count)
+{
+	for (int done = 0, added; done < count; done += added)
+	{
+		CHECK_FOR_INTERRUPTS();
+		added = fill_bucket(store, rows + done, count - done);
+		if (added > 0)
+			continue;
+		kann_lock_structure(store->index);
+		split_bucket(store, rows[done].hash);
+		kann_unlock_structure(store->index);
+	}
+}
+
 void
 kann_lookup_add(KannStore *store, uint32 hash, ItemPointer tid)
 {
-	for (;;)
-	{
-		KannEdit edit = {store};
-		Parent parent;
-		Buffer buffer = find_bucket(store->index, hash, BUFFER_LOCK_EXCLUSIVE, &parent);
-		KannBucket *bucket = (KannBucket *) kann_page(buffer)->payload;
-		int places[KANN_TWINS];
-		bool crowded = find_twins(bucket, hash, places) == KANN_TWINS;
+	add_rows(store, &(KannLookupRow){hash, *tid}, 1);
+}
 
-		if (crowded || bucket->count < KANN_BUCKET_ROWS || bucket->depth == MAX_BUCKET_DEPTH)
-		{
-			bucket = (KannBucket *) kann_edit_buffer(&edit, buffer, false)->payload;
-			if (crowded)
-			{
-				for (int i = KANN_TWINS / 2 + 1; i < KANN_TWINS; i++)
-					bucket->tid[places[i - 1]] = bucket->tid[places[i]];
-				bucket->tid[places[KANN_TWINS - 1]] = *tid;
-			}
-			else if (bucket->count < KANN_BUCKET_ROWS)
-				append(bucket, hash, *tid);
-			kann_edit_commit(&edit);
-			return;
-		}
-		UnlockReleaseBuffer(buffer);
-		kann_lock_structure(store->index);
-		split_bucket(store, hash);
-		kann_unlock_structure(store->index);
+/* A radix sort on the high bits brings each bucket's rows together, and keeps twins in order. */
+void
+kann_lookup_load(KannStore *store, KannLookupRow *rows, int count)
+{
+	KannLookupRow *from = rows, *to = palloc_extended(sizeof *rows * count, MCXT_ALLOC_HUGE);
+
+	for (int shift = 32 - 2 * KANN_RADIX_BITS; shift < 32; shift += KANN_RADIX_BITS)
+	{
+		KannLookupRow *sorted = to;
+		int start[RADIX_SLOTS + 1] = {0};
+
+		for (int i = 0; i < count; i++)
+			start[(from[i].hash >> shift) % RADIX_SLOTS + 1]++;
+		for (int slot = 0; slot < RADIX_SLOTS; slot++)
+			start[slot + 1] += start[slot];
+		for (int i = 0; i < count; i++)
+			to[start[(from[i].hash >> shift) % RADIX_SLOTS]++] = from[i];
+		to = from;
+		from = sorted;
 	}
+	pfree(to);
+	add_rows(store, rows, count);
 }
 
 /* Going through the buckets in hash order, no split can move a row behind the cursor. */

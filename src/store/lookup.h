@@ -21,6 +21,15 @@ extern int kann_lookup_find(KannStore *store, uint32 hash, ItemPointerData tids[
 /* May take the structure lock, so the caller holds no cell's. */
 extern void kann_lookup_add(KannStore *store, uint32 hash, ItemPointer tid);
 
+typedef struct KannLookupRow
+{
+	uint32 hash;
+	ItemPointerData tid;
+} KannLookupRow;
+
+/* The same for many rows, which it reorders. Takes as much memory again. */
+extern void kann_lookup_load(KannStore *store, KannLookupRow *rows, int count);
+
 /* Copies a hash's bucket. Returns the first hash of the next, or 0 after the last. */
 extern uint32 kann_lookup_copy(KannStore *store, uint32 hash, KannBucket *copy);
 
