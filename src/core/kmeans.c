@@ -11,6 +11,8 @@
 #define LISTED 256    /* centres that a group lists */
 #define LOCAL_ROUNDS 5
 #define GLOBAL_ROUNDS 4
+#define GROUP_POINTS 128 /* that train each group's centre */
+#define BISECT_POINTS 256
 
 typedef struct Keyed
 {
@@ -32,271 +34,92 @@ sort_keyed(Keyed *items, int count)
 	qsort(items, count, sizeof(Keyed), compare_keyed);
 }
 
-KbFrame *
-kb_frame_fit(const KbHost *host, const double *const *rows, int count, int dims)
+static KbBuckets
+nearest_buckets(const KbHost *host, KbPoints points, const float *centres, int count)
 {
-	KbFrame *frame = host->alloc(KB_FRAME_BYTES(dims));
-	int used = count < KB_FRAME_ROWS ? count : KB_FRAME_ROWS, stride = count / used, equal = 0;
-	Keyed values[KB_FRAME_ROWS];
+	int *label = host->alloc(sizeof(int) * points.count);
+	KbBuckets buckets;
 
-	frame->dims = dims;
-	for (int i = 0; i < dims; i++)
-	{
-		for (int r = 0; r < used; r++)
-			values[r] = (Keyed){rows[(size_t) r * stride][i], r};
-		sort_keyed(values, used);
-		frame->origin[i] = values[used / 2].key;
-	}
-	for (int r = 0; r < used; r++)
-	{
-		values[r] =
-			(Keyed){kb_kernels->widest_gap(rows[(size_t) r * stride], frame->origin, dims), r};
-		equal += values[r].key == 0;
-	}
-	sort_keyed(values, used);
-	if (equal < used)
-		frame->unit = kb_unit_of(values[(equal + used) / 2].key);
-	else
-	{
-		double size = kb_kernels->widest_gap(rows[0], rows[count - 1], dims);
-
-		for (int i = 0; i < dims && size == 0; i++)
-			size = fabs(frame->origin[i]);
-		frame->unit = size > 0 ? kb_unit_of(size) : 1;
-	}
-	return frame;
-}
-
-void
-kb_frame_narrow(const KbFrame *frame, const double *x, float *out)
-{
-	const float reach = 1e15F;
-
-	if (kb_kernels->narrow(x, frame->origin, 1 / frame->unit, frame->dims, out) < reach * reach)
-		return;
-	for (int i = 0; i < frame->dims; i++)
-		out[i] = fminf(fmaxf(out[i], -reach), reach);
-}
-
-const float *
-kb_frame_zero(const KbHost *host, const KbFrame *frame, const double *zeros)
-{
-	float *zero;
-
-	if (kb_kernels->widest_gap(frame->origin, zeros, frame->dims) > 100 * frame->unit)
-		return NULL;
-	zero = host->alloc(sizeof(float) * frame->dims);
-	kb_frame_narrow(frame, zeros, zero);
-	return zero;
-}
-
-void
-kb_frame_widen(const KbFrame *frame, const float *restrict x, double scale, double *restrict out)
-{
-	for (int i = 0; i < frame->dims; i++)
-	{
-		double value = (frame->origin[i] + x[i] * frame->unit) * scale;
-
-		value = value < KB_LARGEST ? value : KB_LARGEST;
-		out[i] = value > -KB_LARGEST ? value : -KB_LARGEST;
-	}
-}
-
-/* The points of each label: label l has member[start[l] .. start[l + 1]). */
-typedef struct Buckets
-{
-	KbPoints all;
-	const float **member;
-	int *index; /* where each member stands among the points */
-	int *start;
-} Buckets;
-
-static Buckets
-fill_buckets(const KbHost *host, KbPoints points, const int *label, int labels)
-{
-	Buckets buckets = {points};
-
-	buckets.member =
-		host->alloc((sizeof(float *) + sizeof(int)) * points.count + sizeof(int) * (labels + 2));
-	buckets.index = (int *) (buckets.member + points.count);
-	buckets.start = buckets.index + points.count;
-	for (int i = 0; i < points.count; i++)
-		buckets.start[label[i] + 2]++;
-	for (int l = 0; l < labels; l++)
-		buckets.start[l + 2] += buckets.start[l + 1];
-	for (int i = 0; i < points.count; i++)
-	{
-		int at = buckets.start[label[i] + 1]++;
-
-		buckets.member[at] = points.point[i];
-		buckets.index[at] = i;
-	}
+	if (count > 1)
+		kb_label_nearest(host, points, centres, NULL, count, label);
+	buckets = kb_fill_buckets(host, points, label, count);
+	host->release(label);
 	return buckets;
 }
 
-static KbPoints
-bucket(Buckets buckets, int label)
-{
-	return (KbPoints){buckets.member + buckets.start[label],
-					  buckets.start[label + 1] - buckets.start[label], buckets.all.dims,
-					  buckets.all.zero};
-}
-
-double
-kb_sphere_scale(double mean_length, double mean_square, double centre_length)
-{
-	double shift = mean_length - centre_length;
-	double spread = sqrt(fmax(mean_square - mean_length * mean_length, 0));
-
-	if (!(shift > 1e-5 * mean_length && centre_length > 1e-3 * mean_length))
-		return 1;
-	return 1 + shift / centre_length * fmin(fmax(1.25 - 5 * spread / shift, 0), 1);
-}
-
-float
-kb_squared_distance(const float *a, const float *b, int dims)
-{
-	float sums[8] = {0};
-	int i = 0;
-
-	for (; i + 8 <= dims; i += 8)
-		for (int j = 0; j < 8; j++)
-			sums[j] += (a[i + j] - b[i + j]) * (a[i + j] - b[i + j]);
-	for (; i < dims; i++)
-		sums[0] += (a[i] - b[i]) * (a[i] - b[i]);
-	return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7];
-}
-
-double
-kb_move_to_sphere(float *centre, const float *zero, int dims, double mean_length,
-				  double mean_square)
-{
-	double scale =
-		kb_sphere_scale(mean_length, mean_square, sqrt(kb_squared_distance(centre, zero, dims)));
-
-	for (int i = 0; i < dims; i++)
-		centre[i] += (centre[i] - zero[i]) * (float) (scale - 1);
-	return scale;
-}
-
+/*
+ * Moves centres to their points' means, and releases the buckets. With `balance`, starved ones take
+ * half of crowded ones.
+ */
 static void
-move_to_sphere(KbPoints points, float *centre)
-{
-	const int used = points.count < 16 ? points.count : 16;
-	double lengths = 0, squares = 0;
-
-	for (int p = 0; p < used; p++)
-	{
-		double square = kb_squared_distance(points.point[p], points.zero, points.dims);
-
-		lengths += sqrt(square);
-		squares += square;
-	}
-	kb_move_to_sphere(centre, points.zero, points.dims, lengths / used, squares / used);
-}
-
-static void
-average(KbPoints points, float *restrict mean)
-{
-	const float *first = points.point[0];
-
-	/* Summing gaps from one point keeps the mean of equal points exact. */
-	memset(mean, 0, sizeof(float) * points.dims);
-	for (int p = 1; p < points.count; p++)
-		for (int i = 0; i < points.dims; i++)
-			mean[i] += points.point[p][i] - first[i];
-	for (int i = 0; i < points.dims; i++)
-		mean[i] = first[i] + mean[i] / (float) points.count;
-	if (points.zero != NULL)
-		move_to_sphere(points, mean);
-}
-
-/* Moves centres to their points' means. With `balance`, starved ones take half of crowded ones. */
-static void
-move_centres(const KbHost *host, KbPoints points, const int *label, float *centres, int count,
+move_centres(const KbHost *host, KbBuckets buckets, float *centres, float *shrinks, int count,
 			 bool balance)
 {
-	const size_t dims = points.dims;
-	const double fair = (double) points.count / count;
-	Buckets buckets = fill_buckets(host, points, label, count);
+	const size_t dims = buckets.points.dims;
+	const double fair = (double) buckets.points.count / count;
 	Keyed *sizes = host->alloc(sizeof(Keyed) * count);
 
 	for (int c = 0; c < count; c++)
 	{
-		KbPoints members = bucket(buckets, c);
+		KbPoints members = kb_bucket(buckets, c);
+		KbLengths lengths = {0};
+		double scale;
 
 		host->poll();
-		if (members.count > 0)
-			average(members, centres + c * dims);
 		sizes[c] = (Keyed){members.count, c};
+		if (members.count > 0)
+			kb_mean(members, centres + c * dims);
+		kb_add_lengths(members, &lengths);
+		scale = kb_move_to_sphere(members, lengths, centres + c * dims);
+		if (shrinks != NULL)
+			shrinks[c] = (float) (1 / scale);
 	}
 	sort_keyed(sizes, count);
 	for (int small = 0, large = count - 1; balance && small < large; small++, large--)
 	{
-		KbPoints crowd = bucket(buckets, sizes[large].index);
+		KbPoints crowd = kb_bucket(buckets, sizes[large].index);
 		float *kept = centres + sizes[large].index * dims;
 		float *moved = centres + sizes[small].index * dims;
+		const float *last;
 
 		if (sizes[large].key < 1.3 * fair || sizes[large].key < 4 * sizes[small].key)
 			break;
 		/* Two centres close together, on a line between two members, cut the crowd in half. */
+		memcpy(moved, kb_point(&crowd, 0), sizeof(float) * dims);
+		last = kb_point(&crowd, crowd.count - 1);
 		for (size_t i = 0; i < dims; i++)
 		{
-			float nudge = (crowd.point[0][i] - crowd.point[crowd.count - 1][i]) / 16;
+			float nudge = (moved[i] - last[i]) / 16;
 
 			moved[i] = kept[i] + nudge;
 			kept[i] -= nudge;
 		}
 	}
 	host->release(sizes);
-	host->release(buckets.member);
+	host->release(buckets.points.item);
 }
 
-/* Lloyd's algorithm from evenly spaced points. Leaves the labels of the last round. */
+/* Lloyd's algorithm from evenly spaced points. */
 static void
-lloyd(const KbHost *host, KbPoints points, float *centres, int count, KbRandom *random, int *label)
+lloyd(const KbHost *host, KbPoints points, float *centres, float *shrinks, int count,
+	  KbRandom *random)
 {
 	for (int c = 0; c < count; c++)
 	{
 		int64_t at = ((int64_t) c * points.count + kb_random_below(random, points.count)) / count;
 
-		memcpy(centres + (size_t) c * points.dims, points.point[at], sizeof(float) * points.dims);
+		memcpy(centres + (size_t) c * points.dims, kb_point(&points, (int) at),
+			   sizeof(float) * points.dims);
 	}
 	for (int round = 0; round < LOCAL_ROUNDS; round++)
-	{
-		kb_label_nearest(host, points, centres, NULL, count, label);
-		move_centres(host, points, label, centres, count, round < LOCAL_ROUNDS - 2);
-	}
+		move_centres(host, nearest_buckets(host, points, centres, count), centres, shrinks, count,
+					 round < LOCAL_ROUNDS - 2);
 }
 
 void
 kb_centre_mean(const KbFrame *frame, const KbCentres *centres, int i, double *mean)
 {
 	kb_frame_widen(frame, kb_centre(centres, i), kb_shrinks(centres)[i], mean);
-}
-
-/* The multiple of each centre, seen from the origin, that is nearest to its points. */
-static void
-fit_shrinks(const KbHost *host, KbCentres *centres, KbPoints points, const int *label)
-{
-	Buckets buckets = fill_buckets(host, points, label, centres->count);
-
-	for (int c = 0; c < centres->count; c++)
-	{
-		KbPoints members = bucket(buckets, c);
-		const float *centre = kb_centre(centres, c);
-		double length2 = points.zero ? kb_squared_distance(centre, points.zero, points.dims) : 0,
-			   sum = 0;
-
-		host->poll();
-		for (int p = 0; p < members.count && points.zero != NULL; p++)
-			sum += kb_squared_distance(members.point[p], points.zero, points.dims) -
-				   kb_squared_distance(members.point[p], centre, points.dims);
-		sum = 0.5 + sum / members.count / length2 / 2;
-		/* Near 1 it is only rounding, which would move the centre of a tight cluster off it. */
-		kb_shrinks(centres)[c] = sum > 0 && sum < 0.99 ? (float) sum : 1;
-	}
-	host->release(buckets.member);
 }
 
 static int *
@@ -357,51 +180,30 @@ kb_list_centres(const KbHost *host, KbCentres *centres)
 	host->release(all);
 }
 
-static Buckets
-group_points(const KbHost *host, const KbCentres *centres, KbPoints points, int *label)
+static KbBuckets
+assign_groups(const KbHost *host, const KbCentres *centres, KbBuckets groups)
 {
-	if (centres->groups > 1)
-		kb_label_nearest(host, points, kb_centre(centres, centres->count), NULL, centres->groups,
-						 label);
-	else
-		memset(label, 0, sizeof(int) * points.count);
-	return fill_buckets(host, points, label, centres->groups);
-}
-
-static void
-label_groups(const KbHost *host, const KbCentres *centres, Buckets groups, int *label)
-{
-	int *nearest = host->alloc(sizeof(int) * (groups.start[centres->groups] + 1));
+	int *label = host->alloc(sizeof(int) * groups.points.count);
+	KbBuckets buckets;
 
 	for (int g = 0; g < centres->groups; g++)
 		if (groups.start[g + 1] > groups.start[g])
-			kb_label_nearest(host, bucket(groups, g), centres->data, group_list(centres, g),
-							 centres->listed, nearest + groups.start[g]);
-	for (int i = 0; i < groups.start[centres->groups]; i++)
-		label[groups.index[i]] = nearest[i];
-	host->release(nearest);
+			kb_label_nearest(host, kb_bucket(groups, g), centres->data, group_list(centres, g),
+							 centres->listed, label + groups.start[g]);
+	buckets = kb_fill_buckets(host, groups.points, label, centres->count);
+	host->release(label);
+	return buckets;
 }
 
-void
-kb_assign(const KbHost *host, const KbCentres *centres, KbPoints points, int *label)
+KbBuckets
+kb_assign(const KbHost *host, const KbCentres *centres, KbPoints points)
 {
-	Buckets groups = group_points(host, centres, points, label);
+	KbBuckets groups =
+		nearest_buckets(host, points, kb_centre(centres, centres->count), centres->groups);
+	KbBuckets buckets = assign_groups(host, centres, groups);
 
-	label_groups(host, centres, groups, label);
-	host->release(groups.member);
-}
-
-/* Groups need far fewer points than centres do. */
-static void
-train_groups(const KbHost *host, KbCentres *centres, KbPoints points, KbRandom *random, int *label)
-{
-	int stride = points.count / (centres->groups * 128) + 1;
-	KbPoints few = {host->alloc(sizeof(float *) * points.count), 0, points.dims, points.zero};
-
-	for (int i = 0; i < points.count; i += stride)
-		few.point[few.count++] = points.point[i];
-	lloyd(host, few, (float *) kb_centre(centres, centres->count), centres->groups, random, label);
-	host->release(few.point);
+	host->release(groups.points.item);
+	return buckets;
 }
 
 KbCentres *
@@ -411,52 +213,56 @@ kb_kmeans(const KbHost *host, KbPoints points, int count, uint64_t seed)
 					   count > LISTED ? LISTED : count};
 	KbCentres *centres = host->alloc(kb_centres_bytes(&shape));
 	KbRandom random = kb_random(seed, 1);
-	int *label = host->alloc(sizeof(int) * points.count);
-	Buckets groups;
+	KbPoints few = kb_some_points(host, points, shape.groups * GROUP_POINTS);
+	float *group_centres;
+	KbBuckets groups;
 
 	*centres = shape;
-	train_groups(host, centres, points, &random, label);
-	groups = group_points(host, centres, points, label);
+	group_centres = (float *) kb_centre(centres, count);
+	lloyd(host, few, group_centres, NULL, shape.groups, &random);
+	host->release(few.item);
+	groups = nearest_buckets(host, points, group_centres, shape.groups);
 	for (int g = 0, done = 0; g < shape.groups; g++)
 	{
 		int share = (int) ((int64_t) groups.start[g + 1] * count / points.count) - done;
 
 		if (share > 0)
-			lloyd(host, bucket(groups, g), (float *) kb_centre(centres, done), share, &random,
-				  label);
+			lloyd(host, kb_bucket(groups, g), (float *) kb_centre(centres, done),
+				  kb_shrinks(centres) + done, share, &random);
 		done += share;
 	}
 	/* Now let points cross the groups' borders. */
 	for (int round = 0; round < GLOBAL_ROUNDS && shape.groups > 1; round++)
 	{
 		kb_list_centres(host, centres);
-		label_groups(host, centres, groups, label);
-		move_centres(host, points, label, centres->data, count, round < GLOBAL_ROUNDS - 2);
+		move_centres(host, assign_groups(host, centres, groups), centres->data, kb_shrinks(centres),
+					 count, round < GLOBAL_ROUNDS - 2);
 	}
 	kb_list_centres(host, centres);
-	fit_shrinks(host, centres, points, label);
-	host->release(groups.member);
-	host->release(label);
+	host->release(groups.points.item);
 	return centres;
 }
 
 int
 kb_bisect(const KbHost *host, KbPoints points, int *order)
 {
-	const int least = (points.count + 4) / 5;
-	float *centres = host->alloc(sizeof(float) * 2 * points.dims);
-	const float *other = centres + points.dims;
+	const int least = (points.count + 4) / 5, dims = points.dims;
+	float *centres = host->alloc(sizeof(float) * 2 * dims);
 	Keyed *side = host->alloc(sizeof(Keyed) * points.count);
 	KbRandom random = kb_random((uint64_t) points.count, 2);
+	KbPoints few = kb_some_points(host, points, BISECT_POINTS);
 	int first = 0;
 
-	lloyd(host, points, centres, 2, &random, order);
+	lloyd(host, few, centres, NULL, 2, &random);
+	host->release(few.item);
 	for (int p = 0; p < points.count; p++)
 	{
-		side[p].index = p;
-		for (int i = 0; i < points.dims; i++)
-			side[p].key +=
-				(double) (other[i] - centres[i]) * (2 * points.point[p][i] - centres[i] - other[i]);
+		const float *point = kb_point(&points, p);
+
+		host->poll();
+		side[p] = (Keyed){kb_squared_distance(point, centres, dims) -
+							  kb_squared_distance(point, centres + dims, dims),
+						  p};
 		first += side[p].key < 0;
 	}
 	sort_keyed(side, points.count);

@@ -85,20 +85,25 @@ kb_label_nearest(const KbHost *host, KbPoints points, const float *centres, cons
 	{
 		const int rows = points.count - first < TILE ? points.count - first : TILE;
 		float distance[TILE * KB_PANEL];
+		const float *floats[TILE];
 		int32_t least[TILE];
 
 		host->poll();
-		for (int r = 0; r < rows && words; r++)
-			kb_kernels->to_bytes(points.point[first + r], m.origin, dims, false,
-								 m.tile + r * point_size);
+		for (int r = 0; r < rows; r++)
+			if (words)
+				kb_kernels->to_bytes(kb_point(&points, first + r), m.origin, dims, false,
+									 m.tile + r * point_size);
+			else
+				floats[r] = memcpy(m.tile + r * point_size, kb_point(&points, first + r),
+								   sizeof(float) * dims);
 		for (int p = 0; p < panels; p++)
 		{
 			if (words)
 				kb_kernels->byte_distances(m.tile, rows, (uint32_t *) m.panels + p * m.panel_size,
 										   words, distance);
 			else
-				kb_kernels->panel_distances(points.point + first, rows, m.panels + p * m.panel_size,
-											dims, distance);
+				kb_kernels->panel_distances(floats, rows, m.panels + p * m.panel_size, dims,
+											distance);
 			kb_kernels->keep_nearest(distance, rows, p * KB_PANEL, least, label + first);
 		}
 	}

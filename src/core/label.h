@@ -2,15 +2,7 @@
 #ifndef KB_LABEL_H
 #define KB_LABEL_H
 
-#include "core/host.h"
-
-typedef struct KbPoints
-{
-	const float **point;
-	int count;
-	int dims;
-	const float *zero; /* where the origin is, for kb_sphere_scale; NULL if it is far off */
-} KbPoints;
+#include "core/points.h"
 
 /*
  * Labels each point with the nearest of `count` centres: those in `list`, or with no list the

@@ -1,11 +1,9 @@
 #include "core/refine.h"
 
-#include <math.h>
-
 typedef struct Cluster
 {
 	double count;
-	double lengths, squares; /* of its points, from the origin */
+	KbLengths lengths;
 } Cluster;
 
 struct KbRefinement
@@ -32,27 +30,21 @@ kb_refine_begin(const KbHost *host, KbCentres *centres)
 void
 kb_refine_add(KbRefinement *r, KbPoints points)
 {
-	int *label = r->host->alloc(sizeof(int) * (points.count + 1));
+	KbBuckets buckets = kb_assign(r->host, r->centres, points);
 
-	kb_assign(r->host, r->centres, points, label);
-	for (int p = 0; p < points.count; p++)
+	for (int c = 0; c < r->centres->count; c++)
 	{
-		const float *point = points.point[p], *centre = kb_centre(r->centres, label[p]);
-		float *restrict pull = r->pull + (size_t) label[p] * points.dims;
-		double square = points.zero ? kb_squared_distance(point, points.zero, points.dims) : 0;
-		Cluster *cluster = &r->cluster[label[p]];
+		KbPoints members = kb_bucket(buckets, c);
 
-		for (int i = 0; i < points.dims; i++)
-			pull[i] += point[i] - centre[i];
-		cluster->count++;
-		cluster->lengths += sqrt(square);
-		cluster->squares += square;
+		kb_add_gaps(members, kb_centre(r->centres, c), r->pull + (size_t) c * points.dims);
+		kb_add_lengths(members, &r->cluster[c].lengths);
+		r->cluster[c].count += members.count;
 	}
-	r->host->release(label);
+	r->host->release(buckets.points.item);
 }
 
 void
-kb_refine_end(KbRefinement *r, const float *zero)
+kb_refine_end(KbRefinement *r, KbPoints points)
 {
 	const int dims = r->centres->dims;
 
@@ -65,11 +57,8 @@ kb_refine_end(KbRefinement *r, const float *zero)
 			continue;
 		for (int i = 0; i < dims; i++)
 			centre[i] += r->pull[(size_t) c * dims + i] / (float) cluster->count;
-		if (zero != NULL)
-			kb_shrinks(r->centres)[c] =
-				(float) (1 / kb_move_to_sphere(centre, zero, dims,
-											   cluster->lengths / cluster->count,
-											   cluster->squares / cluster->count));
+		kb_shrinks(r->centres)[c] =
+			(float) (1 / kb_move_to_sphere(points, cluster->lengths, centre));
 	}
 	kb_list_centres(r->host, r->centres);
 	r->host->release(r);

@@ -9,7 +9,7 @@ typedef struct KbRefinement KbRefinement;
 extern KbRefinement *kb_refine_begin(const KbHost *host, KbCentres *centres);
 extern void kb_refine_add(KbRefinement *refinement, KbPoints points);
 
-/* Moves the centres, and frees the refinement. */
-extern void kb_refine_end(KbRefinement *refinement, const float *zero);
+/* Moves the centres, and frees the refinement. Of the points it needs only their frame. */
+extern void kb_refine_end(KbRefinement *refinement, KbPoints points);
 
 #endif

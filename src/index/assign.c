@@ -1,69 +1,69 @@
 #include "postgres.h"
 
-#include "access/parallel.h"
-#include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/index.h"
 #include "catalog/pg_operator.h"
 #include "miscadmin.h"
-#include "optimizer/paths.h"
-#include "optimizer/planner.h"
-#include "optimizer/optimizer.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/tuplesort.h"
 
 #include "index/assign.h"
+#include "index/crew.h"
+#include "index/draft.h"
 #include "types/host.h"
 
-/* Below this many coordinates in all, starting a worker costs more than it saves. */
-#define PARALLEL_WORK 2e6
+/* A run ends once it is this long. It then has fewer rows than any cell has room for. */
+#define RUN_BYTES 4096
 
 enum
 {
-	KEY_JOB = 1,
+	KEY_JOB,
 	KEY_FRAME,
 	KEY_CENTRES,
 	KEY_SCAN,
-	KEY_SORT
+	KEY_SORT,
+	KEYS
 };
 
 /* What a worker is told. */
 typedef struct Job
 {
-	Oid heap, index;
 	bool concurrent;
-	int length;
 	int memory; /* kilobytes for each process */
 } Job;
 
 struct KannAssignment
 {
-	ParallelContext *parallel;
+	ParallelContext *crew;
 	Snapshot snapshot;
 	Tuplesortstate *sort;
 	TupleTableSlot *slot;
-	KannAssigned *row; /* an aligned copy */
+	KannRun *run; /* an aligned copy */
 };
+
+typedef struct Row
+{
+	KannRef ref;
+	uint32 hash;
+	float slop;
+	double item[FLEXIBLE_ARRAY_MEMBER];
+} Row;
 
 /* Rows wait in batches, since finding their centres is a matrix product. */
 typedef struct Assigner
 {
 	const KannIndex *index;
-	const KbFrame *frame;
 	const KbCentres *centres;
 	Tuplesortstate *sort;
 	TupleTableSlot *slot;
 	MemoryContext per_row;
 
-	KannValue *values;
-	char *data;
-	KbPoints points;
+	KbPoints batch; /* each item is in a Row */
 	int room;
-	int *leaves;
-	double *point, *centre;
-	KannAssigned *row;
+	double *centre;
+	char *image;
+	KannRun *run;
 } Assigner;
 
 static TupleDesc
@@ -84,57 +84,74 @@ begin_sort(int memory, SortCoordinate coordinate)
 								TUPLESORT_NONE);
 }
 
-static size_t
-row_bytes(const KannSpace *space, int level)
+static KannRun *
+new_run(const KannSpace *space)
 {
-	const KannColumn *sketches = &space->layout[level].column[KANN_SKETCHES];
-
-	/* Rungs are made when the leaf is written. */
-	return offsetof(KannAssigned, image) +
-		   (level == 0 ? (size_t) sketches->image_offset + sketches->row_bytes : sizeof(KannRef));
+	return palloc(sizeof(KannRun) + RUN_BYTES + space->layout[0].image_bytes + sizeof(uint32));
 }
 
-static KannAssigned *
-new_row(const KannSpace *space)
+static Row *
+row_of(const void *item)
 {
-	return palloc0(offsetof(KannAssigned, image) + space->layout[0].image_bytes);
+	return (Row *) ((char *) item - offsetof(Row, item));
 }
 
+/* Encodes rows of one leaf, and gives them to the sort. */
 static void
-emit(Assigner *a, int leaf, const KannValue *value)
+emit(Assigner *a, int leaf, const void **items, int count)
 {
 	const KannSpace *space = a->index->space;
 	const int level = leaf == KANN_NO_LEAF ? KANN_ASIDE : 0;
-	TupleTableSlot *slot = ExecClearTuple(a->slot);
+	const KannLayout *layout = &space->layout[level];
+	const KannColumn *rung = &layout->column[KANN_RUNG];
+	KannRun *run = a->run;
 
-	SET_VARSIZE(a->row, row_bytes(space, level));
-	a->row->ball = (KbBall){a->frame->unit};
-	a->row->hash = level == 0 ? kann_hash(space, value->data) : 0;
-	if (level == 0 && !kann_holds_bits(space, 0))
-		kb_centre_mean(a->frame, a->centres, leaf, a->centre);
-	kann_encode(space, level, a->centre, &a->row->ball, value, a->row->image);
-	slot->tts_values[0] = Int32GetDatum(leaf);
-	slot->tts_values[1] = PointerGetDatum(a->row);
-	slot->tts_isnull[0] = slot->tts_isnull[1] = false;
-	tuplesort_puttupleslot(a->sort, ExecStoreVirtualTuple(slot));
+	if (level == 0 && count > 0 && !kann_holds_bits(space, 0))
+		kb_centre_mean(a->batch.frame, a->centres, leaf, a->centre);
+	for (int i = 0; i < count;)
+	{
+		TupleTableSlot *slot = ExecClearTuple(a->slot);
+		char *end = run->rows;
+
+		*run = (KannRun){0,
+						 leaf,
+						 0,
+						 rung->row_bytes > 0 ? rung->image_offset : layout->image_bytes,
+						 {a->batch.frame->unit}};
+		for (; i < count && end < run->rows + RUN_BYTES; i++, run->count++)
+		{
+			const Row *row = row_of(items[i]);
+			const KannValue value = {row->ref, kann_holds_bits(space, 0) ? row->item : NULL,
+									 row->item, row->slop};
+
+			__builtin_prefetch(row_of(items[Min(i + 4, count - 1)]));
+			kann_encode(space, level, a->centre, &run->ball, &value, a->image);
+			memcpy(end, a->image, run->image_bytes);
+			memcpy(end + run->image_bytes, &row->hash, sizeof row->hash);
+			end += run->image_bytes + sizeof row->hash;
+		}
+		SET_VARSIZE(run, end - (char *) run);
+		slot->tts_values[0] = Int32GetDatum(leaf);
+		slot->tts_values[1] = PointerGetDatum(run);
+		slot->tts_isnull[0] = slot->tts_isnull[1] = false;
+		tuplesort_puttupleslot(a->sort, ExecStoreVirtualTuple(slot));
+	}
 }
 
 static void
 flush_batch(Assigner *a)
 {
-	const KannSpace *space = a->index->space;
+	KbBuckets leaves = kb_assign(&kb_server, a->centres, a->batch);
 
-	kb_assign(&kb_server, a->centres, a->points, a->leaves);
-	for (int i = 0; i < a->points.count; i++)
+	for (int leaf = 0; leaf < a->centres->count; leaf++)
 	{
-		KannValue value = a->values[i];
+		const KbPoints rows = kb_bucket(leaves, leaf);
 
-		/* A point that is not the data itself was not kept. Leaves of bits need none. */
-		if (value.point == NULL && !kann_holds_bits(space, 0))
-			value.point = kann_value(space, value.data, a->point).point;
-		emit(a, a->leaves[i], &value);
+		CHECK_FOR_INTERRUPTS();
+		emit(a, leaf, rows.item, rows.count);
 	}
-	a->points.count = 0;
+	pfree(leaves.points.item);
+	a->batch.count = 0;
 }
 
 static void
@@ -143,27 +160,26 @@ assign_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 {
 	Assigner *a = argument;
 	const KannSpace *space = a->index->space;
-	const size_t bytes = kann_data_bytes(space);
+	const void **next = &a->batch.item[a->batch.count];
+	Row *row = row_of(*next);
 	MemoryContext caller = MemoryContextSwitchTo(a->per_row);
 	KannValue value = {0};
+	const void *item;
 
 	if (!isnull[0])
-		value = kann_value(space,
-						   memcpy(a->data + MAXALIGN(bytes) * a->points.count,
-								  kann_index_data(a->index, values[0]), bytes),
-						   a->point);
-	value.ref = kann_heap_ref(tid);
-	if (value.point == NULL)
+		value = kann_row_value(space, kann_index_data(a->index, values[0]), row->item);
+	item = kann_item(a->batch, &value);
+	*row = (Row){kann_heap_ref(tid), item ? kann_hash(space, value.data) : 0, (float) value.slop};
+	if (item == NULL)
 	{
-		value.ref.tag |= isnull[0] ? 0 : KANN_ZERO_VECTOR;
-		emit(a, KANN_NO_LEAF, &value);
+		row->ref.tag |= isnull[0] ? 0 : KANN_ZERO_VECTOR;
+		emit(a, KANN_NO_LEAF, next, 1);
 	}
 	else
 	{
-		kb_frame_narrow(a->frame, value.point, (float *) a->points.point[a->points.count]);
-		value.point = value.point == value.data ? value.point : NULL;
-		a->values[a->points.count++] = value;
-		if (a->points.count == a->room)
+		if (item != row->item)
+			memcpy(row->item, item, a->batch.bytes);
+		if (++a->batch.count == a->room)
 			flush_batch(a);
 	}
 	MemoryContextSwitchTo(caller);
@@ -176,29 +192,29 @@ assign_rows(const KannIndex *index, IndexInfo *info, const KbFrame *frame, const
 			int memory, ParallelTableScanDesc shared_scan, Sharedsort *shared_sort)
 {
 	const KannSpace *space = index->space;
-	const size_t dims = space->dims, data_bytes = MAXALIGN(kann_data_bytes(space));
-	const double fit = memory * 1024.0 * 0.3 / (double) (data_bytes + sizeof(float) * dims + 64);
+	const size_t row_bytes = sizeof(Row) + MAXALIGN(kann_data_bytes(space));
+	const double fit = memory * 1024.0 * 0.3 / (double) (row_bytes + 32);
+	/* Each batch packs every group's centres afresh, which bits are small enough to make rare. */
+	const double wanted = (kann_holds_bits(space, 0) ? 1024.0 : 192.0) * centres->groups;
 	SortCoordinateData coordinate = {true, -1, shared_sort};
-	Assigner a = {index, frame, centres, begin_sort(memory / 2, shared_sort ? &coordinate : NULL)};
+	Assigner a = {index, centres, begin_sort(memory / 2, shared_sort ? &coordinate : NULL)};
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "kann batch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	float *floats;
+	char *rows;
 
 	a.slot = MakeSingleTupleTableSlot(sort_fields(), &TTSOpsVirtual);
 	a.per_row = AllocSetContextCreate(context, "kann row", ALLOCSET_DEFAULT_SIZES);
-	a.room = (int) Max(Min(fit, 192.0 * centres->groups), 1);
-	a.values = palloc_extended(sizeof(KannValue) * a.room, MCXT_ALLOC_HUGE);
-	a.data = palloc_extended(data_bytes * a.room, MCXT_ALLOC_HUGE);
-	a.points =
-		(KbPoints){palloc_extended(sizeof(float *) * a.room, MCXT_ALLOC_HUGE), 0, (int) dims};
-	floats = palloc_extended(sizeof(float) * dims * a.room, MCXT_ALLOC_HUGE);
+	a.room = (int) Max(Min(fit, wanted), 1);
+	a.batch = kann_points(space, 0);
+	kb_points_frame(&kb_server, &a.batch, frame);
+	a.batch.item = palloc_extended(sizeof(void *) * a.room, MCXT_ALLOC_HUGE);
+	rows = palloc_extended(row_bytes * a.room, MCXT_ALLOC_HUGE);
 	for (size_t i = 0; i < (size_t) a.room; i++)
-		a.points.point[i] = floats + i * dims;
-	a.leaves = palloc_extended(sizeof(int) * a.room, MCXT_ALLOC_HUGE);
-	a.point = palloc(sizeof(double) * dims);
-	a.centre = palloc(sizeof(double) * dims);
-	a.row = new_row(space);
+		a.batch.item[i] = ((Row *) (rows + i * row_bytes))->item;
+	a.centre = palloc(sizeof(double) * space->dims);
+	a.image = palloc(space->layout[0].image_bytes);
+	a.run = new_run(space);
 
 	table_index_build_scan(index->heap, index->store.index, info, shared_scan != NULL,
 						   !IsParallelWorker(), assign_row, &a,
@@ -229,90 +245,49 @@ PGDLLEXPORT void kann_build_worker(dsm_segment *segment, shm_toc *toc);
 void
 kann_build_worker(dsm_segment *segment, shm_toc *toc)
 {
-	const Job *job = shm_toc_lookup(toc, KEY_JOB, false);
-	const LOCKMODE heap_lock = job->concurrent ? ShareUpdateExclusiveLock : ShareLock;
-	const LOCKMODE index_lock = job->concurrent ? RowExclusiveLock : AccessExclusiveLock;
-	Relation heap = table_open(job->heap, heap_lock);
-	KannIndex index = kann_index_open(index_open(job->index, index_lock), heap);
+	KannIndex index = kann_crew_join(toc);
 
-	kann_index_set_length(&index, job->length);
 	tuplesort_attach_shared(shm_toc_lookup(toc, KEY_SORT, false), segment);
 	take_part(&index, toc);
-	index_close(index.store.index, index_lock);
-	table_close(heap, heap_lock);
-}
-
-/* The server goes by the heap's size, which is tiny when the vectors are toasted. */
-static int
-count_workers(const KannIndex *index, const KannTraining *training)
-{
-	int nesting, workers;
-
-	if (training->rows * index->space->dims < PARALLEL_WORK && min_parallel_table_scan_size > 0)
-		return 0;
-	nesting = NewGUCNestLevel();
-	set_config_option("min_parallel_table_scan_size", "0", PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_SAVE, true, 0, false);
-	workers = plan_create_index_workers(RelationGetRelid(index->heap),
-										RelationGetRelid(index->store.index));
-	AtEOXact_GUC(true, nesting);
-	return workers;
+	kann_crew_leave(&index);
 }
 
 static void
 assign_in_parallel(KannAssignment *assignment, KannIndex *index, const KannTraining *training,
 				   bool concurrent, int workers)
 {
-	const Job job = {RelationGetRelid(index->heap), RelationGetRelid(index->store.index),
-					 concurrent, index->space->shape.length,
-					 maintenance_work_mem / 4 * 3 / (workers + 1)};
+	const Job job = {concurrent, maintenance_work_mem / 4 * 3 / (workers + 1)};
 	Snapshot snapshot = concurrent ? RegisterSnapshot(GetTransactionSnapshot()) : SnapshotAny;
-	const size_t bytes[] = {
-		[KEY_JOB] = sizeof job,
-		[KEY_FRAME] = KB_FRAME_BYTES(index->space->dims),
-		[KEY_CENTRES] = kb_centres_bytes(training->centres),
-		[KEY_SCAN] = table_parallelscan_estimate(index->heap, snapshot),
-		[KEY_SORT] = tuplesort_estimate_shared(workers + 1),
+	const KannShare shares[KEYS] = {
+		[KEY_JOB] = {sizeof job, &job},
+		[KEY_FRAME] = {KB_FRAME_BYTES(index->space->dims), training->frame},
+		[KEY_CENTRES] = {kb_centres_bytes(training->centres), training->centres},
+		[KEY_SCAN] = {table_parallelscan_estimate(index->heap, snapshot)},
+		[KEY_SORT] = {tuplesort_estimate_shared(workers + 1)},
 	};
-	void *part[lengthof(bytes)];
-	ParallelContext *parallel;
+	ParallelContext *crew = kann_crew_begin(index, "kann_build_worker", workers, shares, KEYS);
+	Sharedsort *sort = shm_toc_lookup(crew->toc, KEY_SORT, false);
 
-	EnterParallelMode();
-	parallel = CreateParallelContext("knn_borel", "kann_build_worker", workers);
-	for (int key = KEY_JOB; key <= KEY_SORT; key++)
-		shm_toc_estimate_chunk(&parallel->estimator, bytes[key]);
-	shm_toc_estimate_keys(&parallel->estimator, KEY_SORT);
-	InitializeParallelDSM(parallel);
-	assignment->parallel = parallel;
+	assignment->crew = crew;
 	assignment->snapshot = concurrent ? snapshot : NULL;
-	if (parallel->seg == NULL)
+	if (crew->seg == NULL)
 		return;
+	table_parallelscan_initialize(index->heap, shm_toc_lookup(crew->toc, KEY_SCAN, false),
+								  snapshot);
+	tuplesort_initialize_shared(sort, workers + 1, crew->seg);
 
-	for (int key = KEY_JOB; key <= KEY_SORT; key++)
-	{
-		part[key] = shm_toc_allocate(parallel->toc, bytes[key]);
-		shm_toc_insert(parallel->toc, key, part[key]);
-	}
-	memcpy(part[KEY_JOB], &job, sizeof job);
-	memcpy(part[KEY_FRAME], training->frame, bytes[KEY_FRAME]);
-	memcpy(part[KEY_CENTRES], training->centres, bytes[KEY_CENTRES]);
-	table_parallelscan_initialize(index->heap, part[KEY_SCAN], snapshot);
-	tuplesort_initialize_shared(part[KEY_SORT], workers + 1, parallel->seg);
-
-	LaunchParallelWorkers(parallel);
-	take_part(index, parallel->toc);
-	WaitForParallelWorkersToFinish(parallel);
-	assignment->sort =
-		begin_sort(maintenance_work_mem / 8,
-				   &(SortCoordinateData){false, parallel->nworkers_launched + 1, part[KEY_SORT]});
+	LaunchParallelWorkers(crew);
+	take_part(index, crew->toc);
+	WaitForParallelWorkersToFinish(crew);
+	assignment->sort = begin_sort(maintenance_work_mem / 8,
+								  &(SortCoordinateData){false, crew->nworkers_launched + 1, sort});
 	tuplesort_performsort(assignment->sort);
 }
 
 KannAssignment *
-kann_assign(KannIndex *index, IndexInfo *info, const KannTraining *training)
+kann_assign(KannIndex *index, IndexInfo *info, const KannTraining *training, int workers)
 {
 	KannAssignment *assignment = palloc0(sizeof(KannAssignment));
-	int workers = count_workers(index, training);
 
 	kann_report_phase(KANN_ASSIGNING);
 	if (workers > 0)
@@ -321,23 +296,22 @@ kann_assign(KannIndex *index, IndexInfo *info, const KannTraining *training)
 		assignment->sort = assign_rows(index, info, training->frame, training->centres,
 									   maintenance_work_mem, NULL, NULL);
 	assignment->slot = MakeSingleTupleTableSlot(sort_fields(), &TTSOpsMinimalTuple);
-	assignment->row = new_row(index->space);
+	assignment->run = new_run(index->space);
 	return assignment;
 }
 
-const KannAssigned *
-kann_assigned_next(KannAssignment *assignment, int *leaf)
+const KannRun *
+kann_assigned_next(KannAssignment *assignment)
 {
 	TupleTableSlot *slot = assignment->slot;
-	const char *row;
+	const char *run;
 
 	if (!tuplesort_gettupleslot(assignment->sort, true, false, slot, NULL))
 		return NULL;
 	slot_getallattrs(slot);
-	*leaf = DatumGetInt32(slot->tts_values[0]);
-	row = DatumGetPointer(slot->tts_values[1]);
-	memcpy(VARDATA(assignment->row), VARDATA_ANY(row), VARSIZE_ANY_EXHDR(row));
-	return assignment->row;
+	run = DatumGetPointer(slot->tts_values[1]);
+	memcpy(VARDATA(assignment->run), VARDATA_ANY(run), VARSIZE_ANY_EXHDR(run));
+	return assignment->run;
 }
 
 void
@@ -347,9 +321,6 @@ kann_assign_end(KannAssignment *assignment)
 	tuplesort_end(assignment->sort);
 	if (assignment->snapshot != NULL)
 		UnregisterSnapshot(assignment->snapshot);
-	if (assignment->parallel != NULL)
-	{
-		DestroyParallelContext(assignment->parallel);
-		ExitParallelMode();
-	}
+	if (assignment->crew != NULL)
+		kann_crew_end(assignment->crew);
 }

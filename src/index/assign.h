@@ -4,24 +4,27 @@
 
 #include "index/train.h"
 
-/* A row on its way to its leaf. */
-typedef struct KannAssigned
+/* Some rows on their way to one leaf. Each is an image without its rungs, and then its hash. */
+typedef struct KannRun
 {
 	int32 vl_len_;
-	uint32 hash;
-	KbBall ball; /* of this row alone */
-	char image[FLEXIBLE_ARRAY_MEMBER];
-} KannAssigned;
+	int leaf;
+	int count;
+	int image_bytes;
+	KbBall ball;
+	char rows[FLEXIBLE_ARRAY_MEMBER];
+} KannRun;
 
 /* The leaf of rows that are set aside. */
 #define KANN_NO_LEAF (-1)
 
 typedef struct KannAssignment KannAssignment;
 
-extern KannAssignment *kann_assign(KannIndex *index, IndexInfo *info, const KannTraining *training);
+extern KannAssignment *kann_assign(KannIndex *index, IndexInfo *info, const KannTraining *training,
+								   int workers);
 
-/* The rows by leaf, each valid until the next call; NULL at the end. */
-extern const KannAssigned *kann_assigned_next(KannAssignment *assignment, int *leaf);
+/* The runs by leaf, each valid until the next call; NULL at the end. */
+extern const KannRun *kann_assigned_next(KannAssignment *assignment);
 
 extern void kann_assign_end(KannAssignment *assignment);
 

@@ -11,6 +11,7 @@
 #include "index/am.h"
 #include "index/assign.h"
 #include "index/calibrate.h"
+#include "index/crew.h"
 #include "index/draft.h"
 #include "store/lookup.h"
 #include "store/meta.h"
@@ -29,6 +30,9 @@ typedef struct Builder
 	int chunk; /* the rows that are divided into cells at a time */
 	Orphans orphans[KANN_MAX_DEPTH];
 	double rows;
+
+	KannLookupRow *hashes; /* not yet in the look-up table */
+	int hashed, hash_room;
 } Builder;
 
 static void adopt_orphans(Builder *builder, int level, int cell_rows);
@@ -125,6 +129,36 @@ write_leaf(Builder *builder, KannDraft *leaf)
 }
 
 static void
+flush_hashes(Builder *builder)
+{
+	kann_lookup_load(&builder->index.store, builder->hashes, builder->hashed);
+	builder->hashed = 0;
+}
+
+static void
+take_run(Builder *builder, const KannRun *run, KannDraft *leaf)
+{
+	const KannSpace *space = builder->index.space;
+	const size_t size = space->layout[leaf->level].image_bytes;
+	const char *row = run->rows;
+
+	leaf->ball.radius = Max(leaf->ball.radius, run->ball.radius);
+	leaf->ball.slop = Max(leaf->ball.slop, run->ball.slop);
+	for (int i = 0; i < run->count; i++, row += run->image_bytes + sizeof(uint32))
+	{
+		const KannRef *ref = memcpy(leaf->images + size * leaf->count++, row, run->image_bytes);
+		KannLookupRow *entry = &builder->hashes[builder->hashed];
+
+		if (leaf->level != 0 || space->metric == KB_INNER)
+			continue;
+		memcpy(&entry->hash, row + run->image_bytes, sizeof entry->hash);
+		entry->tid = kann_ref_tid(*ref);
+		if (++builder->hashed == builder->hash_room)
+			flush_hashes(builder);
+	}
+}
+
+static void
 write_leaves(Builder *builder, const KannTraining *training, KannAssignment *assignment)
 {
 	const KannSpace *space = builder->index.space;
@@ -133,16 +167,17 @@ write_leaves(Builder *builder, const KannTraining *training, KannAssignment *ass
 	char *images = palloc_extended(Max((size_t) builder->chunk * space->layout[0].image_bytes,
 									   sizeof(KannRef) * space->layout[KANN_ASIDE].capacity),
 								   MCXT_ALLOC_HUGE);
-	int number;
-	const KannAssigned *row = kann_assigned_next(assignment, &number);
+	const KannRun *run = kann_assigned_next(assignment);
 
-	while (row != NULL)
+	builder->hash_room = (int) Min(maintenance_work_mem * 1024.0 / 8 / sizeof(KannLookupRow),
+								   Min(training->rows, 1 << 24));
+	builder->hashes = palloc(sizeof(KannLookupRow) * builder->hash_room);
+	while (run != NULL)
 	{
-		const int current = number, level = number == KANN_NO_LEAF ? KANN_ASIDE : 0;
+		const int number = run->leaf, level = number == KANN_NO_LEAF ? KANN_ASIDE : 0;
 		const int room = level == 0 ? builder->chunk : space->layout[level].capacity;
-		const size_t size = space->layout[level].image_bytes;
 		KannDraft leaf = {.level = level,
-						  .ball = row->ball,
+						  .ball = run->ball,
 						  .centre = centre,
 						  .anchor = anchor,
 						  .images = images};
@@ -152,31 +187,25 @@ write_leaves(Builder *builder, const KannTraining *training, KannAssignment *ass
 			kb_frame_widen(training->frame, kb_centre(training->centres, number), 1, anchor);
 			kb_centre_mean(training->frame, training->centres, number, centre);
 		}
-		for (; row != NULL && number == current && leaf.count < room;
-			 row = kann_assigned_next(assignment, &number))
-		{
-			ItemPointerData tid = kann_ref_tid(*(const KannRef *) row->image);
-
-			CHECK_FOR_INTERRUPTS();
-			memcpy(images + size * leaf.count++, row->image, size);
-			leaf.ball.radius = Max(leaf.ball.radius, row->ball.radius);
-			leaf.ball.slop = Max(leaf.ball.slop, row->ball.slop);
-			if (level == 0 && space->metric != KB_INNER)
-				kann_lookup_add(&builder->index.store, row->hash, &tid);
-		}
+		for (; run != NULL && run->leaf == number && leaf.count + run->count <= room;
+			 run = kann_assigned_next(assignment))
+			take_run(builder, run, &leaf);
+		CHECK_FOR_INTERRUPTS();
 		write_leaf(builder, &leaf);
 	}
+	flush_hashes(builder);
+	pfree(builder->hashes);
 	pfree(images);
 }
 
 static void
-build_cells(Builder *builder, IndexInfo *info, const KannTraining *training)
+build_cells(Builder *builder, IndexInfo *info, const KannTraining *training, int workers)
 {
 	const KannSpace *space = builder->index.space;
-	KannAssignment *assignment = kann_assign(&builder->index, info, training);
-	/* A row being divided is held as its image, as doubles and as floats. */
-	double fit = maintenance_work_mem * 1024.0 / 4 /
-				 (12.0 * space->dims + space->layout[0].image_bytes + 96);
+	KannAssignment *assignment = kann_assign(&builder->index, info, training, workers);
+	/* A row being divided is held as its image and as doubles. */
+	double fit =
+		maintenance_work_mem * 1024.0 / 4 / (8.0 * space->dims + space->layout[0].image_bytes + 96);
 
 	builder->chunk = (int) Min(Max(fit, space->layout[0].capacity), 1 << 18);
 	kann_report_phase(KANN_WRITING);
@@ -184,8 +213,6 @@ build_cells(Builder *builder, IndexInfo *info, const KannTraining *training)
 	write_leaves(builder, training, assignment);
 	kann_assign_end(assignment);
 	write_directory(builder);
-	kann_report_phase(KANN_CALIBRATING);
-	kann_calibrate(&builder->index);
 }
 
 static void
@@ -201,6 +228,13 @@ insert_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 	MemoryContextReset(builder->per_cell);
 }
 
+static void
+log_pages(Relation relation, BlockNumber first, BlockNumber end)
+{
+	if (RelationNeedsWAL(relation))
+		log_newpage_range(relation, MAIN_FORKNUM, first, end, true);
+}
+
 IndexBuildResult *
 kann_build(Relation heap, Relation relation, IndexInfo *info)
 {
@@ -210,20 +244,27 @@ kann_build(Relation heap, Relation relation, IndexInfo *info)
 														ALLOCSET_DEFAULT_SIZES)};
 	MemoryContext caller = MemoryContextSwitchTo(builder.lasting);
 	KannTraining training;
+	ParallelContext *crew;
+	int workers;
 
 	builder.per_cell = AllocSetContextCreate(builder.lasting, "kann cell", ALLOCSET_DEFAULT_SIZES);
 	kann_store_create(relation, MAIN_FORKNUM, &shape);
 	builder.index = kann_index_open(relation, heap);
 	builder.index.store.building = true;
 	training = kann_train(&builder.index, info);
+	workers = training.centres != NULL ? kann_crew_size(&builder.index, training.rows) : 0;
 	if (training.centres != NULL)
-		build_cells(&builder, info, &training);
+		build_cells(&builder, info, &training, workers);
 	else
 		table_index_build_scan(heap, relation, info, false, true, insert_row, &builder, NULL);
 
+	/* Calibration changes only the metapage, so workers start on it while the rest is logged. */
 	kann_report_phase(KANN_LOGGING);
-	if (RelationNeedsWAL(relation))
-		log_newpage_range(relation, MAIN_FORKNUM, 0, RelationGetNumberOfBlocks(relation), true);
+	crew = kann_calibrate_launch(&builder.index, workers);
+	log_pages(relation, KANN_META_BLOCK + 1, RelationGetNumberOfBlocks(relation));
+	kann_report_phase(KANN_CALIBRATING);
+	kann_calibrate_finish(&builder.index, crew);
+	log_pages(relation, KANN_META_BLOCK, KANN_META_BLOCK + 1);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(builder.lasting);
 	*result = (IndexBuildResult){training.table_rows, builder.rows};
@@ -248,8 +289,8 @@ kann_build_phase_name(int64 phase)
 		[KANN_ASSIGNING] = "assigning rows",
 		[KANN_SORTING] = "sorting rows",
 		[KANN_WRITING] = "writing cells",
-		[KANN_CALIBRATING] = "calibrating",
 		[KANN_LOGGING] = "writing WAL",
+		[KANN_CALIBRATING] = "calibrating",
 	};
 
 	return phase > 0 && phase < (int64) lengthof(names) ? names[phase] : NULL;

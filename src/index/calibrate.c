@@ -4,6 +4,7 @@
 
 #include "core/random.h"
 #include "index/calibrate.h"
+#include "index/crew.h"
 #include "index/route.h"
 #include "store/meta.h"
 
@@ -12,6 +13,13 @@
 
 /* A row with more copies than this tells nothing, and reading them all would take long. */
 #define MOST_COPIES 2000
+
+/* Trials numbered up to `end`. The processes of a build share one, under the metapage's lock. */
+typedef struct Series
+{
+	uint32 next, end;
+	KbTrials trials;
+} Series;
 
 typedef struct Trial
 {
@@ -117,17 +125,24 @@ note_stop(void *argument, KbStop stop)
 	return trial->copies <= MOST_COPIES;
 }
 
+static Buffer
+lock_series(const KannStore *store)
+{
+	return kann_page_read(store->index, KANN_META_BLOCK,
+						  store->building ? BUFFER_LOCK_EXCLUSIVE : BUFFER_LOCK_SHARE);
+}
+
 static void
-run_trial(Trial *trial, KbTrials *trials)
+run_trial(Trial *trial, int k, uint32 deepest, KbTrials *trials)
 {
 	const KannSpace *space = trial->index->space;
 	const uint32 cells = trial->index->store.meta.cells[0];
-	const int k = kb_trial_k(trials);
 	KannTour tour = {kann_set_create(CurrentMemoryContext, 512, NULL), .worth_probing = note_stop,
 					 trial};
 	double *distance = palloc(sizeof(double) * k);
 	KbStop *stop = palloc(sizeof(KbStop) * k);
-	uint64 horizon = Max(HORIZON * (uint64) trials->deepest, 32), read = 0;
+	uint64 horizon = Max(HORIZON * (uint64) deepest, 32), read = 0;
+	Buffer lock;
 
 	trial->list = kann_shortlist(k, INFINITY, false, NULL, NULL);
 	if (draw_query(trial))
@@ -158,20 +173,19 @@ run_trial(Trial *trial, KbTrials *trials)
 		distance[i] = trial->list.match[i].bounds.near;
 		stop[i] = trial->stops[trial->list.match[i].source];
 	}
+	lock = lock_series(&trial->index->store);
 	kb_trial_add(trials, space->metric, space->dims, distance, stop, trial->list.count, cells);
+	UnlockReleaseBuffer(lock);
 }
 
-/* Two processes may overwrite each other's trials, which only delays the next profile. */
 static void
-run_trials(KannIndex *index, KbTrials *trials, int count, KbRandom random)
+run_trials(KannIndex *index, Series *series, KbRandom random)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "kann trial", 0, 256 * 1024, 8 * 1024 * 1024);
 	Trial trial = {
 		.index = index, .random = random, .stops = palloc(sizeof(KbStop) * 64), .room = 64};
-	KannEdit edit = {&index->store};
 	MemoryContext caller;
-	KannMetaPage *page;
 
 	kann_router_init(&trial.router, index);
 	kann_probe_init(&trial.probe, index, true);
@@ -179,15 +193,28 @@ run_trials(KannIndex *index, KbTrials *trials, int count, KbRandom random)
 	trial.probe.take = take_matches;
 	trial.probe.argument = &trial;
 	caller = MemoryContextSwitchTo(context);
-	for (; count > 0 && trials->count < KB_PROFILE_TRIALS; count--)
+	for (;;)
 	{
-		run_trial(&trial, trials);
+		const Buffer lock = lock_series(&index->store);
+		const uint32 number = series->next++, deepest = series->trials.deepest;
+
+		UnlockReleaseBuffer(lock);
+		if (number >= series->end)
+			break;
+		run_trial(&trial, kb_trial_k(&(KbTrials){.count = number}), deepest, &series->trials);
 		MemoryContextReset(context);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
+}
 
-	page = kann_meta_edit(&edit);
+/* Two processes may overwrite each other's trials, which only delays the next profile. */
+static void
+store_trials(KannIndex *index, const KbTrials *trials)
+{
+	KannEdit edit = {&index->store};
+	KannMetaPage *page = kann_meta_edit(&edit);
+
 	page->trials = *trials;
 	if (trials->count >= KB_PROFILE_TRIALS)
 	{
@@ -197,13 +224,65 @@ run_trials(KannIndex *index, KbTrials *trials, int count, KbRandom random)
 	kann_meta_commit(&edit);
 }
 
+static bool
+needs_profile(const KannIndex *index)
+{
+	return index->store.meta.cells[0] > KANN_FEW_CELLS && index->store.meta.depth > 1;
+}
+
 void
 kann_calibrate(KannIndex *index)
 {
-	KbTrials trials = {0};
+	kann_calibrate_finish(index, NULL);
+}
 
-	if (index->store.meta.cells[0] > KANN_FEW_CELLS && index->store.meta.depth > 1)
-		run_trials(index, &trials, KB_PROFILE_TRIALS, kb_random(index->space->shape.seed, 3));
+static void
+take_part(KannIndex *index, Series *series)
+{
+	run_trials(index, series,
+			   kb_random(index->space->shape.seed, 3 + 256 * (uint64) (ParallelWorkerNumber + 1)));
+}
+
+PGDLLEXPORT void kann_calibrate_worker(dsm_segment *segment, shm_toc *toc);
+
+void
+kann_calibrate_worker(dsm_segment *segment, shm_toc *toc)
+{
+	KannIndex index = kann_crew_join(toc);
+
+	take_part(&index, shm_toc_lookup(toc, 0, false));
+	kann_crew_leave(&index);
+}
+
+ParallelContext *
+kann_calibrate_launch(KannIndex *index, int workers)
+{
+	const Series series = {0, KB_PROFILE_TRIALS};
+	ParallelContext *crew;
+
+	if (workers == 0 || !needs_profile(index))
+		return NULL;
+	crew = kann_crew_begin(index, "kann_calibrate_worker", workers,
+						   &(KannShare){sizeof series, &series}, 1);
+	LaunchParallelWorkers(crew);
+	return crew;
+}
+
+void
+kann_calibrate_finish(KannIndex *index, ParallelContext *crew)
+{
+	Series series = {0, KB_PROFILE_TRIALS};
+
+	if (!needs_profile(index))
+		return;
+	take_part(index, crew != NULL ? shm_toc_lookup(crew->toc, 0, false) : &series);
+	if (crew != NULL)
+	{
+		WaitForParallelWorkersToFinish(crew);
+		series = *(Series *) shm_toc_lookup(crew->toc, 0, false);
+		kann_crew_end(crew);
+	}
+	store_trials(index, &series.trials);
 }
 
 void
@@ -211,14 +290,17 @@ kann_calibrate_some(KannIndex *index)
 {
 	const uint32 cells = index->store.meta.cells[0];
 	KbRandom random;
-	KbTrials trials;
-	int count;
+	Series series;
 
-	if (cells <= KANN_FEW_CELLS || index->store.meta.depth < 2)
+	if (!needs_profile(index))
 		return;
-	kann_trials_read(&index->store, &trials);
-	random = kb_random(index->space->shape.seed, (uint64) cells << 16 | trials.count);
-	count = (int) (4.0 * KB_PROFILE_TRIALS / cells + kb_random_unit(&random));
-	if (count > 0)
-		run_trials(index, &trials, count, random);
+	kann_trials_read(&index->store, &series.trials);
+	series.next = series.trials.count;
+	random = kb_random(index->space->shape.seed, (uint64) cells << 16 | series.next);
+	series.end = series.next + (int) (4.0 * KB_PROFILE_TRIALS / cells + kb_random_unit(&random));
+	if (series.end == series.next)
+		return;
+	series.end = Min(series.end, KB_PROFILE_TRIALS);
+	run_trials(index, &series, random);
+	store_trials(index, &series.trials);
 }

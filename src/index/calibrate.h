@@ -2,10 +2,16 @@
 #ifndef KANN_CALIBRATE_H
 #define KANN_CALIBRATE_H
 
+#include "access/parallel.h"
+
 #include "index/space.h"
 
 /* Replaces the profile. */
 extern void kann_calibrate(KannIndex *index);
+
+/* The same in a build, whose workers start on the trials before the leader joins them. */
+extern ParallelContext *kann_calibrate_launch(KannIndex *index, int workers);
+extern void kann_calibrate_finish(KannIndex *index, ParallelContext *crew);
 
 /* One split's share of the trials: enough for a new profile whenever the index grows by a quarter.
  */

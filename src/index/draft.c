@@ -50,53 +50,65 @@ kann_draft_load(KannIndex *index, KannCell *cell)
 	return draft;
 }
 
+KbPoints
+kann_points(const KannSpace *space, int level)
+{
+	if (!kann_holds_bits(space, level))
+		return (KbPoints){KB_DOUBLES, space->dims, (int) sizeof(double) * space->dims};
+	return (KbPoints){space->metric == KB_JACCARD ? KB_UNIT_BITS : KB_BITS, space->dims,
+					  space->code_bytes};
+}
+
+KannValue
+kann_row_value(const KannSpace *space, const void *data, double *buffer)
+{
+	return kann_holds_bits(space, 0) ? (KannValue){.data = data} : kann_value(space, data, buffer);
+}
+
 void
 kann_draft_values(const KannIndex *index, const KannDraft *draft, KannValue *values)
 {
 	const KannSpace *space = index->space;
-	double *points = allocate(draft->count, sizeof(double) * space->dims);
+	const bool bits = kann_holds_bits(space, draft->level);
+	double *points = bits ? NULL : allocate(draft->count, sizeof(double) * space->dims);
 
 	for (size_t row = 0; row < (size_t) draft->count; row++)
-		values[row] = kann_decode(space, draft->level, draft->centre,
-								  draft->images + row * space->layout[draft->level].image_bytes,
-								  points + row * space->dims);
-}
-
-static const double *
-anchor_of(const KannSpace *space, const KannValue *values, int count, const double *centre)
-{
-	double *anchor = palloc(sizeof(double) * space->dims);
-	const double *zeros = space->router.zeros;
-	double length = kb_float_distance(KB_L2, centre, zeros, space->dims), lengths = 0, squares = 0,
-		   scale;
-
-	for (int row = 0; row < count; row++)
 	{
-		double relative = kb_float_distance(KB_L2, values[row].point, zeros, space->dims) / length;
+		const char *image = draft->images + row * space->layout[draft->level].image_bytes;
 
-		lengths += relative;
-		squares += relative * relative;
+		values[row] = bits ? (KannValue){*(const KannRef *) image, kann_image_bits(space, image)}
+						   : kann_decode(space, draft->level, draft->centre, image,
+										 points + row * space->dims);
 	}
-	scale = length < KB_LARGEST / 1e4 ? kb_sphere_scale(lengths / count, squares / count, 1) : 1;
-	for (int i = 0; i < space->dims; i++)
-		anchor[i] = centre[i] * scale;
-	return anchor;
 }
 
-/* Sums gaps from the first point, which keeps the mean of equal points exact. */
-static double *
-centre_of(const KannSpace *space, const KannValue *values, int count)
+static KbPoints
+points_of(const KannSpace *space, int level, const KannValue *values, int count)
 {
-	const int dims = space->dims;
-	double *restrict mean = palloc0(sizeof(double) * dims);
-	const double share = 1.0 / count;
+	KbPoints points = kann_points(space, level);
 
-	for (int row = 1; row < count; row++)
-		for (int i = 0; i < dims; i++)
-			mean[i] += (values[row].point[i] - values[0].point[i]) * share;
-	for (int i = 0; i < dims; i++)
-		mean[i] += values[0].point[i];
-	return mean;
+	points.item = allocate(count, sizeof(void *));
+	for (; points.count < count; points.count++)
+		points.item[points.count] = kann_item(points, &values[points.count]);
+	kb_points_frame(&kb_server, &points, NULL);
+	return points;
+}
+
+static void
+find_centre(const KannSpace *space, const KannValue *values, KannDraft *draft)
+{
+	const KbPoints points = points_of(space, draft->level, values, draft->count);
+	float *mean = palloc(sizeof(float) * space->dims);
+	double *anchor = palloc(sizeof(double) * space->dims);
+	KbLengths lengths = {0};
+
+	kb_mean(points, mean);
+	draft->centre = palloc(sizeof(double) * space->dims);
+	kb_frame_widen(points.frame, mean, 1, draft->centre);
+	kb_add_lengths(points, &lengths);
+	kb_move_to_sphere(points, lengths, mean);
+	kb_frame_widen(points.frame, mean, 1, anchor);
+	draft->anchor = anchor;
 }
 
 const double *
@@ -110,36 +122,38 @@ kann_centre_of(KannIndex *index, KannCell *cell)
 		return draft.centre ? draft.centre : index->space->router.zeros;
 	values = allocate(draft.count, sizeof(KannValue));
 	kann_draft_values(index, &draft, values);
-	return anchor_of(index->space, values, draft.count,
-					 centre_of(index->space, values, draft.count));
+	find_centre(index->space, values, &draft);
+	return draft.anchor;
 }
 
-static int
-compare_counts(const void *a, const void *b)
+/* Keeps the `room` least values that it is given, in order. They start huge. */
+static void
+keep_least(int *least, int room, int value)
 {
-	return *(const int *) a - *(const int *) b;
+	for (int i = room - 1; i >= 0 && value < least[i]; i--)
+		least[i] = i > 0 ? Max(least[i - 1], value) : value;
 }
 
 static int
 typical_radius(const KannSpace *space, const KannDraft *draft)
 {
 	const size_t size = space->layout[0].image_bytes;
-	int *distances = allocate(draft->count, sizeof(int));
-	int radii[LADDER_ROWS];
+	int radii[LADDER_ROWS / 2 + 1], distances[LADDER_K + 1];
 
+	memset(radii, 0x7f, sizeof radii);
 	for (int i = 0; i < LADDER_ROWS; i++)
 	{
 		const uint8 *query = kann_image_bits(
 			space, draft->images + (size_t) (i * draft->count / LADDER_ROWS) * size);
 
+		memset(distances, 0x7f, sizeof distances);
 		for (int row = 0; row < draft->count; row++)
-			distances[row] = (int) kb_kernels->hamming(
-				query, kann_image_bits(space, draft->images + row * size), space->code_bytes);
-		qsort(distances, draft->count, sizeof(int), compare_counts);
-		radii[i] = distances[Min(LADDER_K, draft->count - 1)];
+			keep_least(distances, lengthof(distances),
+					   (int) kb_kernels->hamming(query,
+												 kann_image_bits(space, draft->images + row * size),
+												 space->code_bytes));
+		keep_least(radii, lengthof(radii), distances[LADDER_K]);
 	}
-	pfree(distances);
-	qsort(radii, LADDER_ROWS, sizeof(int), compare_counts);
 	return radii[LADDER_ROWS / 2];
 }
 
@@ -171,27 +185,14 @@ kann_draft_make(const KannIndex *index, int level, const KannValue *values, int 
 {
 	const KannSpace *space = index->space;
 	const size_t size = space->layout[level].image_bytes;
-	KannDraft draft = {.level = level,
-					   .centre = centre_of(space, values, count),
-					   .images = allocate(count, size),
-					   .count = count};
+	KannDraft draft = {.level = level, .images = allocate(count, size), .count = count};
 
+	find_centre(space, values, &draft);
 	for (int row = 0; row < count; row++)
 		kann_encode(space, level, draft.centre, &draft.ball, &values[row],
 					draft.images + row * size);
-	draft.anchor = anchor_of(space, values, count, draft.centre);
 	kann_draft_ladder(space, &draft);
 	return draft;
-}
-
-static KbFrame *
-fit_frame(const KannValue *values, int count, int dims)
-{
-	const double **points = allocate(count, sizeof(double *));
-
-	for (int row = 0; row < count; row++)
-		points[row] = values[row].point;
-	return kb_frame_fit(&kb_server, points, count, dims);
 }
 
 /*
@@ -230,27 +231,18 @@ int
 kann_bisect(const KannIndex *index, int level, KannValue *values, int count)
 {
 	const KannSpace *space = index->space;
-	KbFrame *frame = fit_frame(values, count, space->dims);
-	KbPoints points = {allocate(count, sizeof(float *)), count, space->dims};
-	float *floats = allocate(count, sizeof(float) * space->dims);
+	KbPoints points = points_of(space, level, values, count);
 	KannValue *before = allocate(count, sizeof(KannValue));
 	int *order = allocate(count, sizeof(int));
 	int first;
 
 	if (level == 0 && index->heap != NULL &&
-		sharpen(index, values, count, frame->unit * kb_diagonal(&space->coder) / 32))
-		frame = fit_frame(values, count, space->dims);
-	points.zero = kb_frame_zero(&kb_server, frame, space->router.zeros);
-	for (size_t row = 0; row < (size_t) count; row++)
-	{
-		kb_frame_narrow(frame, values[row].point, floats + row * space->dims);
-		points.point[row] = floats + row * space->dims;
-		before[row] = values[row];
-	}
+		sharpen(index, values, count, points.frame->unit * kb_diagonal(&space->coder) / 32))
+		kb_points_frame(&kb_server, &points, NULL);
+	memcpy(before, values, sizeof(KannValue) * count);
 	first = kb_bisect(&kb_server, points, order);
 	for (int row = 0; row < count; row++)
 		values[row] = before[order[row]];
-	pfree(floats);
 	pfree(before);
 	return first;
 }

@@ -2,12 +2,25 @@
 #ifndef KANN_DRAFT_H
 #define KANN_DRAFT_H
 
+#include "core/points.h"
 #include "index/space.h"
+
+/* As yet no points, in the form that rows of this level have: a value's bits, or else its point. */
+extern KbPoints kann_points(const KannSpace *space, int level);
+
+/* kann_value, except that a bit vector gets no point: kann_points needs none. */
+extern KannValue kann_row_value(const KannSpace *space, const void *data, double *buffer);
+
+static inline const void *
+kann_item(KbPoints points, const KannValue *value)
+{
+	return points.form == KB_DOUBLES ? value->point : value->data;
+}
 
 /* The live rows of a cell that the caller's lock keeps in place, as they are stored. */
 extern KannDraft kann_draft_load(KannIndex *index, KannCell *cell);
 
-/* Decodes a draft's rows. */
+/* Decodes a draft's rows. Bit vectors get no point. */
 extern void kann_draft_values(const KannIndex *index, const KannDraft *draft, KannValue *values);
 
 /* A cell of these values, of which there is at least one, around their centre. */

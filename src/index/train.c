@@ -8,6 +8,7 @@
 
 #include "core/random.h"
 #include "core/refine.h"
+#include "index/draft.h"
 #include "index/train.h"
 #include "types/host.h"
 
@@ -29,14 +30,14 @@ typedef struct Sampler
 	double rows;
 	double rate;
 
-	const double *early[KB_FRAME_ROWS]; /* held back until there is a frame */
-	KbFrame *frame;
-	float *points;
+	const void *early[KB_FRAME_ROWS]; /* held back until there is a frame */
+	KbPoints rows_read;
+	KbPoints sample;
+	char *items;
 	float *lots;
 	int count, room;
 
-	KbPoints batch; /* while refining: the same memory */
-	KbRefinement *refinement;
+	KbRefinement *refinement; /* fed whenever the sample's memory is full */
 } Sampler;
 
 void
@@ -46,26 +47,25 @@ kann_report_phase(KannPhase phase)
 }
 
 static int
-most_points(int dims)
+most_points(size_t bytes)
 {
-	return (int) Min(
-		Max(maintenance_work_mem * 1024.0 * 0.6 / (sizeof(float) * dims + POINT_OVERHEAD),
-			2 * KB_FRAME_ROWS),
-		1e8);
+	return (int) Min(Max(maintenance_work_mem * 1024.0 * 0.6 / (double) (bytes + POINT_OVERHEAD),
+						 2 * KB_FRAME_ROWS),
+					 1e8);
 }
 
 /* Lowers the rate while it is more than the cells need, or there is no more room. */
 static void
 make_room(Sampler *s)
 {
-	const size_t dims = s->index->space->dims;
+	const size_t bytes = s->sample.bytes;
 	const double enough = (double) SAMPLES_PER_CELL / s->index->space->cell_rows;
 	int kept = 0;
 
-	if (s->rate <= enough && s->room < most_points((int) dims))
+	if (s->rate <= enough && s->room < most_points(bytes))
 	{
-		s->room = Min(2 * s->room, most_points((int) dims));
-		s->points = repalloc_huge(s->points, sizeof(float) * dims * s->room);
+		s->room = Min(2 * s->room, most_points(bytes));
+		s->items = repalloc_huge(s->items, bytes * s->room);
 		s->lots = repalloc_huge(s->lots, sizeof(float) * s->room);
 		return;
 	}
@@ -74,45 +74,61 @@ make_room(Sampler *s)
 		if (s->lots[i] < s->rate)
 		{
 			s->lots[kept] = s->lots[i];
-			memmove(s->points + dims * kept++, s->points + dims * i, sizeof(float) * dims);
+			memmove(s->items + bytes * kept++, s->items + bytes * i, bytes);
 		}
 	s->count = kept;
 }
 
 static void
+keep(Sampler *s, const void *item, double lot)
+{
+	s->early[0] = item;
+	if (s->sample.form == KB_FLOATS)
+		item = kb_point(&s->rows_read, 0);
+	memcpy(s->items + (size_t) s->sample.bytes * s->count, item, s->sample.bytes);
+	s->lots[s->count++] = (float) lot;
+}
+
+static void
 fit_frame(Sampler *s)
 {
-	const size_t dims = s->index->space->dims;
+	const int count = s->count;
 
-	s->frame = kb_frame_fit(&kb_server, s->early, s->count, (int) dims);
-	s->room = Min(LEAST_SAMPLE, most_points((int) dims));
-	s->points = palloc_extended(sizeof(float) * dims * s->room, MCXT_ALLOC_HUGE);
-	s->lots = palloc(sizeof(float) * s->room);
-	for (int i = 0; i < s->count; i++)
+	s->rows_read.item = s->early;
+	s->rows_read.count = count;
+	kb_points_frame(&kb_server, &s->rows_read, NULL);
+	s->rows_read.count = 1;
+	s->sample = s->rows_read;
+	/* Longer bit vectors are slow to read, and doubles take more room. */
+	if (s->sample.bytes > KB_CUBE_DIMS / 8 || s->sample.form == KB_DOUBLES)
 	{
-		kb_frame_narrow(s->frame, s->early[i], s->points + dims * i);
-		s->lots[i] = (float) kb_random_unit(&s->random);
-		pfree((void *) s->early[i]);
+		s->sample.form = KB_FLOATS;
+		s->sample.bytes = (int) sizeof(float) * s->sample.dims;
+	}
+	s->room = Min(LEAST_SAMPLE, most_points(s->sample.bytes));
+	s->items = palloc_extended((size_t) s->sample.bytes * s->room, MCXT_ALLOC_HUGE);
+	s->lots = palloc(sizeof(float) * s->room);
+	for (s->count = 0; s->count < count;)
+	{
+		keep(s, s->early[s->count], kb_random_unit(&s->random));
+		pfree((void *) s->early[0]);
 	}
 }
 
 static void
-add_point(Sampler *s, const double *point, double lot)
+add_item(Sampler *s, const void *item, double lot)
 {
-	const size_t dims = s->index->space->dims;
-
-	if (s->frame == NULL)
+	if (s->items == NULL)
 	{
-		s->early[s->count++] = memcpy(palloc(sizeof(double) * dims), point, sizeof(double) * dims);
+		s->early[s->count++] = memcpy(palloc(s->rows_read.bytes), item, s->rows_read.bytes);
 		if (s->count == KB_FRAME_ROWS)
 			fit_frame(s);
 		return;
 	}
-	kb_frame_narrow(s->frame, point, s->points + dims * s->count);
-	s->lots[s->count++] = (float) lot;
-	if (s->refinement != NULL && s->count == s->batch.count)
+	keep(s, item, lot);
+	if (s->refinement != NULL && s->count == s->sample.count)
 	{
-		kb_refine_add(s->refinement, s->batch);
+		kb_refine_add(s->refinement, s->sample);
 		s->count = 0;
 	}
 	while (s->count == s->room)
@@ -138,28 +154,30 @@ sample_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 
 		kann_datum_data(s->index->space->metric, values[0], &length);
 		kann_index_set_length(s->index, length);
+		s->rows_read = kann_points(s->index->space, 0);
 	}
-	value = kann_value(s->index->space, kann_index_data(s->index, values[0]),
-					   palloc(sizeof(double) * s->index->space->dims));
+	value = kann_row_value(s->index->space, kann_index_data(s->index, values[0]),
+						   palloc(sizeof(double) * s->index->space->dims));
 	MemoryContextSwitchTo(s->lasting);
-	if (value.point != NULL)
-		add_point(s, value.point, lot);
+	if (kann_item(s->rows_read, &value) != NULL)
+		add_item(s, kann_item(s->rows_read, &value), lot);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(s->per_row);
 }
 
 static void
-refine_centres(Sampler *s, IndexInfo *info, KbCentres *centres, KbPoints batch, double rows)
+refine_centres(Sampler *s, IndexInfo *info, KbCentres *centres, double rows)
 {
+	KbPoints rest = s->sample;
+
 	s->rate = SAMPLES_PER_CELL * (double) centres->count / rows;
-	s->batch = batch;
 	s->count = 0;
 	s->refinement = kb_refine_begin(&kb_server, centres);
 	table_index_build_scan(s->index->heap, s->index->store.index, info, false, true, sample_row, s,
 						   NULL);
-	batch.count = s->count;
-	kb_refine_add(s->refinement, batch);
-	kb_refine_end(s->refinement, batch.zero);
+	rest.count = s->count;
+	kb_refine_add(s->refinement, rest);
+	kb_refine_end(s->refinement, rest);
 }
 
 KannTraining
@@ -169,7 +187,6 @@ kann_train(KannIndex *index, IndexInfo *info)
 				 AllocSetContextCreate(CurrentMemoryContext, "kann sample", ALLOCSET_DEFAULT_SIZES),
 				 kb_random(index->space->shape.seed, 4), .rate = 1};
 	KannTraining training = {0};
-	KbPoints points;
 	double cells;
 
 	kann_report_phase(KANN_SAMPLING);
@@ -181,25 +198,27 @@ kann_train(KannIndex *index, IndexInfo *info)
 		kann_index_set_length(index, 0);
 		return training;
 	}
-	if (s.frame == NULL)
+	if (s.items == NULL)
 		fit_frame(&s);
 
 	kann_report_phase(KANN_TRAINING);
-	points = (KbPoints){palloc_extended(sizeof(float *) * s.count, MCXT_ALLOC_HUGE), s.count,
-						index->space->dims,
-						kb_frame_zero(&kb_server, s.frame, index->space->router.zeros)};
+	s.sample.item = palloc_extended(sizeof(void *) * s.count, MCXT_ALLOC_HUGE);
+	s.sample.count = s.count;
 	for (size_t i = 0; i < (size_t) s.count; i++)
-		points.point[i] = s.points + i * points.dims;
-	/* If memory holds too few points for all the cells, writing divides the crowded ones. */
-	cells = Min(rint(s.count / s.rate / index->space->cell_rows), floor(s.count / 4.0));
-	training.frame = s.frame;
-	training.centres = kb_kmeans(&kb_server, points, (int) Max(cells, 1), index->space->shape.seed);
-	for (int pass = 0; pass < REFINING_PASSES && points.count < cells * SAMPLES_PER_CELL / 2;
+		s.sample.item[i] = s.items + i * s.sample.bytes;
+	/* If memory holds too few points or centres for all the cells, writing divides the crowded
+	 * ones. */
+	cells = Min(rint(s.count / s.rate / index->space->cell_rows),
+				floor(Min(s.count, most_points(sizeof(float) * s.sample.dims)) / 4.0));
+	training.frame = s.sample.frame;
+	training.centres =
+		kb_kmeans(&kb_server, s.sample, (int) Max(cells, 1), index->space->shape.seed);
+	for (int pass = 0; pass < REFINING_PASSES && s.sample.count < cells * SAMPLES_PER_CELL / 2;
 		 pass++)
-		refine_centres(&s, info, training.centres, points, training.rows);
+		refine_centres(&s, info, training.centres, training.rows);
 	MemoryContextDelete(s.per_row);
-	pfree(points.point);
-	pfree(s.points);
+	pfree(s.sample.item);
+	pfree(s.items);
 	pfree(s.lots);
 	return training;
 }

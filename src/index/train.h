@@ -15,8 +15,8 @@ typedef enum KannPhase
 	KANN_ASSIGNING,
 	KANN_SORTING,
 	KANN_WRITING,
-	KANN_CALIBRATING,
-	KANN_LOGGING
+	KANN_LOGGING,
+	KANN_CALIBRATING
 } KannPhase;
 
 extern void kann_report_phase(KannPhase phase);
@@ -25,7 +25,7 @@ typedef struct KannTraining
 {
 	double table_rows;
 	double rows;
-	KbFrame *frame;
+	const KbFrame *frame;
 	KbCentres *centres; /* NULL if no row has a place in the space */
 } KannTraining;
 
