@@ -7,8 +7,8 @@
 #include "core/quantize.h"
 #include "core/random.h"
 
-#define GROUP_SIZE 48 /* centres per group */
-#define LISTED 256    /* centres that a group lists */
+#define LISTED 256        /* centres that a group lists */
+#define GROUPS_LISTED 128 /* the same where the centres are themselves groups' */
 #define LOCAL_ROUNDS 5
 #define GLOBAL_ROUNDS 4
 #define GROUP_POINTS 128 /* that train each group's centre */
@@ -128,13 +128,28 @@ group_list(const KbCentres *centres, int group)
 	return (int *) kb_shrinks(centres) + centres->count + (size_t) group * centres->listed;
 }
 
+static const KbCentres *
+groups_of(const KbCentres *centres)
+{
+	return (const KbCentres *) group_list(centres, centres->groups);
+}
+
+/* A group lists about five times as many centres as lie in it. */
+static KbCentres
+shape_of(int dims, int count, int listed)
+{
+	return count > listed ? (KbCentres){dims, count, count / (listed * 3 / 16), listed}
+						  : (KbCentres){dims, count, 1, count};
+}
+
 size_t
 kb_centres_bytes(const KbCentres *centres)
 {
-	return sizeof(KbCentres) +
-		   sizeof(float) * centres->dims * ((size_t) centres->count + centres->groups) +
-		   sizeof(float) * centres->count +
-		   sizeof(int) * centres->listed * (size_t) centres->groups;
+	const KbCentres groups = shape_of(centres->dims, centres->groups, GROUPS_LISTED);
+
+	return sizeof(KbCentres) + sizeof(float) * (centres->dims + 1) * centres->count +
+		   sizeof(int) * centres->listed * centres->groups +
+		   (centres->groups > 1 ? kb_centres_bytes(&groups) : 0);
 }
 
 void
@@ -148,7 +163,7 @@ kb_list_centres(const KbHost *host, KbCentres *centres)
 
 	for (int c = 0; c < centres->count; c++)
 		all[c] = kb_centre(centres, c);
-	for (int g = 0; g < centres->groups; g++)
+	for (int g = 0; g < centres->groups && centres->groups > 1; g++)
 	{
 		double limit = INFINITY;
 		int held = 0;
@@ -156,8 +171,7 @@ kb_list_centres(const KbHost *host, KbCentres *centres)
 		host->poll();
 		if (g % KB_PANEL == 0)
 		{
-			kb_fill_panel(kb_centre(centres, centres->count), NULL, g, centres->groups, dims,
-						  panel);
+			kb_fill_panel(groups_of(centres)->data, NULL, g, centres->groups, dims, panel);
 			kb_kernels->panel_distances(all, centres->count, panel, dims, distance);
 		}
 		for (int c = 0; c < centres->count; c++)
@@ -198,48 +212,68 @@ assign_groups(const KbHost *host, const KbCentres *centres, KbBuckets groups)
 KbBuckets
 kb_assign(const KbHost *host, const KbCentres *centres, KbPoints points)
 {
-	KbBuckets groups =
-		nearest_buckets(host, points, kb_centre(centres, centres->count), centres->groups);
-	KbBuckets buckets = assign_groups(host, centres, groups);
+	KbBuckets groups, buckets;
 
+	if (centres->groups == 1)
+		return nearest_buckets(host, points, centres->data, centres->count);
+	groups = kb_assign(host, groups_of(centres), points);
+	buckets = assign_groups(host, centres, groups);
 	host->release(groups.points.item);
 	return buckets;
+}
+
+/* Fills centres that have only their shape. */
+static void
+train(const KbHost *host, KbCentres *centres, KbPoints points, KbRandom *random)
+{
+	KbCentres *above = (KbCentres *) groups_of(centres);
+	float *shrinks = kb_shrinks(centres);
+	KbPoints few;
+	KbBuckets groups;
+
+	if (centres->groups == 1)
+	{
+		lloyd(host, points, centres->data, shrinks, centres->count, random);
+		return;
+	}
+	*above = shape_of(centres->dims, centres->groups, GROUPS_LISTED);
+	few = kb_some_points(host, points, centres->groups * GROUP_POINTS);
+	train(host, above, few, random);
+	host->release(few.item);
+	groups = kb_assign(host, above, points);
+	for (int g = 0, done = 0; g < centres->groups; g++)
+	{
+		int share = (int) ((int64_t) groups.start[g + 1] * centres->count / points.count) - done;
+
+		if (share > 0)
+			lloyd(host, kb_bucket(groups, g), (float *) kb_centre(centres, done), shrinks + done,
+				  share, random);
+		done += share;
+	}
+	/* Now let points cross the groups' borders. Only balancing moves centres far enough to list
+	 * them again. */
+	kb_list_centres(host, centres);
+	for (int round = 0; round < GLOBAL_ROUNDS; round++)
+	{
+		const bool balance = round < GLOBAL_ROUNDS - 2;
+
+		move_centres(host, assign_groups(host, centres, groups), centres->data, shrinks,
+					 centres->count, balance);
+		if (balance)
+			kb_list_centres(host, centres);
+	}
+	host->release(groups.points.item);
 }
 
 KbCentres *
 kb_kmeans(const KbHost *host, KbPoints points, int count, uint64_t seed)
 {
-	KbCentres shape = {points.dims, count, count > LISTED ? count / GROUP_SIZE : 1,
-					   count > LISTED ? LISTED : count};
+	const KbCentres shape = shape_of(points.dims, count, LISTED);
 	KbCentres *centres = host->alloc(kb_centres_bytes(&shape));
 	KbRandom random = kb_random(seed, 1);
-	KbPoints few = kb_some_points(host, points, shape.groups * GROUP_POINTS);
-	float *group_centres;
-	KbBuckets groups;
 
 	*centres = shape;
-	group_centres = (float *) kb_centre(centres, count);
-	lloyd(host, few, group_centres, NULL, shape.groups, &random);
-	host->release(few.item);
-	groups = nearest_buckets(host, points, group_centres, shape.groups);
-	for (int g = 0, done = 0; g < shape.groups; g++)
-	{
-		int share = (int) ((int64_t) groups.start[g + 1] * count / points.count) - done;
-
-		if (share > 0)
-			lloyd(host, kb_bucket(groups, g), (float *) kb_centre(centres, done),
-				  kb_shrinks(centres) + done, share, &random);
-		done += share;
-	}
-	/* Now let points cross the groups' borders. */
-	for (int round = 0; round < GLOBAL_ROUNDS && shape.groups > 1; round++)
-	{
-		kb_list_centres(host, centres);
-		move_centres(host, assign_groups(host, centres, groups), centres->data, kb_shrinks(centres),
-					 count, round < GLOBAL_ROUNDS - 2);
-	}
-	kb_list_centres(host, centres);
-	host->release(groups.points.item);
+	train(host, centres, points, &random);
 	return centres;
 }
 

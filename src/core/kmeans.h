@@ -13,8 +13,10 @@ typedef struct KbCentres
 	int dims;
 	int count;
 	int groups;
-	int listed;   /* per group */
-	float data[]; /* the centres, the groups' centres, each centre's shrink, the lists as int32 */
+	int listed; /* per group */
+	/* The centres, their shrinks, the lists as int32, and if there are several groups their
+	 * KbCentres. */
+	float data[];
 } KbCentres;
 
 static inline const float *
@@ -26,7 +28,7 @@ kb_centre(const KbCentres *centres, int i)
 static inline float *
 kb_shrinks(const KbCentres *centres)
 {
-	return (float *) kb_centre(centres, centres->count + centres->groups);
+	return (float *) kb_centre(centres, centres->count);
 }
 
 /* Makes each group list the centres nearest to its own. */

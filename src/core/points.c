@@ -125,21 +125,30 @@ kb_point(const KbPoints *points, int i)
 }
 
 KbPoints
+kb_quick_form(KbPoints points)
+{
+	if (points.form == KB_DOUBLES || points.bytes > KB_CUBE_DIMS / 8)
+	{
+		points.form = KB_FLOATS;
+		points.bytes = (int) sizeof(float) * points.dims;
+	}
+	return points;
+}
+
+KbPoints
 kb_some_points(const KbHost *host, KbPoints points, int most)
 {
-	const bool copied = points.form != KB_FLOATS;
-	KbPoints some = points;
+	KbPoints some = kb_quick_form(points);
+	const size_t copied = some.form != points.form ? some.bytes : 0;
 
-	some.form = KB_FLOATS;
-	some.bytes = (int) sizeof(float) * points.dims;
 	some.count = most < points.count ? most : points.count;
-	some.item = host->alloc((sizeof(void *) + (copied ? some.bytes : 0)) * some.count);
-	for (int64_t i = 0; i < some.count; i++)
+	some.item = host->alloc((sizeof(void *) + copied) * some.count);
+	for (int i = 0; i < some.count; i++)
 	{
-		const float *point = kb_point(&points, (int) (i * points.count / some.count));
-		char *copy = (char *) (some.item + some.count);
+		const int at = (int) ((int64_t) i * points.count / some.count);
+		char *copy = (char *) (some.item + some.count) + i * copied;
 
-		some.item[i] = copied ? memcpy(copy + i * some.bytes, point, some.bytes) : point;
+		some.item[i] = copied ? memcpy(copy, kb_point(&points, at), copied) : points.item[at];
 	}
 	return some;
 }

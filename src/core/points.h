@@ -50,7 +50,11 @@ extern void kb_points_frame(const KbHost *host, KbPoints *points, const KbFrame 
 /* Returns the item itself, or the buffer. Reading in rising order is fastest. */
 extern const float *kb_point(const KbPoints *points, int i);
 
-/* Up to `most` of the points, evenly spaced, as floats. The caller releases `item`. */
+/* The form for points that are read many times: floats, unless they are bits of a dimension each.
+ */
+extern KbPoints kb_quick_form(KbPoints points);
+
+/* Up to `most` of the points, evenly spaced, in that form. The caller releases `item`. */
 extern KbPoints kb_some_points(const KbHost *host, KbPoints points, int most);
 
 /* The points of each label: label l has item[start[l] .. start[l + 1]). */

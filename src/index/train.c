@@ -13,7 +13,7 @@
 #include "types/host.h"
 
 #define SAMPLES_PER_CELL 40
-#define LEAST_SAMPLE 1024
+#define LEAST_SAMPLE 512
 
 /* Further passes over the table, if memory holds under half of the sample that the cells need. */
 #define REFINING_PASSES 2
@@ -98,13 +98,7 @@ fit_frame(Sampler *s)
 	s->rows_read.count = count;
 	kb_points_frame(&kb_server, &s->rows_read, NULL);
 	s->rows_read.count = 1;
-	s->sample = s->rows_read;
-	/* Longer bit vectors are slow to read, and doubles take more room. */
-	if (s->sample.bytes > KB_CUBE_DIMS / 8 || s->sample.form == KB_DOUBLES)
-	{
-		s->sample.form = KB_FLOATS;
-		s->sample.bytes = (int) sizeof(float) * s->sample.dims;
-	}
+	s->sample = kb_quick_form(s->rows_read);
 	s->room = Min(LEAST_SAMPLE, most_points(s->sample.bytes));
 	s->items = palloc_extended((size_t) s->sample.bytes * s->room, MCXT_ALLOC_HUGE);
 	s->lots = palloc(sizeof(float) * s->room);
