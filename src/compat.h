@@ -6,6 +6,7 @@
 #include "commands/vacuum.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
+#include "storage/smgr.h"
 #include "utils/rel.h"
 
 #if PG_VERSION_NUM >= 180000
@@ -32,6 +33,20 @@
 #endif
 
 #define KB_NORETURN __attribute__((noreturn))
+
+/* Lengthens the file of a relation that no one else extends. */
+static inline void
+kb_add_zero_pages(Relation relation, BlockNumber first, int count)
+{
+#if PG_VERSION_NUM >= 160000
+	smgrzeroextend(RelationGetSmgr(relation), MAIN_FORKNUM, first, count, false);
+#else
+	static PGAlignedBlock zeros;
+
+	for (int i = 0; i < count; i++)
+		smgrextend(RelationGetSmgr(relation), MAIN_FORKNUM, first + i, zeros.data, false);
+#endif
+}
 
 /* A new page at the fork's end, locked exclusively before anyone else can learn of it. */
 static inline Buffer

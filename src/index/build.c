@@ -257,6 +257,7 @@ kann_build(Relation heap, Relation relation, IndexInfo *info)
 		build_cells(&builder, info, &training, workers);
 	else
 		table_index_build_scan(heap, relation, info, false, true, insert_row, &builder, NULL);
+	kann_free_spare_pages(&builder.index.store);
 
 	/* Calibration changes only the metapage, so workers start on it while the rest is logged. */
 	kann_report_phase(KANN_LOGGING);

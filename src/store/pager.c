@@ -198,6 +198,39 @@ recycle_page(Relation index)
 	}
 }
 
+/* Adding many pages at once lets the server reserve their space without writing them. */
+static Buffer
+spare_page(KannStore *store)
+{
+	if (store->spare == store->spare_end)
+	{
+		const BlockNumber length = RelationGetNumberOfBlocks(store->index);
+		const int count = (int) Min(1 + length / 64, 256);
+
+		kb_add_zero_pages(store->index, length, count);
+		store->spare = length;
+		store->spare_end = length + count;
+	}
+	return ReadBufferExtended(store->index, MAIN_FORKNUM, store->spare++, RBM_ZERO_AND_LOCK, NULL);
+}
+
+void
+kann_free_spare_pages(KannStore *store)
+{
+	if (store->spare == store->spare_end)
+		return;
+	while (store->spare < store->spare_end)
+	{
+		KannEdit edit = {store};
+		BlockNumber block;
+
+		kann_edit_new(&edit, KANN_PAGE_FREE, &block);
+		kann_edit_commit(&edit);
+		RecordFreeIndexPage(store->index, block);
+	}
+	IndexFreeSpaceMapVacuum(store->index);
+}
+
 KannPage *
 kann_edit_new(KannEdit *edit, KannPageKind kind, BlockNumber *block)
 {
@@ -205,7 +238,7 @@ kann_edit_new(KannEdit *edit, KannPageKind kind, BlockNumber *block)
 	Buffer buffer;
 
 	kann_edit_reserve(edit, 1);
-	buffer = edit->store->building ? InvalidBuffer : recycle_page(index);
+	buffer = edit->store->building ? spare_page(edit->store) : recycle_page(index);
 	if (!BufferIsValid(buffer))
 		buffer = kb_extend_relation(index, MAIN_FORKNUM);
 	*block = BufferGetBlockNumber(buffer);

@@ -12,9 +12,10 @@
 typedef struct KannStore
 {
 	Relation index;
-	bool building;            /* changes are not logged: the build logs all pages at its end */
-	const KannLayout *layout; /* one per level */
-	KannMeta meta;            /* as last read or written by this process */
+	bool building;                /* changes are not logged: the build logs all pages at its end */
+	const KannLayout *layout;     /* one per level */
+	KannMeta meta;                /* as last read or written by this process */
+	BlockNumber spare, spare_end; /* pages that a build has added and not yet used */
 } KannStore;
 
 KB_NORETURN extern void kann_corrupt(Relation index, BlockNumber block, const char *fault);
@@ -71,6 +72,9 @@ extern KannPage *kann_edit_reset(KannEdit *edit, BlockNumber block, KannPageKind
 
 /* An empty page, recycled or new. */
 extern KannPage *kann_edit_new(KannEdit *edit, KannPageKind kind, BlockNumber *block);
+
+/* Ends a build's use of kann_edit_new. */
+extern void kann_free_spare_pages(KannStore *store);
 
 /* Commits now unless this many more pages fit in the same WAL record. */
 extern void kann_edit_reserve(KannEdit *edit, int pages);
