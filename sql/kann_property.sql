@@ -9,7 +9,7 @@ AS 'SELECT choices[1 + floor(random() * cardinality(choices))]';
 -- SQL for a random vector, in terms of id.
 CREATE FUNCTION draw_reals(metric text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-    dims int := pick(1, 2, 3, 5, 8, 17, 33, 70);
+    dims int := pick(1, 2, 3, 5, 8, 17, 33, 70, 251, 545);
     shape text := pick('x', 'x', 'round(4 * x)', 'round(100 * x) / 100', 'greatest(x - 0.8, 0)', 'x * 10 ^ -(i % 9)',
                        'x * (1 + id % 50)', 'x ^ 9');
     size text := pick('1', '1', '1e-300', '1e-150', '1e150', '1e300', '10 ^ (id % 7 * 50 - 150)',

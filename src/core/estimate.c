@@ -9,6 +9,9 @@
 /* Covers squares that underflow in single precision, as a length in the query's unit. */
 #define LOST_SQUARES 1e-16
 
+/* The share of a coordinate's square that its sign accounts for: 2 / pi, and a little. */
+#define SIGN_SHARE 0.667
+
 /* Half the width of the likely interval, in standard deviations of a code's error. */
 #define LIKELY 1.5
 
@@ -109,7 +112,7 @@ cut_into_planes(KbEstimator *e, const KbNarrowed *query)
 	kb_rotate(e->coder->rotation, e->rotated);
 	e->plane_step = PLANE_STEP * sqrt(query->norm2 / padded) + 1e-20;
 	e->plane_error =
-		kb_kernels->cut_planes(e->rotated, (float) e->plane_step, padded / 32, e->planes) *
+		kb_kernels->cut_planes(e->rotated, (float) e->plane_step, e->coder->words, e->planes) *
 		e->plane_step * e->plane_step;
 	e->planes_ready = true;
 }
@@ -135,10 +138,11 @@ kb_estimator_filter(KbEstimator *e, double z, double limit)
 {
 	const bool inner = e->metric == KB_INNER;
 	const KbNarrowed *query = inner ? &e->whole : &e->residual;
-	const double padded = e->coder->rotation->padded, twice = inner ? 1 : 2;
+	const double padded = e->coder->rotation->padded, bits = 32.0 * e->coder->words;
+	const double twice = inner ? 1 : 2;
 	KbSignFilter filter = {
 		.planes = e->planes,
-		.words = e->coder->rotation->padded / 32,
+		.words = e->coder->words,
 		.certain = z == KB_CERTAIN,
 		.unit = (float) (e->ball.unit / e->residual.unit),
 		.square = inner ? 0 : (float) (1 - SKETCH_MARGIN),
@@ -148,13 +152,13 @@ kb_estimator_filter(KbEstimator *e, double z, double limit)
 
 	if (!e->planes_ready)
 		cut_into_planes(e, query);
-	gain = twice * e->plane_step / sqrt(padded);
+	gain = twice * e->plane_step / sqrt(bits);
 	if (filter.certain)
 	{
 		/* Cauchy-Schwarz, on what the planes leave out and on what the signs leave out. */
 		filter.gain = (float) gain;
 		filter.lift = (float) ((sqrt(e->plane_error) + SKETCH_MARGIN * sqrt(query->norm2)) *
-							   sqrt(padded) / e->plane_step);
+							   sqrt(bits) / e->plane_step);
 		filter.spread = (float) (twice * sqrt(query->norm2) * (1 + SKETCH_MARGIN));
 		return filter;
 	}
@@ -171,8 +175,11 @@ kb_estimator_filter(KbEstimator *e, double z, double limit)
 		aside = reach * reach < aside ? reach * reach : aside;
 	}
 	/* Rounding to planes shortens the query by its relative squared error. */
-	filter.gain = (float) (gain * (1 + e->plane_error / (query->norm2 + e->plane_error)));
-	filter.spread = (float) (twice * z * sqrt((aside + 3 * e->plane_error) / (padded - 1)));
+	filter.gain =
+		(float) (gain * (1 + e->plane_error / (query->norm2 * bits / padded + e->plane_error)));
+	filter.spread = (float) (twice * z *
+							 sqrt(aside / (padded - 1) +
+								  e->plane_error / bits / (1 - SIGN_SHARE * bits / padded)));
 	return filter;
 }
 
@@ -182,38 +189,66 @@ to_cosine(double chord)
 	return chord > 0 ? chord * chord / 2 : 0;
 }
 
-bool
-kb_estimate(KbEstimator *e, const KbCode *code, double limit, KbBounds *bounds)
+static inline double
+code_size(const KbCode *code)
+{
+	return fabs(code->low) + 256 * fabs(code->step);
+}
+
+/* The distance to a code's point, a chord under cosine, and the unit in which it was summed. */
+static inline __attribute__((always_inline)) double
+code_distance(KbEstimator *e, const KbCode *code, const uint8_t *fine, double *unit)
 {
 	const bool on_grid = signbit(code->step), inner = e->metric == KB_INNER;
-	const double step = fabs(code->step), size = fabs(code->low) + 255 * step;
 	const KbNarrowed *query = on_grid || inner ? &e->whole : &e->residual;
-	double unit, scale, value, error, rounding, noise;
+	const double step = fabs(code->step);
+	double scale, sum;
 
 	if (query->unit == 0)
-		narrow_query(e, e->coder->zeros, size, &e->whole);
-	unit = inner ? kb_unit_of(size) : query->unit;
-	scale = 1 / unit;
-	value = kb_kernels->code_sum(inner                ? KB_SUM_PRODUCTS
-								 : e->metric == KB_L1 ? KB_SUM_GAPS
-													  : KB_SUM_SQUARES,
-								 query->x, code->level, (float) (code->low * scale),
-								 (float) (step * scale), e->coder->dims);
-	rounding = (4e-7 * size + LOST_SQUARES * unit) * e->diagonal;
-	error = code->error;
-	noise = e->likely * error;
+		narrow_query(e, e->coder->zeros, code_size(code), &e->whole);
+	*unit = inner ? kb_unit_of(code_size(code)) : query->unit;
+	scale = 1 / *unit;
+	sum =
+		kb_kernels->code_sum(inner                ? KB_SUM_PRODUCTS
+							 : e->metric == KB_L1 ? KB_SUM_GAPS
+												  : KB_SUM_SQUARES,
+							 query->x, code->level, fine,
+							 (float) ((fine ? code->low - KB_FINE_DROP * step : code->low) * scale),
+							 (float) ((fine ? KB_FINE_PART * step : step) * scale), e->coder->dims);
+	if (inner)
+		return (on_grid ? 0 : e->shift) - sum * *unit * query->unit;
+	return (e->metric == KB_L1 ? sum : sqrt(sum)) * *unit;
+}
+
+double
+kb_guess(KbEstimator *e, const KbCode *code)
+{
+	double unit, distance = code_distance(e, code, NULL, &unit);
+
+	return isfinite(distance) ? distance : INFINITY;
+}
+
+/* From the bytes, and the fine bits if given, which are together within `error` of the row. */
+static inline __attribute__((always_inline)) bool
+estimate(KbEstimator *e, const KbCode *code, const uint8_t *fine, double error, double limit,
+		 KbBounds *bounds)
+{
+	const bool inner = e->metric == KB_INNER;
+	const double size = code_size(code);
+	double unit, value = code_distance(e, code, fine, &unit);
+	double rounding = (4e-7 * size + LOST_SQUARES * unit) * e->diagonal;
+	double noise = e->likely * error;
+
 	if (inner)
 	{
 		double length = whole_length(e);
 
-		value = (on_grid ? 0 : e->shift) - value * unit * query->unit;
 		rounding = (rounding + e->drift * size * e->diagonal) * length + e->shift_error;
 		error *= length;
 		noise *= length;
 	}
 	else
 	{
-		value = (e->metric == KB_L1 ? value : sqrt(value)) * unit;
 		rounding += e->drift * value;
 		if (value - error - rounding > euclidean_limit(e, limit) && isfinite(value))
 			return false;
@@ -242,4 +277,16 @@ kb_estimate(KbEstimator *e, const KbCode *code, double limit, KbBounds *bounds)
 		bounds->near = bounds->near > 0 ? bounds->near : 0;
 	}
 	return true;
+}
+
+bool
+kb_estimate(KbEstimator *e, const KbCode *code, double limit, KbBounds *bounds)
+{
+	const uint8_t *fine = kb_fine_bits(e->coder, code);
+
+	/* The bytes alone turn most rows away. */
+	if (fine != NULL &&
+		!estimate(e, code, NULL, code->error + code->step / 2 * e->diagonal, limit, bounds))
+		return false;
+	return estimate(e, code, fine, code->error, limit, bounds);
 }

@@ -63,4 +63,7 @@ extern float kb_estimator_cutoff(const KbEstimator *estimator, double z, double 
 /* Returns false, and may leave the bounds unset, if the row is certainly beyond `limit`. */
 extern bool kb_estimate(KbEstimator *estimator, const KbCode *code, double limit, KbBounds *bounds);
 
+/* The distance to what the code's bytes stand for, by inner product or L2; never NaN. */
+extern double kb_guess(KbEstimator *estimator, const KbCode *code);
+
 #endif

@@ -155,7 +155,7 @@ write_code(const KbImages *images, const double *zeros, Code *code)
 
 	kb_kernels->gap_range(images->centred, zeros, images->dims, range);
 	step = (range[1] - range[0]) / 255 + 1e-30;
-	kb_kernels->round_code(images->centred, zeros, range[0], step, images->dims, code->levels,
+	kb_kernels->round_code(images->centred, zeros, range[0], step, images->dims, code->levels, NULL,
 						   errors);
 	code->low = (float) range[0];
 	code->step = (float) step;
@@ -211,7 +211,7 @@ kb_span_bounds(const KbImages *images, uint32_t row, float score, double bounds[
 	{
 		const Code *code = (const Code *) (images->codes + row * images->code_size);
 
-		score = kb_kernels->code_sum(KB_SUM_SQUARES, images->narrow, code->levels, code->low,
+		score = kb_kernels->code_sum(KB_SUM_SQUARES, images->narrow, code->levels, NULL, code->low,
 									 code->step, images->dims);
 		off += code->error;
 	}

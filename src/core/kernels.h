@@ -26,6 +26,10 @@ typedef enum KbIsa
 /* A query is cut into this many bit planes before it meets sign sketches. */
 #define KB_PLANES 4
 
+/* A fine code has this many more bits below each byte. */
+#define KB_FINE_BITS 4
+#define KB_FINE_MASK ((1 << KB_FINE_BITS) - 1)
+
 /* A panel holds this many points, interleaved by coordinate: coordinate i of p is [i * 32 + p]. */
 #define KB_PANEL 32
 
@@ -116,14 +120,22 @@ typedef struct KbKernels
 	float (*cut_signs)(const float *x, int words, uint32_t *signs);
 	/* The least and greatest a[i] - b[i]. */
 	void (*gap_range)(const double *a, const double *b, int n, double range[2]);
-	/* Rounds (a - b - low) / step into `code`; errors[] gets the L1 and squared error, in steps. */
+	/*
+	 * Rounds (a - b - low) / step into `code`, and if `rest` is given says there, a byte each, in
+	 * which part of its step a coordinate lies. errors[] gets the L1 and squared error, in steps
+	 * or in those parts.
+	 */
 	void (*round_code)(const double *a, const double *b, double low, double step, int n,
-					   uint8_t *code, double errors[2]);
+					   uint8_t *code, uint8_t *rest, double errors[2]);
 	/* out[i] = base[i] + (low + step * code[i]), with the same bits from every table. */
 	void (*expand_code)(const uint8_t *code, const double *base, double low, double step, int n,
 						double *out);
-	float (*code_sum)(KbCodeSum sum, const float *query, const uint8_t *code, float low, float step,
-					  int n);
+	/*
+	 * If `fine` is given, n is 32 or more, and a step is of the longer levels. Their last bits are
+	 * the low halves of its bytes for the first (n + 1) / 2 coordinates, then the high halves.
+	 */
+	float (*code_sum)(KbCodeSum sum, const float *query, const uint8_t *code, const uint8_t *fine,
+					  float low, float step, int n);
 
 	/* out[q * KB_PANEL + p] = the squared distance from queries[q] to point p of the panel. */
 	void (*panel_distances)(const float *const *queries, int count, const float *panel, int dims,

@@ -52,10 +52,10 @@ root(Floats x)
 	return _mm256_sqrt_ps(x);
 }
 
-PRIMITIVE Floats
+PRIMITIVE Words
 widen(const uint8_t *bytes)
 {
-	return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *) bytes)));
+	return (Words) _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *) bytes));
 }
 
 PRIMITIVE Doubles

@@ -46,10 +46,10 @@ root(Floats x)
 	return _mm512_sqrt_ps(x);
 }
 
-PRIMITIVE Floats
+PRIMITIVE Words
 widen(const uint8_t *bytes)
 {
-	return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *) bytes)));
+	return (Words) _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *) bytes));
 }
 
 PRIMITIVE Doubles

@@ -137,6 +137,12 @@ keep_hits(Floats score, Floats limit, int first, int rows, KbHit *hits, int coun
 {
 	unsigned keep = ~greater(score, limit) & ((1U << (rows < LANES ? rows : LANES)) - 1);
 
+	if (keep == (1U << LANES) - 1)
+	{
+		for (int lane = 0; lane < LANES; lane++)
+			hits[count + lane] = (KbHit){(uint32_t) (first + lane), score[lane]};
+		return count + LANES;
+	}
 	for (; keep != 0; keep &= keep - 1)
 	{
 		int lane = __builtin_ctz(keep);
@@ -347,30 +353,36 @@ cut_signs(const float *x, int words, uint32_t *signs)
 
 KERNEL void
 round_code(const double *a, const double *b, double low, double step, int n, uint8_t *code,
-		   double errors[2])
+		   uint8_t *rest, double errors[2])
 {
-	const double scale = 1 / step;
+	const int shift = rest ? KB_FINE_BITS : 0;
+	const double scale = (1 << shift) / step, bias = ((1 << shift) - 1) / 2.0;
 	Doubles gaps = {0}, squares = {0};
 	int i = 0;
 
 	for (; i + HALF <= n; i += HALF)
 	{
-		Doubles value = (DOUBLES(a + i) - DOUBLES(b + i) - low) * scale;
+		Doubles value = (DOUBLES(a + i) - DOUBLES(b + i) - low) * scale + bias;
 		HalfInts level = __builtin_convertvector(value + 0.5, HalfInts);
 		Doubles error = value - __builtin_convertvector(level, Doubles);
 
-		*(HalfBytes *) (code + i) = __builtin_convertvector(level, HalfBytes);
+		*(HalfBytes *) (code + i) = __builtin_convertvector(level >> shift, HalfBytes);
+		if (rest != NULL)
+			*(HalfBytes *) (rest + i) = __builtin_convertvector(level & KB_FINE_MASK, HalfBytes);
 		gaps += magnitude_doubles(error);
 		squares += error * error;
 	}
 	errors[0] = errors[1] = 0;
 	for (; i < n; i++)
 	{
-		double value = (a[i] - b[i] - low) * scale;
+		double value = (a[i] - b[i] - low) * scale + bias;
+		int level = (int) (value + 0.5);
 
-		code[i] = (uint8_t) (value + 0.5);
-		errors[0] += fabs(value - code[i]);
-		errors[1] += (value - code[i]) * (value - code[i]);
+		code[i] = (uint8_t) (level >> shift);
+		if (rest != NULL)
+			rest[i] = level & KB_FINE_MASK;
+		errors[0] += fabs(value - level);
+		errors[1] += (value - level) * (value - level);
 	}
 	for (int lane = 0; lane < HALF; lane++)
 	{
@@ -397,45 +409,79 @@ add_code_term(KbCodeSum sum, Floats partial, Floats query, Floats x)
 	return partial + magnitude(query - x);
 }
 
-PRIMITIVE float
-code_sum_of(KbCodeSum sum, const float *query, const uint8_t *code, float low, float step, int n)
+/* Levels that are a byte each, followed, if `fine` is not NULL, by some bits of another. */
+typedef struct Levels
 {
-	const Floats lows = splat(low), steps = splat(step);
+	const uint8_t *code, *fine;
+	int shift;
+	float low, step;
+} Levels;
+
+PRIMITIVE Floats
+coordinates(Levels x, bool fine, int at)
+{
+	Words level = widen(x.code + at);
+
+	if (fine)
+		level = level << KB_FINE_BITS | (widen(x.fine + at) >> x.shift & KB_FINE_MASK);
+	return fused(to_floats(level), splat(x.step), splat(x.low));
+}
+
+/* n is at least LANES. */
+PRIMITIVE Floats
+add_levels(KbCodeSum sum, const float *query, Levels x, bool fine, int n)
+{
 	Floats even = {0}, odd = {0};
 	int i = 0;
 
-	if (n < LANES)
-	{
-		for (; i < n; i++)
-			even = add_code_term(sum, even, splat(query[i]), splat(low + step * (float) code[i]));
-		return even[0];
-	}
 	for (; i + 2 * LANES <= n; i += 2 * LANES)
 	{
-		even = add_code_term(sum, even, FLOATS(query + i), fused(widen(code + i), steps, lows));
-		odd = add_code_term(sum, odd, FLOATS(query + i + LANES),
-							fused(widen(code + i + LANES), steps, lows));
+		even = add_code_term(sum, even, FLOATS(query + i), coordinates(x, fine, i));
+		odd = add_code_term(sum, odd, FLOATS(query + i + LANES), coordinates(x, fine, i + LANES));
 	}
 	for (; i < n; i += LANES)
 	{
 		/* The last load steps back to stay inside the code, and masks what it sees twice. */
 		int at = i + LANES <= n ? i : n - LANES;
-		Floats term =
-			add_code_term(sum, splat(0), FLOATS(query + at), fused(widen(code + at), steps, lows));
+		Floats term = add_code_term(sum, splat(0), FLOATS(query + at), coordinates(x, fine, at));
 
 		even += (Floats) ((Ints) term & ((Ints){XOR_LANES(0)} >= i - at));
 	}
-	return total(even + odd);
+	return even + odd;
+}
+
+PRIMITIVE float
+code_sum_of(KbCodeSum sum, const float *query, Levels x, int n)
+{
+	const int half = (n + 1) / 2;
+	Floats partial = {0};
+
+	if (x.fine != NULL)
+	{
+		Levels second = {x.code + half, x.fine, KB_FINE_BITS, x.low, x.step};
+
+		return total(add_levels(sum, query, x, true, half) +
+					 add_levels(sum, query + half, second, true, n - half));
+	}
+	if (n >= LANES)
+		return total(add_levels(sum, query, x, false, n));
+	for (int i = 0; i < n; i++)
+		partial =
+			add_code_term(sum, partial, splat(query[i]), splat(x.low + x.step * (float) x.code[i]));
+	return partial[0];
 }
 
 KERNEL float
-code_sum(KbCodeSum sum, const float *query, const uint8_t *code, float low, float step, int n)
+code_sum(KbCodeSum sum, const float *query, const uint8_t *code, const uint8_t *fine, float low,
+		 float step, int n)
 {
+	const Levels x = {code, fine, 0, low, step};
+
 	if (sum == KB_SUM_SQUARES)
-		return code_sum_of(KB_SUM_SQUARES, query, code, low, step, n);
+		return code_sum_of(KB_SUM_SQUARES, query, x, n);
 	if (sum == KB_SUM_PRODUCTS)
-		return code_sum_of(KB_SUM_PRODUCTS, query, code, low, step, n);
-	return code_sum_of(KB_SUM_GAPS, query, code, low, step, n);
+		return code_sum_of(KB_SUM_PRODUCTS, query, x, n);
+	return code_sum_of(KB_SUM_GAPS, query, x, n);
 }
 
 #include "core/kernels_panels.h"

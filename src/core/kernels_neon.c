@@ -46,13 +46,13 @@ root(Floats x)
 	return vsqrtq_f32(x);
 }
 
-PRIMITIVE Floats
+PRIMITIVE Words
 widen(const uint8_t *bytes)
 {
 	uint32_t four;
 
 	memcpy(&four, bytes, sizeof four);
-	return vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four)))));
+	return vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four))));
 }
 
 PRIMITIVE Doubles

@@ -47,10 +47,10 @@ root(Floats x)
 	return (Floats){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
 }
 
-PRIMITIVE Floats
+PRIMITIVE Words
 widen(const uint8_t *bytes)
 {
-	return (Floats){bytes[0], bytes[1], bytes[2], bytes[3]};
+	return (Words){bytes[0], bytes[1], bytes[2], bytes[3]};
 }
 
 PRIMITIVE Doubles

@@ -1,7 +1,5 @@
 #include "core/quantize.h"
 
-#include "core/kernels.h"
-
 #define TOP_LEVEL 255
 
 /* Covers every rounding among denormal numbers. */
@@ -34,10 +32,20 @@ guess_grid(const double *x, int dims, double low, double width)
 	return width / rint(width / step);
 }
 
-/* Fills the code, and returns a bound on its error. */
+static void
+pack_fine_bits(const uint8_t *restrict rest, int dims, uint8_t *restrict fine)
+{
+	const int half = (dims + 1) / 2;
+
+	fine[half - 1] = rest[half - 1];
+	for (int i = 0; i < dims - half; i++)
+		fine[i] = rest[i] | rest[half + i] << KB_FINE_BITS;
+}
+
+/* Fills the code, with fine bits if `rest` is scratch for them. Returns a bound on its error. */
 static double
 round_to(const KbCoder *coder, const double *base, const double *x, const double range[2],
-		 double step, KbCode *code)
+		 double step, KbCode *code, uint8_t *rest)
 {
 	double errors[2];
 	double rounding = 1e-15 * kb_diagonal(coder) * (fabs(range[0]) + fabs(range[1])) + TINY;
@@ -50,7 +58,12 @@ round_to(const KbCoder *coder, const double *base, const double *x, const double
 		return (range[1] - range[0]) * kb_diagonal(coder) + rounding;
 	}
 	code->step = step;
-	kb_kernels->round_code(x, base, range[0], step, coder->dims, code->level, errors);
+	kb_kernels->round_code(x, base, range[0], step, coder->dims, code->level, rest, errors);
+	if (rest != NULL)
+	{
+		pack_fine_bits(rest, coder->dims, code->level + coder->dims);
+		step *= KB_FINE_PART;
+	}
 	return step * (coder->l1 ? errors[0] : sqrt(errors[1])) * (1 + 1e-9) + rounding;
 }
 
@@ -77,8 +90,8 @@ code_on_grid(const KbCoder *coder, const double *x, double rival, KbCode *code)
 	step = guess_grid(x, coder->dims, range[0], range[1] - range[0]);
 	if (step == 0)
 		return false;
-	code->error = round_to(coder, coder->zeros, x, range, step, code);
-	if (code->error > rival * kb_diagonal(coder) / 16)
+	code->error = round_to(coder, coder->zeros, x, range, step, code, NULL);
+	if (code->error > rival * (coder->fine ? KB_FINE_PART : 1) * kb_diagonal(coder) / 16)
 		return false;
 	if (decodes_exactly(code, x, coder->dims))
 		code->error = 0;
@@ -98,7 +111,7 @@ sketch_residual(const KbCoder *coder, const double *centre, const double *x, dou
 	float lengths[2] = {0, 0};
 
 	kb_rotate(coder->rotation, scratch);
-	along = kb_kernels->cut_signs(scratch, padded / 32, sketch) / sqrt(padded);
+	along = kb_kernels->cut_signs(scratch, coder->words, sketch) / sqrt(32 * coder->words);
 	across = sqrt(fmax(norm2 * (1 + 1e-5) - along * along, 0));
 	if (widest > 0)
 	{
@@ -111,7 +124,7 @@ sketch_residual(const KbCoder *coder, const double *centre, const double *x, dou
 		lengths[0] = (float) (along * units);
 		lengths[1] = (float) (across * units);
 	}
-	memcpy(sketch + padded / 32, lengths, sizeof lengths);
+	memcpy(sketch + coder->words, lengths, sizeof lengths);
 	return sqrt(norm2) * unit * (1 + 1e-6) + TINY;
 }
 
@@ -126,7 +139,8 @@ kb_encode(const KbCoder *coder, const double *centre, const double *x, double sl
 	step = (range[1] - range[0]) / TOP_LEVEL;
 	if (!code_on_grid(coder, x, step, code))
 	{
-		double error = round_to(coder, centre, x, range, step, code);
+		double error =
+			round_to(coder, centre, x, range, step, code, coder->fine ? (uint8_t *) scratch : NULL);
 
 		code->error = widest == 0 ? 0 : error;
 	}
@@ -137,13 +151,29 @@ kb_encode(const KbCoder *coder, const double *centre, const double *x, double sl
 	ball->slop = fmax(ball->slop, slop);
 }
 
+static void
+add_fine_bits(const uint8_t *restrict fine, int shift, double step, int count, double *restrict x)
+{
+	for (int i = 0; i < count; i++)
+		x[i] += step * ((fine[i] >> shift & KB_FINE_MASK) * KB_FINE_PART - KB_FINE_DROP);
+}
+
 double
 kb_decode(const KbCoder *coder, const double *centre, const KbCode *code, double *x)
 {
+	const uint8_t *fine = kb_fine_bits(coder, code);
+
 	kb_kernels->expand_code(code->level, kb_code_base(coder, code, centre), code->low,
 							fabs(code->step), coder->dims, x);
+	if (fine != NULL)
+	{
+		const int half = (coder->dims + 1) / 2;
+
+		add_fine_bits(fine, 0, code->step, half, x);
+		add_fine_bits(fine, KB_FINE_BITS, code->step, coder->dims - half, x + half);
+	}
 	if (code->error == 0)
 		return 0;
 	return code->error +
-		   2e-16 * kb_diagonal(coder) * kb_kernels->widest_gap(x, coder->zeros, coder->dims);
+		   3e-16 * kb_diagonal(coder) * kb_kernels->widest_gap(x, coder->zeros, coder->dims);
 }

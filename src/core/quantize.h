@@ -1,6 +1,6 @@
 /*
  * How a real vector is stored in a cell: a sign sketch of its rotated residual, which puts it in
- * the Hamming cube, and an 8-bit code with a certain bound on the code's error.
+ * the Hamming cube, and a code of 8 or 12 bits with a certain bound on the code's error.
  */
 #ifndef KB_QUANTIZE_H
 #define KB_QUANTIZE_H
@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "core/kernels.h"
 #include "core/rotation.h"
 
 /* No coordinate given to these functions is larger, so that no gap or length overflows. */
@@ -21,9 +22,9 @@
 typedef struct KbCode
 {
 	double low;
-	double step;  /* with the sign bit set, measured from zero instead */
-	double error; /* bounds the distance to the vector; 0 if decoding gives the vector itself */
-	uint8_t level[];
+	double step;     /* with the sign bit set, measured from zero instead */
+	double error;    /* bounds the distance to the vector; 0 if decoding gives the vector itself */
+	uint8_t level[]; /* a byte per dimension, then any fine bits, packed as code_sum takes them */
 } KbCode;
 
 /* Stored. What holds for all rows of a cell. */
@@ -37,10 +38,30 @@ typedef struct KbBall
 typedef struct KbCoder
 {
 	int dims;
-	bool l1; /* are errors L1 distances? They bound the Euclidean ones too. */
+	bool l1;   /* are errors L1 distances? They bound the Euclidean ones too. */
+	bool fine; /* have codes room for fine bits? */
+	int words; /* of a sketch: the signs of the first rotated coordinates */
 	const KbRotation *rotation;
 	const double *zeros;
 } KbCoder;
+
+static inline int
+kb_code_bytes(const KbCoder *coder)
+{
+	return (int) sizeof(KbCode) +
+		   (coder->dims + (coder->fine ? (coder->dims + 1) / 2 : 0) + 7) / 8 * 8;
+}
+
+/* NULL for a code without them: one on a grid, or with no step. */
+static inline const uint8_t *
+kb_fine_bits(const KbCoder *coder, const KbCode *code)
+{
+	return coder->fine && code->step > 0 ? code->level + coder->dims : NULL;
+}
+
+/* Fine bits cut a step into parts of this size, and the first part's middle is this far down. */
+#define KB_FINE_PART (1.0 / (1 << KB_FINE_BITS))
+#define KB_FINE_DROP ((1 - KB_FINE_PART) / 2)
 
 /* The power of two at or below x, or the least whose inverse is safe to use. */
 static inline double
@@ -69,7 +90,7 @@ kb_code_base(const KbCoder *coder, const KbCode *code, const double *centre)
 
 /*
  * Encodes x, which is within `slop` of the row's vector, and widens the ball to hold it. The
- * sketch is padded / 32 words of signs and two floats. `scratch` has room for `padded` floats.
+ * sketch is the signs and two floats. `scratch` has room for `padded` floats.
  */
 extern void kb_encode(const KbCoder *coder, const double *centre, const double *x, double slop,
 					  KbBall *ball, KbCode *code, uint32_t *sketch, float *scratch);

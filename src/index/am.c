@@ -94,7 +94,7 @@ kann_empty_shape(Relation index)
 		(options->sketch_bits != KANN_AUTOMATIC || options->repeats != 1))
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("options \"sketch_bits\" and \"repeats\" apply only to bitvec"),
-						errdetail("A float8[] is sketched with one bit for each dimension.")));
+						errdetail("The sketches of a float8[] follow from its length.")));
 	return (KannShape){metric, 0, options->sketch_bits, options->repeats, (uint64) options->seed};
 }
 

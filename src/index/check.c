@@ -60,7 +60,7 @@ static bool
 sketch_fits(Check *check, const KbCoder *coder, const double *centre, const char *image,
 			const double *point, double slop)
 {
-	const int padded = coder->rotation->padded;
+	const int bits = 32 * coder->words;
 	const uint32 *signs =
 		(const uint32 *) (image + check->cell.layout->column[KANN_SKETCHES].image_offset);
 	const double unit = kb_unit_of(kb_kernels->widest_gap(point, centre, coder->dims));
@@ -73,11 +73,11 @@ sketch_fits(Check *check, const KbCoder *coder, const double *centre, const char
 	float lengths[2];
 
 	kb_rotate(coder->rotation, check->rotated);
-	for (int i = 0; i < padded; i++)
+	for (int i = 0; i < bits; i++)
 		along += signs[i / 32] >> (i % 32) & 1 ? check->rotated[i] : -check->rotated[i];
-	memcpy(lengths, signs + padded / 32, sizeof lengths);
+	memcpy(lengths, signs + coder->words, sizeof lengths);
 	/* NaN stands for a length that no float holds, and excludes nothing. */
-	return !(fabs(along / sqrt(padded) - lengths[0] * scale) > margin ||
+	return !(fabs(along / sqrt(bits) - lengths[0] * scale) > margin ||
 			 fabs(length - hypot((double) lengths[0], lengths[1]) * scale) > margin ||
 			 lengths[1] < 0);
 }

@@ -104,7 +104,7 @@ kann_info(PG_FUNCTION_ARGS)
 	if (kb_metric_on_bits(space->metric))
 		bits = rungs != 0 ? space->rung_words * 32 / meta->shape.repeats : 0;
 	else
-		bits = (int) TYPEALIGN(32, space->dims);
+		bits = 32 * space->coder.words;
 	kann_inspect_end(&index);
 
 	Datum values[] = {

@@ -15,6 +15,11 @@
 #define SHORT_BITS 1024
 #define FOLD_WORDS 16
 #define DEFAULT_SKETCH_BITS 512
+/* More signs than these cost more to scan than they save in codes to read. */
+#define SIGN_WORDS 16
+
+/* A vector this long is compressed or toasted, so telling two rows' order from it is slow. */
+#define FINE_DIMS 250
 
 /* Spaces hold nothing from any index's rows, and stay for the life of the process. */
 static List *spaces;
@@ -52,32 +57,43 @@ describe_bit_leaves(KannSpace *space, int *row_bytes)
 }
 
 static void
+describe_reals(const KbCoder *coder, int *row_bytes)
+{
+	row_bytes[KANN_RECORDS] = (int) sizeof(KannRef) + kb_code_bytes(coder);
+	row_bytes[KANN_SKETCHES] = 4 * (coder->words + 2);
+	row_bytes[KANN_CENTRE] = 8 * coder->dims;
+}
+
+static void
 describe_cells(KannSpace *space)
 {
 	const bool bits = kb_metric_on_bits(space->metric);
 	const int dims = bits ? Min(space->shape.length, KB_CUBE_DIMS) : space->shape.length;
 	const KbRotation *rotation = kb_rotation_create(&kb_server, dims, space->shape.seed);
-	int real_bytes[KANN_COLUMNS] = {
-		[KANN_RECORDS] = (int) (sizeof(KannRef) + sizeof(KbCode) + TYPEALIGN(8, dims)),
-		[KANN_SKETCHES] = rotation->padded / 8 + 8,
-		[KANN_CENTRE] = dims * 8,
-	};
-	int bit_bytes[KANN_COLUMNS] = {0};
-	const int *leaf_bytes = bits ? bit_bytes : real_bytes;
+	int branch_bytes[KANN_COLUMNS] = {0}, leaf_bytes[KANN_COLUMNS] = {0};
 
 	space->dims = dims;
-	space->router = (KbCoder){dims, false, rotation, palloc0(sizeof(double) * dims)};
+	space->router = (KbCoder){.dims = dims,
+							  .words = Min(rotation->padded / 32, SIGN_WORDS),
+							  .rotation = rotation,
+							  .zeros = palloc0(sizeof(double) * dims)};
 	space->coder = space->router;
 	space->coder.l1 = space->metric == KB_L1;
+	space->coder.fine = !bits && dims >= FINE_DIMS;
+	describe_reals(&space->router, branch_bytes);
 	if (bits)
-		describe_bit_leaves(space, bit_bytes);
+		describe_bit_leaves(space, leaf_bytes);
+	else
+		describe_reals(&space->coder, leaf_bytes);
 
-	/* Enough sketches in a leaf to be worth finding its pages. */
-	space->cell_rows = rows_in(12288, leaf_bytes[KANN_SKETCHES], 256, 1024);
+	/* Enough sketches in a leaf to be worth finding its pages, and rotating the query for it. */
+	space->cell_rows =
+		rows_in(18432, leaf_bytes[KANN_SKETCHES],
+				bits ? 256 : rows_in(1280 * 1024, leaf_bytes[KANN_RECORDS], 256, 512), 1024);
 	kann_layout_init(&space->layout[0], 2 * space->cell_rows, leaf_bytes);
 	for (int level = 1; level < KANN_MAX_DEPTH; level++)
 		kann_layout_init(&space->layout[level],
-						 rows_in(2 << 20, real_bytes[KANN_RECORDS], 512, 4096), real_bytes);
+						 rows_in(2 << 20, branch_bytes[KANN_RECORDS], 512, 4096), branch_bytes);
 }
 
 static const KannSpace *

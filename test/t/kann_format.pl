@@ -17,11 +17,12 @@ my $node = kann_node('format', "ignore_checksum_failure = on\nclient_min_message
 my %samples = (
 	l2 => [ 'float8[]', '(v)', 2100, 'live.point(n, 5)' ],
 	l1_grid => [ 'float8[]', '(v float8_l1_ops)', 100, 'ARRAY[n, n % 3, n * n % 7, 200]' ],
-	cosine => [ 'float8[]', '(v float8_cosine_ops) WITH (seed = 3)', 900, 'live.point(n, 200)' ],
+	cosine => [ 'float8[]', '(v float8_cosine_ops) WITH (seed = 3)', 1200, 'live.point(n, 200)' ],
+	wide => [ 'float8[]', '(v)', 30, 'live.point(n, 545)' ],
 	inner => [ 'float8[]', '(v float8_ip_ops)', 100, 'live.point(n, 64)' ],
 	hamming => [ 'bitvec', '(v)', 2100, 'live.code(n, 64)' ],
 	jaccard => [ 'bitvec', '(v bitvec_jaccard_ops)', 100, 'live.code(n, 1000)' ],
-	ladder => [ 'bitvec', '(v)', 600, 'live.code(n % 2, 2048) # (live.code(n, 60)::varbit::bit(2048))::bitvec' ],
+	ladder => [ 'bitvec', '(v)', 700, 'live.code(n % 2, 2048) # (live.code(n, 60)::varbit::bit(2048))::bitvec' ],
 	options => [ 'bitvec', '(v bitvec_jaccard_ops) WITH (sketch_bits = 96, repeats = 2, seed = -1)',
 		100, 'live.code(n, 300)' ]);
 

@@ -123,46 +123,64 @@ code_rounding(int n)
 {
 	const double low = -2, step = 4.0 / 255;
 	const double *a = doubles(n), *b = doubles(n);
-	uint8_t *code = noise(n, 1), *plain_code = noise(n, 1);
+	uint8_t *code = noise(n, 1), *plain_code = noise(n, 1), *fine = noise(n, 1);
 	double *back = doubles(n);
-	double errors[2], gaps = 0, squares = 0;
 
-	PLAIN->round_code(a, b, low, step, n, plain_code, errors);
-	kb_kernels->round_code(a, b, low, step, n, code, errors);
-	kb_kernels->expand_code(code, b, low, step, n, back);
-	for (int i = 0; i < n; i++)
+	for (int parts = 1; parts <= 16; parts *= 16)
 	{
-		double error = (a[i] - b[i] - low) / step - code[i];
+		uint8_t *rest = parts > 1 ? fine : NULL;
+		double errors[2], gaps = 0, squares = 0;
 
-		CHECK_NEAR(error, 0, 0.5 + 1e-12, n);
-		CHECK_NEAR(code[i], plain_code[i], 0, n);
-		CHECK_NEAR(back[i], b[i] + (low + step * code[i]), 0, n);
-		gaps += fabs(error);
-		squares += error * error;
+		PLAIN->round_code(a, b, low, step, n, plain_code, rest, errors);
+		kb_kernels->round_code(a, b, low, step, n, code, rest, errors);
+		kb_kernels->expand_code(code, b, low, step, n, back);
+		for (int i = 0; i < n; i++)
+		{
+			double error = (a[i] - b[i] - low) / step - code[i];
+
+			CHECK_NEAR(error, 0, 0.5 + 1e-12, n);
+			if (rest != NULL)
+				error = (error + 0.5) * parts - (rest[i] + 0.5);
+			CHECK_NEAR(error, 0, 0.5 + 1e-11, n);
+			CHECK_NEAR(code[i], plain_code[i], 0, n);
+			CHECK_NEAR(back[i], b[i] + (low + step * code[i]), 0, n);
+			gaps += fabs(error);
+			squares += error * error;
+		}
+		CHECK_NEAR(errors[0], gaps, 1e-11 * n, n);
+		CHECK_NEAR(errors[1], squares, 1e-11 * n, n);
 	}
-	CHECK_NEAR(errors[0], gaps, 1e-12 * n, n);
-	CHECK_NEAR(errors[1], squares, 1e-12 * n, n);
 }
 
 static void
-code_sums(int n)
+check_code_sums(int n, const uint8_t *fine)
 {
-	const float low = -1, step = 1.0F / 128;
+	const int half = (n + 1) / 2;
+	const float low = -1, step = fine ? 1.0F / 2048 : 1.0F / 128;
 	const float *query = floats(n);
 	const uint8_t *code = noise(n, 1);
 	double sums[3] = {0};
 
 	for (int i = 0; i < n; i++)
 	{
-		double x = low + (double) step * code[i];
+		int level = fine ? 16 * code[i] + (i < half ? fine[i] % 16 : fine[i - half] / 16) : code[i];
+		double x = low + (double) step * level;
 
 		sums[KB_SUM_SQUARES] += (query[i] - x) * (query[i] - x);
 		sums[KB_SUM_PRODUCTS] += query[i] * x;
 		sums[KB_SUM_GAPS] += fabs(query[i] - x);
 	}
 	for (int sum = 0; sum < COUNT_OF(sums); sum++)
-		CHECK_NEAR(kb_kernels->code_sum((KbCodeSum) sum, query, code, low, step, n), sums[sum],
-				   2e-6 * n, n);
+		CHECK_NEAR(kb_kernels->code_sum((KbCodeSum) sum, query, code, fine, low, step, n),
+				   sums[sum], 5e-7 * n, n);
+}
+
+static void
+code_sums(int n)
+{
+	check_code_sums(n, NULL);
+	if (n >= 32)
+		check_code_sums(n, noise((n + 1) / 2, 1));
 }
 
 static void
