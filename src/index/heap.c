@@ -3,6 +3,7 @@
 #include "access/visibilitymap.h"
 
 #include "index/heap.h"
+#include "store/recent.h"
 
 KannHeap *
 kann_heap_open(const KannIndex *index, Snapshot snapshot)
@@ -27,6 +28,16 @@ kann_heap_close(KannHeap *heap)
 	ExecDropSingleTupleTableSlot(heap->slot);
 	table_index_fetch_end(heap->fetch);
 	pfree(heap);
+}
+
+void
+kann_heap_expect(KannHeap *heap, KannRef ref)
+{
+	Relation table = heap->index->heap;
+
+	kann_check_row(heap->index->store.index, KANN_NO_BLOCK, ref);
+	if (table->rd_tableam == GetHeapamTableAmRoutine())
+		kann_prefetch_row(table, ref.block, (OffsetNumber) ref.tag);
 }
 
 bool

@@ -8,6 +8,7 @@
 
 #define MATCH_ROOM 128
 #define BINS 64
+#define SAMPLED_HITS 12
 
 /* How far prefetching runs ahead of the records being read. */
 #define RECORD_BYTES_AHEAD 4096
@@ -47,6 +48,8 @@ kann_probe_init(KannProbe *probe, KannIndex *index, bool leaves)
 		.space = space,
 		.leaves = leaves,
 		.hits = palloc(sizeof(KbHit) * space->layout[level].capacity),
+		.best = palloc(sizeof(KbHit) * space->layout[level].capacity),
+		.first_bytes = space->layout[level].column[KANN_RECORDS].row_bytes,
 		.matches = palloc(sizeof(KannMatch) * MATCH_ROOM),
 	};
 	if (kann_holds_bits(space, level))
@@ -55,6 +58,7 @@ kann_probe_init(KannProbe *probe, KannIndex *index, bool leaves)
 	else
 	{
 		kb_estimator_init(&probe->estimator, &kb_server, leaves ? &space->coder : &space->router);
+		probe->first_bytes = sizeof(KannRef) + sizeof(KbCode) + space->dims;
 		probe->decoded = leaves ? palloc(sizeof(double) * space->dims) : NULL;
 	}
 }
@@ -77,7 +81,7 @@ kann_probe_start(KannProbe *probe, KbMetric metric, const KannValue *query)
 	}
 	else
 	{
-		probe->scorer = &kann_real_scorer;
+		probe->scorer = probe->leaves ? &kann_real_scorer : &kann_centre_scorer;
 		kb_estimator_start(&probe->estimator, metric, query->point);
 	}
 }
@@ -126,15 +130,16 @@ kann_sift_column(KannProbe *probe, KannColumnId id, KbSignFilter *signs, KbBitFi
 	return count;
 }
 
-/* A score that at least `wanted` hits do not exceed, and usually not many more. */
+/* A score that about `wanted` hits do not exceed, or a few more. Many are judged by a sample. */
 static float
 score_of_best(const KbHit *hits, int count, int wanted)
 {
+	const int stride = Max(wanted / SAMPLED_HITS, 1);
 	float low = FLT_MAX, high = -FLT_MAX, scale;
 	uint16 bins[BINS] = {0};
 	int bin = 0;
 
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < count; i += stride)
 	{
 		low = hits[i].score < low ? hits[i].score : low;
 		high = hits[i].score > high ? hits[i].score : high;
@@ -142,8 +147,9 @@ score_of_best(const KbHit *hits, int count, int wanted)
 	scale = (BINS - 1) / (high - low);
 	if (!(scale > 0 && scale < FLT_MAX))
 		return INFINITY;
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < count; i += stride)
 		bins[hits[i].score > low ? (int) ((hits[i].score - low) * scale) : 0]++;
+	wanted = stride > 1 ? wanted / stride * 3 / 2 : wanted;
 	for (int seen = bins[0]; seen < wanted; seen += bins[bin])
 		bin++;
 	return low + (float) (bin + 1) / scale;
@@ -171,7 +177,7 @@ hand_over(KannProbe *probe, int count)
 }
 
 static inline void
-prefetch_record(const KannCell *cell, Run *run, uint32 row, size_t stride)
+prefetch_record(const KannCell *cell, Run *run, uint32 row, size_t stride, size_t bytes)
 {
 	if (row >= run->end)
 	{
@@ -182,19 +188,19 @@ prefetch_record(const KannCell *cell, Run *run, uint32 row, size_t stride)
 		run->end = row + length;
 	}
 	if (run->start != NULL)
-		kann_prefetch_bytes(record_in(run, row, stride), Min(stride, RECORD_BYTES_AHEAD / 2));
+		kann_prefetch_bytes(record_in(run, row, stride), bytes);
 }
 
-/* Refines the hits that score no more than `best`. Returns how many are left, or -1. */
-static int
-refine_hits(KannProbe *probe, int count, float best)
+/* False if the cell has changed. */
+static bool
+refine_hits(KannProbe *probe, const KbHit *hits, int count)
 {
 	KannCell *cell = &probe->cell;
 	const size_t stride = cell->layout->column[KANN_RECORDS].row_bytes;
+	const size_t first_bytes = Min(probe->first_bytes, RECORD_BYTES_AHEAD / 2);
+	const int lead = (int) (RECORD_BYTES_AHEAD / Max(first_bytes, 256));
 	const bool certain = probe->z == KB_CERTAIN || probe->shrink < 1;
-	KbHit *hits = probe->hits;
-	int left = 0, matched = 0, expected = 0;
-	size_t in_flight = 0;
+	int matched = 0, expected = 0;
 	Run run = {0}, ahead = {0};
 
 	for (int i = 0; i < count; i++)
@@ -202,19 +208,8 @@ refine_hits(KannProbe *probe, int count, float best)
 		KannMatch *match = &probe->matches[matched];
 		const char *record;
 
-		if (hits[i].score > best)
-		{
-			hits[left++] = hits[i];
-			continue;
-		}
-		for (expected = Max(expected, i); expected < count && in_flight < RECORD_BYTES_AHEAD;
-			 expected++)
-			if (!(hits[expected].score > best))
-			{
-				prefetch_record(cell, &ahead, hits[expected].row, stride);
-				in_flight += Max(stride, 256);
-			}
-		in_flight -= Max(stride, 256);
+		for (; expected < Min(i + lead, count); expected++)
+			prefetch_record(cell, &ahead, hits[expected].row, stride, first_bytes);
 		if (hits[i].row >= run.end)
 		{
 			int length;
@@ -223,7 +218,7 @@ refine_hits(KannProbe *probe, int count, float best)
 			run.first = hits[i].row;
 			run.end = run.first + length;
 			if (run.start == NULL)
-				return -1;
+				return false;
 		}
 		record = record_in(&run, hits[i].row, stride);
 		match->ref = *(const KannRef *) record;
@@ -247,7 +242,22 @@ refine_hits(KannProbe *probe, int count, float best)
 		}
 	}
 	hand_over(probe, matched);
-	return left;
+	return true;
+}
+
+/* Copies the hits that score more than `least` and no more than `most`; a NaN is below both. */
+static int
+select_hits(const KbHit *hits, int count, float least, float most, KbHit *out)
+{
+	const bool first = isnan(least);
+	int kept = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		out[kept] = hits[i];
+		kept += (first | (hits[i].score > least)) & !(hits[i].score > most);
+	}
+	return kept;
 }
 
 bool
@@ -263,21 +273,19 @@ kann_probe_cell(KannProbe *probe)
 	{
 		const double before = probe->limit;
 		const bool at_once = count <= 2 * batch + 8 || (probe->settled && isfinite(before));
-		float cutoff;
-		int kept = 0;
+		const float best = at_once ? INFINITY : score_of_best(probe->hits, count, batch + 4);
 
-		count = refine_hits(probe, count,
-							at_once ? INFINITY : score_of_best(probe->hits, count, batch + 4));
+		if (at_once ? !refine_hits(probe, probe->hits, count)
+					: !refine_hits(probe, probe->best,
+								   select_hits(probe->hits, count, NAN, best, probe->best)))
+			count = -1;
+		else
+			count = at_once
+						? 0
+						: select_hits(probe->hits, count, best,
+									  probe->scorer->cutoff(probe, probe->limit * probe->shrink),
+									  probe->hits);
 		probe->settled = probe->limit == before;
-		if (count <= 0)
-			break;
-		cutoff = probe->scorer->cutoff(probe, probe->limit * probe->shrink);
-		for (int i = 0; i < count; i++)
-		{
-			probe->hits[kept] = probe->hits[i];
-			kept += !(probe->hits[i].score > cutoff);
-		}
-		count = kept;
 	}
 	kann_cell_release(&probe->cell);
 	return count == 0;

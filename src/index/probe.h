@@ -18,7 +18,7 @@ typedef struct KannScorer
 	bool (*refine)(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds);
 } KannScorer;
 
-extern const KannScorer kann_real_scorer, kann_bit_scorer;
+extern const KannScorer kann_real_scorer, kann_centre_scorer, kann_bit_scorer;
 
 /* For EXPLAIN ANALYZE. */
 typedef struct KannCounts
@@ -51,7 +51,8 @@ struct KannProbe
 	const KannValue *query;
 	bool leaves;
 	bool settled; /* did the last rows refined leave the limit where it was? */
-	KbHit *hits;
+	KbHit *hits, *best;
+	size_t first_bytes; /* of a record: those that every hit needs */
 	KannMatch *matches;
 	KbEstimator estimator;
 	double *decoded;

@@ -1,4 +1,4 @@
-/* Scoring cells of real vectors: sign sketches, then 8-bit codes. */
+/* Scoring cells of real vectors: sign sketches, then codes. */
 #include "postgres.h"
 
 #include "index/probe.h"
@@ -47,4 +47,14 @@ refine(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds)
 	return true;
 }
 
+/* A cell's place in a route needs no bounds. */
+static bool
+guess(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds)
+{
+	*bounds =
+		kann_exactly(kb_guess(&probe->estimator, (const KbCode *) (record + sizeof(KannRef))));
+	return true;
+}
+
 const KannScorer kann_real_scorer = {sift, cutoff, refine};
+const KannScorer kann_centre_scorer = {sift, cutoff, guess};

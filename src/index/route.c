@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
+
 #include "core/random.h"
 #include "index/route.h"
 
@@ -17,16 +19,97 @@
 #define CHOICE_LEAST 3072
 #define CHOICE_EACH 24
 
+#define FEW_POINTERS 12
+
 /* Splits that one stale pointer is followed across. */
 #define MAX_HOPS 4
+
+/* Doubles order as these do. */
+static inline uint64
+order_key(double distance)
+{
+	int64 bits;
+
+	memcpy(&bits, &distance, sizeof bits);
+	return (uint64) (bits ^ (bits >> 63 | PG_INT64_MIN));
+}
+
+static inline void
+sort_by_byte(const uint64 *from, uint64 *to, int count, int shift)
+{
+	int start[256] = {0};
+
+	for (int i = 0; i < count; i++)
+		start[from[i] >> shift & 255]++;
+	for (int digit = 0, sum = 0; digit < 256; digit++)
+	{
+		sum += start[digit];
+		start[digit] = sum - start[digit];
+	}
+	for (int i = 0; i < count; i++)
+		to[start[from[i] >> shift & 255]++] = from[i];
+}
+
+/*
+ * Keeps the k nearest pointers, in order. A heap or a quicksort would guess wrong at half of its
+ * branches, so a radix sort on 16 bits puts them nearly in order first.
+ */
+static void
+keep_nearest(KannShortlist *list)
+{
+	const int count = list->count;
+	KannMatch *const match = list->match, *sorted = palloc(sizeof(KannMatch) * list->room);
+	uint64 *keys = palloc(sizeof(uint64) * 2 * count);
+	uint64 low = PG_UINT64_MAX, high = 0;
+	int shift;
+
+	for (int i = 0; i < count; i++)
+	{
+		low = Min(low, order_key(match[i].bounds.near));
+		high = Max(high, order_key(match[i].bounds.near));
+	}
+	shift = pg_leftmost_one_pos64((high - low) | PG_UINT16_MAX) - 15;
+	for (int i = 0; i < count; i++)
+		keys[i] = (order_key(match[i].bounds.near) - low) >> shift << 32 | i;
+	if (count > FEW_POINTERS)
+	{
+		sort_by_byte(keys, keys + count, count, 32);
+		sort_by_byte(keys + count, keys, count, 40);
+	}
+	list->count = 0;
+	for (int i = 0; i < count; i++)
+	{
+		const KannMatch *next = &match[(uint32) keys[i]];
+		int at = list->count;
+
+		for (; at > 0 && next->bounds.near < sorted[at - 1].bounds.near; at--)
+			sorted[at] = sorted[at - 1];
+		sorted[at] = *next;
+		list->count = Min(list->count + 1, list->k);
+	}
+	list->held = list->count;
+	if (kann_shortlist_full(list))
+		list->limit = nextafter(sorted[list->k - 1].bounds.near, -INFINITY);
+	list->match = sorted;
+	pfree(match);
+	pfree(keys);
+}
 
 static void
 take_pointers(void *argument, KannMatch *matches, int count)
 {
 	KannRouter *router = argument;
+	KannShortlist *list = router->list;
 
-	kann_shortlist_guess(router->list, matches, count);
-	router->probe.limit = router->list->limit;
+	for (int i = 0; i < count; i++)
+	{
+		if (list->count == list->room)
+			keep_nearest(list);
+		list->match[list->count++] = matches[i];
+	}
+	if (list->count >= list->k && list->count - list->held > list->k / 2)
+		keep_nearest(list);
+	router->probe.limit = list->limit;
 }
 
 void
@@ -94,7 +177,7 @@ kann_route(KannRouter *router, int level, int count)
 	probe->limit = INFINITY;
 	probe->batch = count;
 	/* A wrong choice among the last of many cells costs little. */
-	probe->z = count < 8 ? 2.5 : count < 24 ? 1.5 : 0.75;
+	probe->z = count < 8 ? 2.5 : count < 24 ? 1.5 : 0.25;
 	if (parents.match != NULL)
 	{
 		kann_set_hash *seen = kann_set_create(CurrentMemoryContext, parents.count + 8, NULL);
@@ -110,7 +193,8 @@ kann_route(KannRouter *router, int level, int count)
 	if (list.count == 0)
 		kann_probe_level(probe, above);
 	router->list = NULL;
-	kann_shortlist_finish(&list);
+	if (list.count > list.held)
+		keep_nearest(&list);
 	return list;
 }
 

@@ -9,8 +9,8 @@
 #define CELL_SHARE 0.75
 
 /* A few cells cost little beside the rest of a query, so a high recall reads them in any case. */
-#define CHEAP_CELLS 12
-#define CHEAP_MISSES 0.15
+#define CHEAP_CELLS 16
+#define CHEAP_MISSES 0.2
 
 typedef struct Round
 {
@@ -384,6 +384,8 @@ kann_search(KannSearch *search, int k, KannEffort effort)
 		probe->batch = k;
 		fill_list(&round, effort);
 		kann_shortlist_finish(&round.list);
+		for (int i = 0; i < round.list.count && search->filter == NULL; i++)
+			kann_heap_expect(search->heap, round.list.match[i].ref);
 		probe->argument = round.list.argument = NULL;
 		pfree(round.pending);
 		pfree(round.failed_at);

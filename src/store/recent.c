@@ -9,8 +9,8 @@
 /* Enough for two gigabytes of pages. Only the parts in use take memory. */
 #define GUESSES (1 << 18)
 
-/* One read in this many goes the long way, as only that tells the server a page is in demand. */
-#define LONG_WAY 31
+/* Only the long way tells the server that a page is in demand, which it needs below this count. */
+#define WELL_USED 3
 
 static Buffer guesses[GUESSES];
 
@@ -23,12 +23,13 @@ guess_for(Relation relation, BlockNumber block)
 Buffer
 kann_read_buffer(Relation relation, BlockNumber block)
 {
-	static uint32 reads;
 	Buffer *guess = guess_for(relation, block);
 
 	if (RelationUsesLocalBuffers(relation))
 		return ReadBuffer(relation, block);
-	if (*guess != InvalidBuffer && ++reads % LONG_WAY != 0 &&
+	if (*guess != InvalidBuffer &&
+		BUF_STATE_GET_USAGECOUNT(pg_atomic_read_u32(&GetBufferDescriptor(*guess - 1)->state)) >=
+			WELL_USED &&
 		ReadRecentBuffer(kb_file_of(relation), MAIN_FORKNUM, block, *guess))
 	{
 		pgstat_count_buffer_read(relation);
@@ -39,14 +40,27 @@ kann_read_buffer(Relation relation, BlockNumber block)
 	return *guess;
 }
 
+static const char *
+prefetch_buffer(Buffer buffer)
+{
+	if (buffer == InvalidBuffer || BufferIsLocal(buffer))
+		return NULL;
+	__builtin_prefetch(GetBufferDescriptor(buffer - 1), 1);
+	__builtin_prefetch(BufferGetBlock(buffer));
+	return BufferGetBlock(buffer);
+}
+
 const char *
 kann_prefetch_page(Relation relation, BlockNumber block)
 {
-	Buffer guess = *guess_for(relation, block);
+	return prefetch_buffer(*guess_for(relation, block));
+}
 
-	if (guess == InvalidBuffer)
-		return NULL;
-	__builtin_prefetch(GetBufferDescriptor(guess - 1), 1);
-	__builtin_prefetch(BufferGetBlock(guess));
-	return BufferGetBlock(guess);
+void
+kann_prefetch_row(Relation table, BlockNumber block, OffsetNumber offset)
+{
+	const char *page = prefetch_buffer(PrefetchBuffer(table, MAIN_FORKNUM, block).recent_buffer);
+
+	if (page != NULL)
+		__builtin_prefetch(PageGetItemId((Page) page, offset));
 }

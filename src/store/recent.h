@@ -16,6 +16,9 @@ extern Buffer kann_read_buffer(Relation relation, BlockNumber block);
 /* Prefetches what pinning and locking the page will touch. Returns where it may be, or NULL. */
 extern const char *kann_prefetch_page(Relation relation, BlockNumber block);
 
+/* The same for a heap row, with no guess: its page is looked up, or asked of the kernel. */
+extern void kann_prefetch_row(Relation table, BlockNumber block, OffsetNumber offset);
+
 static inline void
 kann_prefetch_bytes(const char *start, size_t bytes)
 {
