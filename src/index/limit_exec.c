@@ -193,15 +193,9 @@ explain_marker(CustomScanState *node, List *ancestors, ExplainState *es)
 	if (!es->analyze)
 		return;
 	foreach (item, ((Marker *) node)->marks)
-	{
-		const KannCounts *counts = &((KannMark *) lfirst(item))->counts;
-
-		sum.cells += counts->cells;
-		sum.scored += counts->scored;
-		sum.reranked += counts->reranked;
-		sum.fetched += counts->fetched;
-		sum.range = Max(sum.range, counts->range);
-	}
+		kann_add_counts(&sum, &((KannMark *) lfirst(item))->counts);
+	if (sum.workers > 0)
+		ExplainPropertyInteger("Workers Launched", NULL, sum.workers, es);
 	ExplainPropertyInteger("Cells Read", NULL, sum.cells, es);
 	ExplainPropertyInteger("Rows Scored", NULL, sum.scored, es);
 	if (sum.range > 0)

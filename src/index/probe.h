@@ -28,11 +28,23 @@ typedef struct KannCounts
 	int64 reranked;
 	int64 fetched;
 	int range; /* of the parity sketch that was last read */
+	int workers;
 } KannCounts;
+
+static inline void
+kann_add_counts(KannCounts *sum, const KannCounts *counts)
+{
+	sum->cells += counts->cells;
+	sum->scored += counts->scored;
+	sum->reranked += counts->reranked;
+	sum->fetched += counts->fetched;
+	sum->range = Max(sum->range, counts->range);
+	sum->workers = Max(sum->workers, counts->workers);
+}
 
 struct KannProbe
 {
-	/* The caller sets these, and `take` may change the last two. */
+	/* The caller sets these, and `take` may change the last three. */
 	double z;      /* KB_CERTAIN, or how deep into its tail a sketch's error is trusted */
 	bool decode;   /* is an exact distance worth decoding a lossless code for? */
 	double shrink; /* sketches look only this share of the way to the limit */
@@ -40,7 +52,8 @@ struct KannProbe
 	void (*take)(void *argument, KannMatch *matches, int count); /* no buffer is locked */
 	void *argument;
 	double limit;
-	int batch; /* about how many rows `take` needs before it can lower the limit */
+	int batch;     /* about how many rows `take` needs before it can lower the limit */
+	bool finished; /* could no other row be of use? */
 
 	KannCell cell;    /* the caller opens it */
 	BlockNumber next; /* the cell that it expects to open after that, or KANN_NO_BLOCK */

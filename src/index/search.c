@@ -2,7 +2,7 @@
 
 #include "miscadmin.h"
 
-#include "index/search.h"
+#include "index/leaves.h"
 #include "store/lookup.h"
 
 /* Of the rows that kann.recall lets a search miss, the share left in cells that are not read. */
@@ -125,6 +125,9 @@ check_matches(Round *round, KannMatch *matches, int count)
 			note_failure(round, matches[i].bounds.near);
 	}
 	probe->limit = list->limit;
+	probe->finished =
+		kann_shortlist_full(list) &&
+		(probe->query == NULL || (list->limit < 0 && probe->space->metric != KB_INNER));
 	probe->batch = (int) Min(list->k * (round->failed + round->passed + 1) / (round->passed + 1),
 							 kann_search_capacity());
 }
@@ -159,28 +162,10 @@ take_matches(void *argument, KannMatch *matches, int count)
 		check_pending(round);
 }
 
-/* Can no row improve the list? */
-static bool
-is_unbeatable(const Round *round)
-{
-	return kann_shortlist_full(&round->list) &&
-		   (round->search->query == NULL ||
-			(round->list.limit < 0 && round->search->index->space->metric != KB_INNER));
-}
-
 static void
 probe_all(Round *round, kann_set_hash *seen)
 {
-	KannProbe *probe = &round->search->probe;
-	KannWalk walk = kann_walk(probe->cell.store, 0);
-
-	while (!is_unbeatable(round) && kann_walk_next(&walk, &probe->cell))
-	{
-		probe->next = walk.next.block;
-		if ((seen == NULL || kann_set_lookup(seen, probe->cell.stamp) == NULL) &&
-			!kann_probe_cell(probe))
-			kann_walk_again(&walk);
-	}
+	kann_probe_leaves(round->search, seen);
 	check_pending(round);
 }
 
@@ -222,7 +207,7 @@ worth_probing(void *argument, KbStop stop)
 	const KannMeta *meta = &round->search->index->store.meta;
 	double rank;
 
-	if (is_unbeatable(round))
+	if (round->search->probe.finished)
 		return false;
 	if (remoteness(round, stop) <= round->remoteness ||
 		stop.rank <= Min(CHEAP_MISSES / round->missed, CHEAP_CELLS))
@@ -324,7 +309,7 @@ fill_list(Round *round, KannEffort effort)
 		/* Trials by inner product are of two kinds, and either kind may have all the misses. */
 		round->missed = (inner ? 0.5 : 1) * CELL_SHARE * (1 - effort.recall);
 		probe_nearest(round);
-		if (!inner && !is_unbeatable(round))
+		if (!inner && !probe->finished)
 			add_twin(round);
 	}
 	else
@@ -382,6 +367,7 @@ kann_search(KannSearch *search, int k, KannEffort effort)
 		probe->argument = &round;
 		probe->limit = search->radius;
 		probe->batch = k;
+		probe->finished = false;
 		fill_list(&round, effort);
 		kann_shortlist_finish(&round.list);
 		for (int i = 0; i < round.list.count && search->filter == NULL; i++)
@@ -414,7 +400,8 @@ kann_search_all(KannSearch *search, void (*take)(void *, KannMatch *, int), void
 	probe->argument = argument;
 	probe->limit = search->radius;
 	probe->batch = PG_UINT16_MAX;
-	kann_probe_level(probe, 0);
+	probe->finished = false;
+	kann_probe_leaves(search, NULL);
 }
 
 void

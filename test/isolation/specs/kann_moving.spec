@@ -3,9 +3,9 @@
 
 setup
 {
-	CREATE FUNCTION gate(id int, v float8[]) RETURNS float8[] IMMUTABLE LANGUAGE plpgsql AS $$
+	CREATE FUNCTION gate(id int, v float8[]) RETURNS float8[] IMMUTABLE PARALLEL SAFE LANGUAGE plpgsql AS $$
 	BEGIN
-		IF id > 0 AND current_setting('test.gated', true) = 'on' THEN
+		IF id > nullif(current_setting('test.gated', true), '')::int THEN
 			PERFORM pg_advisory_xact_lock_shared(1);
 		END IF;
 		RETURN v;
@@ -25,12 +25,18 @@ teardown
 
 session reader
 setup { SET enable_seqscan = off; SET enable_sort = off; SET kann.recall = 1; }
-step gated { SET test.gated = on; }
+step gated { SET test.gated = 0; }
+step shared { SET test.gated = 1500; SET parallel_setup_cost = 0; SET max_parallel_workers = 0; }
 step open { BEGIN; DECLARE c CURSOR FOR SELECT count(*) OVER (ROWS UNBOUNDED PRECEDING) AS n, id FROM ordered; FETCH 2 FROM c; }
 step rest { MOVE 596 IN c; FETCH ALL FROM c; SELECT pg_stat_get_xact_numscans('i'::regclass) > 0 AS by_index; COMMIT; }
 step nearest { SELECT count(DISTINCT id), sum(id) FROM (SELECT * FROM ordered LIMIT 400) s; }
 step everything { SELECT count(*), count(DISTINCT id), sum(id) FROM ordered; }
-teardown { RESET test.gated; }
+step filtered
+{
+	SELECT count(*), count(DISTINCT id), sum(id) FROM (
+		SELECT id FROM t WHERE gate(id, v) IS NOT NULL ORDER BY gate(id, v) <-> ARRAY[0,0,0]::float8[] LIMIT 8192) s;
+}
+teardown { RESET test.gated; RESET parallel_setup_cost; RESET max_parallel_workers; }
 
 session writer
 setup { SET client_min_messages = warning; }
@@ -44,3 +50,5 @@ step verify { SELECT kann_check('i', true); }
 permutation open vacuum refill rest verify
 permutation close_gate gated nearest vacuum refill open_gate verify
 permutation close_gate gated everything refill vacuum open_gate verify
+# A walk that is shared, here with no worker to be had, is done again when its cells change.
+permutation close_gate shared filtered refill vacuum open_gate verify
