@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from .datasets import RECIPES, Dataset
-from .parts import PARTS, SYSTEMS, Bench
+from .parts import HELD_ASIDE, MAIN_SYSTEMS, PARTS, SYSTEMS, Bench
 from .report import report
 from .server import CHECKOUT, Server
 from .timing import Row
@@ -73,9 +73,10 @@ def measure(server: Server, arguments: argparse.Namespace, name: str) -> None:
     for dataset in arguments.sets or sets:
         start = time.perf_counter()
         rows = []
+        systems = [s for s in arguments.systems if s in MAIN_SYSTEMS or dataset not in HELD_ASIDE]
         with server.connect() as db:
             data = Dataset(arguments.data, dataset)
-            for row in part(Bench(server, db, data, arguments.systems, arguments.queries)):
+            for row in part(Bench(server, db, data, systems, arguments.queries)):
                 rows.append({"part": name, "set": dataset, "case": ""} | row)
                 shown = (
                     f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in row.items()

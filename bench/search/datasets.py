@@ -37,6 +37,9 @@ RECIPES = {
     "gaussian": Recipe(makers.gaussian, "l2", 50_000),
     "orb1m": Recipe(dense_orb, "hamming", 1_000_000),
     "orb10m": Recipe(dense_orb, "hamming", 10_000_000),
+    "mpnet": Recipe(functools.partial(makers.mpnet, count=32_000 + QUERIES), "cosine", 32_000),
+    "hog": Recipe(makers.hog, "l2", 150_000),
+    "akaze": Recipe(makers.akaze, "hamming", 250_000),
 }
 
 

@@ -6,6 +6,7 @@ float32, or bits packed into uint8.
 
 import functools
 import gzip
+import random
 import re
 import subprocess
 import tempfile
@@ -19,7 +20,10 @@ import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
+from safetensors.numpy import load_file
 from tokenizers import Tokenizer
+
+from .mpnet import embed
 
 Array = NDArray[Any]
 
@@ -31,6 +35,7 @@ WALLPAPERS = (
     "ukui-wallpapers",
 )
 MINILM = "Xenova/all-MiniLM-L6-v2"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
 
 
 def unpack_debian(sources: Path, package: str) -> Path:
@@ -111,15 +116,33 @@ def dense_orb(sources: Path) -> Array:
     return descriptors(detector, photographs(sources, 6000))
 
 
+def akaze(sources: Path) -> Array:
+    """486 bits, and 26 zeros that fill the last word."""
+    detector = cv2.xfeatures2d.AKAZE.create(threshold=0.0002, max_points=15_000)
+    return np.pad(descriptors(detector, photographs(sources)), ((0, 0), (0, 3)))
+
+
+def textured_patches(sources: Path, step: int) -> Iterator[Array]:
+    """Each photograph's 32-pixel squares, `step` pixels apart, without the flat ones."""
+    for image in photographs(sources):
+        patches = np.lib.stride_tricks.sliding_window_view(image, (32, 32))[::step, ::step]
+        patches = patches.reshape(-1, 32, 32).astype(np.float32)
+        yield patches[patches.std(axis=(1, 2)) > 2]
+
+
+def hog(sources: Path) -> Array:
+    """Histograms of oriented gradients: 3 x 3 blocks of 2 x 2 cells, with 9 directions each."""
+    histograms = cv2.HOGDescriptor((32, 32), (16, 16), (8, 8), (8, 8), 9)
+    batches = (patches.astype(np.uint8) for patches in textured_patches(sources, 32))
+    return np.array([histograms.compute(patch) for patches in batches for patch in patches])
+
+
 def hashes(sources: Path) -> Array:
     """pHash of overlapping 32-pixel patches: the 8 x 8 lowest DCT terms against their median."""
     cosines = np.cos(np.pi / 32 * np.outer(np.arange(8), np.arange(32) + 0.5)).astype(np.float32)
     found = []
-    for image in photographs(sources):
-        patches = np.lib.stride_tricks.sliding_window_view(image, (32, 32))[::10, ::10]
-        patches = patches.reshape(-1, 32, 32).astype(np.float32)
-        textured = patches[patches.std(axis=(1, 2)) > 2]
-        terms = (cosines @ textured @ cosines.T).reshape(-1, 64)
+    for patches in textured_patches(sources, 10):
+        terms = (cosines @ patches @ cosines.T).reshape(-1, 64)
         found.append(np.packbits(terms > np.median(terms, axis=1, keepdims=True), axis=1))
     return np.concatenate(found)
 
@@ -138,25 +161,36 @@ def fingerprints(_: Path) -> Array:
     return np.packbits(bits, axis=1)
 
 
+def token_batches(model: str, texts: list[str]) -> Iterator[Array]:
+    """The texts' token ids, in batches of one length, which need no padding."""
+    tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
+    tokenizer.padding = None
+    rows = [encoding.ids for encoding in tokenizer.compile().encode_batch(texts)]
+    for length in sorted(set(map(len, rows))):
+        group = np.array([row for row in rows if len(row) == length])
+        yield from np.array_split(group, len(group) // 64 + 1)
+
+
+def mpnet(_: Path, count: int) -> Array:
+    """Embeddings of `count` descriptions, drawn at random."""
+    weights = load_file(hf_hub_download(MPNET, "model.safetensors"))
+    texts = random.Random(0).sample(descriptions(), count)
+    return normalised(np.concatenate([embed(weights, ids) for ids in token_batches(MPNET, texts)]))
+
+
 @functools.cache
 def minilm_poolings() -> Array:
     """Mean, maximum, minimum and first of each description's token vectors: rows x 4 x 384."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(MINILM, "tokenizer.json"))
-    tokenizer.padding = None
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     model = onnxruntime.InferenceSession(
         hf_hub_download(MINILM, "onnx/model_quantized.onnx"), options
     )
-    texts = [encoding.ids for encoding in tokenizer.compile().encode_batch(descriptions())]
     found = []
-    # Batches of one length need no padding.
-    for length in sorted(set(map(len, texts))):
-        group = np.array([text for text in texts if len(text) == length])
-        for ids in np.array_split(group, len(group) // 64 + 1):
-            feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-            tokens = model.run(None, feed)[0]
-            found.append(np.stack([tokens.mean(1), tokens.max(1), tokens.min(1), tokens[:, 0]], 1))
+    for ids in token_batches(MINILM, descriptions()):
+        feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        tokens = model.run(None, feed)[0]
+        found.append(np.stack([tokens.mean(1), tokens.max(1), tokens.min(1), tokens[:, 0]], 1))
     return np.concatenate(found)
 
 

@@ -14,8 +14,11 @@ from .tables import HNSW, HNSW_PLAIN, IVFFLAT, KANN, System, Table
 from .timing import Loop, Row, Search, Sweepable, sweep
 
 REAL = ("fashion", "sift", "words", "orb", "fingerprints", "sentences", "text768", "text1536")
+# Never used for tuning, so that their figures say what to expect on new data.
+HELD_ASIDE = ("mpnet", "hog", "akaze")
 VARIANTS = ("kann_avx2", "kann_no_sketch", "kann_parity")
 SYSTEMS = ("kann", *VARIANTS, "hnsw", "hnsw_plain", "ivfflat", "faiss")
+MAIN_SYSTEMS = ("kann", "hnsw", "ivfflat")
 FILTERS = (500, 50, 5)
 
 
@@ -66,7 +69,7 @@ def case(name: str, rows: Iterator[Row]) -> Iterator[Row]:
     return (row | {"case": name} for row in rows)
 
 
-@part(*REAL)
+@part(*REAL, *HELD_ASIDE)
 def prepare(b: Bench) -> Iterator[Row]:
     """Make what later runs reuse: the data, the peers' indexes, the true neighbours of filters."""
     for system in b.chosen(HNSW, HNSW_PLAIN, IVFFLAT):
@@ -78,7 +81,7 @@ def prepare(b: Bench) -> Iterator[Row]:
     return iter([])
 
 
-@part(*REAL)
+@part(*REAL, *HELD_ASIDE)
 def build(b: Bench) -> Iterator[Row]:
     """Build time and size. kann is always rebuilt; the peers only if missing."""
     for system in b.chosen(KANN, HNSW, IVFFLAT):
@@ -89,7 +92,7 @@ def build(b: Bench) -> Iterator[Row]:
         yield {"system": system.name} | (table.build if table.ours else table.ensure_index)(b.db)
 
 
-@part(*REAL)
+@part(*REAL, *HELD_ASIDE)
 def headline(b: Bench) -> Iterator[Row]:
     """Top-10 inside the server, every system, up to recall 0.99."""
     tables = [b.ready(system) for system in b.chosen(KANN, HNSW, HNSW_PLAIN, IVFFLAT)]
@@ -106,7 +109,7 @@ def headline(b: Bench) -> Iterator[Row]:
     return sweep(searches, 0.99, b.queries)
 
 
-@part(*REAL)
+@part(*REAL, *HELD_ASIDE)
 def k(b: Bench) -> Iterator[Row]:
     """The nearest row, and the 100 nearest."""
     tables = [b.ready(system) for system in b.chosen(KANN, HNSW)]

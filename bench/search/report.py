@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from .datasets import RECIPES
-from .parts import REAL
+from .parts import HELD_ASIDE, MAIN_SYSTEMS, REAL
 from .timing import Row
 
 NAMES = {
@@ -85,6 +85,11 @@ def default_recall(system: str) -> Column:
     return f"{NAMES[system]}, recall", lambda rows: f"{cell(rows):.3f}".replace("nan", "-")
 
 
+def defaults() -> list[Column]:
+    times = compare(lambda system: field(system, "ms", default=True), "ms", "hnsw", "ivfflat")
+    return [*map(default_recall, MAIN_SYSTEMS), *times]
+
+
 def our_plan(rows: list[Row]) -> str:
     used = {row["indexed"] for row in select(rows, system="kann")}
     return " or ".join(name for name, flag in (("index", True), ("table", False)) if flag in used)
@@ -127,8 +132,7 @@ def tables() -> Iterable[tuple[str, str, list[Column]]]:
     """Each table's part, title and columns."""
     for recall in 0.95, 0.99:
         yield "headline", f"Top-10 at recall {recall}", equal_recall(recall, "hnsw", "ivfflat")
-    defaults = compare(lambda system: field(system, "ms", default=True), "ms", "hnsw", "ivfflat")
-    yield "headline", "Defaults", [*map(default_recall, ("kann", "hnsw", "ivfflat")), *defaults]
+    yield "headline", "Defaults", defaults()
     yield "headline", "Latency at recall 0.95, ms", tails(0.95)
     variants = equal_recall(0.95, "hnsw_plain", "kann_no_sketch", "kann_parity", "faiss")
     avx2 = [
@@ -178,6 +182,24 @@ def tables() -> Iterable[tuple[str, str, list[Column]]]:
     )
 
 
+def print_held_aside(rows: list[Row]) -> None:
+    """One table for every step, so the sets are its columns."""
+    peers = "hnsw", "ivfflat"
+    groups = [
+        *(("headline", "", f"Recall {r}", equal_recall(r, *peers)) for r in (0.95, 0.99)),
+        ("headline", "", "Defaults", defaults()),
+        *(("k", c, f"{c}, recall 0.95", equal_recall(0.95, "hnsw")) for c in ("k = 1", "k = 100")),
+        ("build", "", "Build", measured("seconds", "s", *peers)),
+        ("build", "", "Size", measured("mb", "MB", *peers)),
+    ]
+    lines = [
+        [f"{title}: {heading}", *(cell(select(rows, part=part, case=c, set=s)) for s in HELD_ASIDE)]
+        for part, c, title, columns in groups
+        for heading, cell in columns
+    ]
+    print_table("Held aside", ["Figure", *HELD_ASIDE], lines)
+
+
 def print_grid(rows: list[Row]) -> None:
     lines: list[Sequence[float | str]] = []
     for name, metric in dict.fromkeys((row["set"], row["metric"]) for row in rows):
@@ -223,11 +245,14 @@ def plot(rows: list[Row], sets: Sequence[str], file: Path) -> None:
 
 def report(rows: list[Row], plots: Path) -> None:
     """Print the results as Markdown tables, and draw the plots."""
+    tuned = [row for row in rows if row["set"] not in HELD_ASIDE]
     for part, title, columns in tables():
-        for case in dict.fromkeys(row["case"] for row in select(rows, part=part)):
+        for case in dict.fromkeys(row["case"] for row in select(tuned, part=part)):
             tabulate(
-                f"{title}: {case}" if case else title, select(rows, part=part, case=case), columns
+                f"{title}: {case}" if case else title, select(tuned, part=part, case=case), columns
             )
+    if len(tuned) < len(rows):
+        print_held_aside(rows)
     if grid := select(rows, part="grid"):
         print_grid(grid)
     headline = select(rows, part="headline")
