@@ -29,6 +29,13 @@ FROM (SELECT v, blob FROM (TABLE blobs UNION ALL TABLE blobs ORDER BY id DESC) s
 SELECT borel_fit(v, id % 7 ORDER BY id)::text = borel_fit(v, id % 7 ORDER BY -id)::text
 FROM (SELECT id, ARRAY[id % 20] v FROM blobs) s;
 
+-- Equal labels are one class however they are spelled, even when there are as many as a map takes.
+CREATE TABLE spelled AS SELECT i, ARRAY[i % 2500] AS v, round(i % 2048, 1 - i / 2048) AS label FROM generate_series(0, 4095) i;
+SELECT (borel_map_info(borel_fit(v, label ORDER BY i))).classes,
+       borel_fit(v, label ORDER BY i)::text = borel_fit(v, label::int ORDER BY i DESC)::text AS same_map
+FROM spelled;
+DROP TABLE spelled;
+
 -- Classes that no single coordinate tells apart (an exclusive or), beside four of noise.
 CREATE TEMP TABLE xor AS
 SELECT id, v, (v[1] > 0) <> (v[2] > 0) AS label

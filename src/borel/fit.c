@@ -13,6 +13,7 @@ typedef struct FitState
 {
 	KbSample sample;
 	KnnClasses *classes; /* NULL without labels */
+	uint64 *tokens;      /* by class number */
 } FitState;
 
 /*
@@ -20,20 +21,26 @@ typedef struct FitState
  * apart, but it depends on the order of the rows, so the label's hash goes first.
  */
 static uint64
-label_token(KnnClasses *classes, Datum label)
+label_token(FitState *state, Datum label)
 {
-	int number = knn_class_number(classes, label);
+	int known = knn_class_count(state->classes);
+	int number = knn_class_number(state->classes, label);
 
 	if (number >= KB_MAP_MAX_CLASSES)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("a map cannot be fitted to more than %d classes", KB_MAP_MAX_CLASSES),
 				errhint("Group the labels, or fit without them."));
 
-	text *name = knn_class_text(classes, number);
+	text *name = knn_class_text(state->classes, number);
+	uint64 hash = hash_bytes((const uint8 *) VARDATA_ANY(name), (int) VARSIZE_ANY_EXHDR(name));
+	uint64 token = hash << 32 | number;
 
-	return (uint64) hash_bytes((const uint8 *) VARDATA_ANY(name), (int) VARSIZE_ANY_EXHDR(name))
-			   << 32 |
-		   number;
+	/* A class can change its spelling, as from 1.0 to 1, and must remain one class. */
+	if (number < known && token != state->tokens[number])
+		for (int row = 0; row < state->sample.count; row++)
+			if (state->sample.rows[row].label == state->tokens[number])
+				state->sample.rows[row].label = token;
+	return state->tokens[number] = token;
 }
 
 /* Skips a row whose vector or label is NULL. */
@@ -62,12 +69,15 @@ borel_fit_step(PG_FUNCTION_ARGS)
 		state = palloc0(sizeof *state);
 		state->sample = kb_sample(v.dims);
 		if (labelled)
+		{
 			state->classes =
 				knn_classes_new(get_fn_expr_argtype(fcinfo->flinfo, 2), PG_GET_COLLATION());
+			state->tokens = palloc(KB_MAP_MAX_CLASSES * sizeof(uint64));
+		}
 		MemoryContextSwitchTo(caller);
 	}
 
-	uint64 label = labelled ? label_token(state->classes, PG_GETARG_DATUM(2)) : 0;
+	uint64 label = labelled ? label_token(state, PG_GETARG_DATUM(2)) : 0;
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
 	kb_sample_add(&state->sample, v.x, label, &kb_server);
