@@ -51,6 +51,12 @@ SELECT a.score = b.score AS same FROM knn_train('a', 'blurred', 'v', 'label') a,
 SELECT count(*) AS different FROM ((SELECT * FROM knn_evaluate('a') EXCEPT SELECT * FROM knn_evaluate('b'))) d;
 SELECT bool_and(a.features = b.features) AS same_features FROM a JOIN b USING (id);
 
+-- Nor where classes share points.
+CREATE TABLE rivals AS SELECT i % 7 AS x, i * i % 11 AS y, i % 5 AS z, (noise(i, 0) > 0)::int + (i % 7 > 3)::int AS label FROM generate_series(1, 900) i;
+CREATE TABLE reordered AS SELECT x, y, z, (label + 1) % 3 AS label FROM rivals ORDER BY rivals.label DESC;
+SELECT count(*) FROM knn_train('c', 'rivals', 'label', scale => 'nca') c, knn_train('d', 'reordered', 'label', scale => 'nca') d;
+SELECT (c.recipe).matrix = (d.recipe).matrix AS same_map FROM c, d WHERE c.features IS NULL AND d.features IS NULL;
+
 -- Equal class means (a chessboard) must not erase the features; random labels must not look learnt.
 CREATE TABLE board AS SELECT i % 20 AS x, i / 20 * 1000 AS y, (i % 20 < 10) = (i < 200) AS white FROM generate_series(0, 399) i;
 SELECT score > 0.95 AS learnt FROM knn_train('chess', 'board', 'white');
@@ -80,6 +86,12 @@ SELECT score = sqrt((100 + 100 + 625 + 400) / 4.0::float8) AS rmse FROM knn_trai
 SELECT knn_regress('price', '{0}'), knn_predict('price', '{3}');
 CREATE TABLE curve AS SELECT noise(i, 0) AS x, 1000 * noise(i, 1) AS junk, 10 * noise(i, 0) AS y FROM generate_series(1, 300) i;
 SELECT score < 0.3 AS close FROM knn_train('fit', 'curve', 'y', score => 'rmse');
+
+-- By cosine, parallel rows predict one another, with errors 30, 0 and 30. A zero vector is not scored.
+CREATE TABLE rays AS SELECT * FROM (VALUES ('{1,1}'::float8[], 10), ('{2,2}', 30), ('{4,4}', 50)) t (v, y);
+SELECT round(score::numeric ^ 2, 6) AS squared FROM knn_train('ray', 'rays', 'v', 'y', k => 1, scale => 'none', score => 'rmse', metric => 'cosine');
+INSERT INTO rays VALUES ('{0,0}', 1000);
+SELECT round(score::numeric ^ 2, 6) AS squared FROM knn_refresh('ray');
 
 -- A quantity given as a class draws a notice.
 SELECT rows FROM knn_train('mistaken', 'curve', 'y', k => 1, scale => 'none');

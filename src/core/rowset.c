@@ -163,8 +163,38 @@ by_hash(const void *left, const void *right)
 	return (a->value > b->value) - (a->value < b->value);
 }
 
+/*
+ * Class numbers follow the order of arrival, so they must not order the classes that share a point.
+ * A hash of all of a class's rows does, in place of the point's.
+ */
+static void
+order_rival_classes(KbRowSet *set)
+{
+	KbRow *rows = set->rows;
+	uint64_t *hashes;
+	int last = 0;
+
+	for (int i = 0; i < set->count; i++)
+		last = rows[i].value > last ? (int) rows[i].value : last;
+	hashes = set->host->alloc((last + 1) * sizeof *hashes);
+	for (int i = 0; i < set->count; i++)
+		hashes[(int) rows[i].value] += kb_mix(rows[i].hash + bits_of(rows[i].copies));
+	for (int first = 0, end = 0; first < set->count; first = end)
+	{
+		const KbRow lead = rows[first];
+
+		for (; end < set->count && rows[end].hash == lead.hash && rows[end].copies == lead.copies;
+			 end++)
+			rows[end].hash = hashes[(int) rows[end].value];
+		qsort(rows + first, end - first, sizeof *rows, by_hash);
+	}
+	set->host->release(hashes);
+}
+
 void
 kb_rowset_shuffle(KbRowSet *set)
 {
 	qsort(set->rows, set->count, sizeof *set->rows, by_hash);
+	if (set->values == KB_CLASSES)
+		order_rival_classes(set);
 }

@@ -1,4 +1,3 @@
-#include <math.h>
 #include <string.h>
 
 #include "core/trial.h"
@@ -57,7 +56,7 @@ score_classes(KbTrial *trial, const KbProbe *probe, const KbVoter *classes, int 
 {
 	double error = 1;
 
-	trial->prediction = count > 0 ? classes[0].value : -1;
+	trial->prediction = count > 0 ? (int) classes[0].value : -1;
 	if (trial->prediction == actual)
 	{
 		trial->accuracy += probe->weight;
@@ -107,11 +106,12 @@ kb_try_probe(const KbHost *host, KbNearest *nearest, const KbClassOrder *order,
 
 		if (order != NULL)
 			score_classes(trial, probe, seated, size, value);
-		else
+		else if (size > 0)
 		{
-			trial->prediction = size > 0 ? kb_vote_mean(seated, size) : NAN;
-			trial->squared_error +=
-				probe->weight * (trial->prediction - value) * (trial->prediction - value);
+			double error = kb_vote_mean(seated, size) - value;
+
+			trial->squared_error += probe->weight * error * error;
+			trial->answered += probe->weight;
 		}
 	}
 	host->release(seated);

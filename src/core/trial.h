@@ -20,7 +20,8 @@ typedef struct KbTrial
 	double accuracy;
 	double balanced_accuracy;
 	double squared_error; /* of the target, or of the class probabilities (the Brier score) */
-	double prediction;    /* for the last probe: -1 if no class was voted for */
+	double answered;      /* of a regression: the weight of the probes that had neighbours */
+	int prediction;       /* the class voted for the last probe, or -1 */
 } KbTrial;
 
 /*

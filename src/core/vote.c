@@ -95,11 +95,30 @@ kb_vote_merge(KbVoter *voters, int count)
 	return join_runs(voters, count, false);
 }
 
+/* Several points can lie at 0, as parallel vectors do by cosine, and any may be the row's own. */
+static int
+pool_zeros(KbVoter *voters, int count)
+{
+	int zeros = 1;
+
+	if (count == 0)
+		return 0;
+	for (; zeros < count && voters[zeros].distance == 0; zeros++)
+	{
+		voters[0].weight += voters[zeros].weight;
+		voters[0].value +=
+			(voters[zeros].value - voters[0].value) * (voters[zeros].weight / voters[0].weight);
+	}
+	memmove(voters + 1, voters + zeros, (count - zeros) * sizeof *voters);
+	return count - zeros + 1;
+}
+
 int
 kb_vote_leave_out(KbVoter *voters, int count, double value, bool pooled)
 {
-	/* Not only at 0: rounding can put a row at a small cosine distance from itself. */
-	for (int i = 0; i < count && voters[i].distance <= 1e-15; i++)
+	if (pooled)
+		count = pool_zeros(voters, count);
+	for (int i = 0; i < count && voters[i].distance == 0; i++)
 		if (pooled || voters[i].value == value)
 		{
 			if (--voters[i].weight == 0)

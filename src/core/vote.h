@@ -30,7 +30,7 @@ extern void kb_vote_sort(KbVoter *voters, int count);
 extern int kb_vote_merge(KbVoter *voters, int count);
 
 /*
- * Takes one row of that value out of the nearest of the sorted voters, and returns how many are
+ * Takes one row of that value out of the sorted voters at distance 0, and returns how many are
  * left. With `pooled`, the voters' values are means, one for each point.
  */
 extern int kb_vote_leave_out(KbVoter *voters, int count, double value, bool pooled);

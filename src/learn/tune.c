@@ -176,8 +176,7 @@ run_trials(Tuner *tuner, KnnScale scale, KbMetric metric, KbTrial *trials, int c
 			kb_try_probe(&kb_server, nearest, classes ? knn_class_order(classes) : NULL, probe,
 						 points[probe->row], row->value, trials, count);
 			if (confusion != NULL)
-				knn_confusion_add(confusion, (int) row->value, (int) trials[0].prediction,
-								  row->copies);
+				knn_confusion_add(confusion, (int) row->value, trials[0].prediction, row->copies);
 		}
 		MemoryContextReset(tuner->scratch);
 	}
@@ -233,7 +232,7 @@ enter(Tuner *tuner, KnnScale scale, KbMetric metric, const KbTrial *trial)
 	*entry = (Entry){{scale, metric, trial->k, trial->by_distance, {NAN, NAN, NAN}},
 					 .arrival = tuner->entry_count++};
 	if (tuner->total_rows > 1 && score == KNN_RMSE)
-		scores[KNN_RMSE] = sqrt(trial->squared_error);
+		scores[KNN_RMSE] = sqrt(trial->squared_error / trial->answered);
 	else if (tuner->total_rows > 1)
 	{
 		scores[KNN_ACCURACY] = tidy(trial->accuracy);
