@@ -157,6 +157,9 @@ SELECT knn_classify('train', 'v', 'label', '{1,2,3}', metric => 'hamming');
 SELECT knn_classify(:odd, 'Odd "l"; x', 'plain', '{1}');
 SELECT knn_classify(:odd, 'n', 'doc', '{1,2}');
 SELECT knn_regress(:odd, 'n', 'Odd "l"; x', '{1,2}');
+CREATE TABLE spoilt AS SELECT * FROM (VALUES (0, 'NaN'::float8), (5, 1)) t (x, y);
+SELECT knn_regress('spoilt', 'x', 'y', '{4}', 1);
+SELECT knn_regress('spoilt', 'x', 'y', '{4}', 2);
 SELECT knn_classify('pg_class_oid_index', 'oid', 'oid', '{1}');
 
 SET client_min_messages = warning;

@@ -63,6 +63,7 @@ SELECT knn_regress('tiny', 'v', 'target', '{0}', 2, 'distance');
 SELECT knn_vote(1, 1, -1);
 SELECT knn_vote('{}'::json, 1);
 SELECT knn_weight(-1);
+SELECT knn_mean(x, x) FROM (SELECT generate_series(0, 1 << 24) AS x) s;
 
 SET client_min_messages = warning;
 DROP SCHEMA vote CASCADE;

@@ -5,6 +5,9 @@
 
 #include "learn/classes.h"
 
+/* Twice as many would not fit one allocation. */
+#define MAX_BALLOTS (1 << 24)
+
 typedef struct Ballots
 {
 	KnnClasses *classes; /* NULL for a mean */
@@ -52,6 +55,10 @@ add_ballot(FunctionCallInfo fcinfo, bool labelled)
 	if (PG_ARGISNULL(1) || PG_ARGISNULL(2) || isnan(PG_GETARG_FLOAT8(2)) || weight == 0)
 		PG_RETURN_POINTER(ballots);
 
+	if (ballots->count == MAX_BALLOTS)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("a vote cannot have more than %d rows", MAX_BALLOTS),
+				errhint("Pass only the nearest rows, with ORDER BY and LIMIT."));
 	if (ballots->count == ballots->capacity)
 	{
 		ballots->voters = repalloc(ballots->voters, sizeof(KbVoter) * 2 * ballots->capacity);

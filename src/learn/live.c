@@ -93,6 +93,8 @@ seat_voters(FunctionCallInfo fcinfo, bool target, const KnnSource **source)
 							  : PointerGetDatum(PG_DETOAST_DATUM(vector));
 	found = knn_find(live->finder, knn_point(*source, vector), vector, k);
 	found.count = kb_vote_seat(found.voters, found.count, k, by_distance);
+	for (int i = 0; target && i < found.count; i++)
+		knn_check_number(NameStr(live->label), found.voters[i].value);
 	return found;
 }
 
