@@ -19,6 +19,7 @@
 #include "utils/plancache.h"
 
 #include "core/nearest.h"
+#include "core/recall.h"
 #include "learn/finder.h"
 #include "learn/options.h"
 #include "types/host.h"
@@ -26,9 +27,6 @@
 
 /* Up to this many bytes of vectors, an exact search in memory is faster than the index. */
 #define SMALL_TABLE (16 * 1024 * 1024)
-
-/* Of kann.recall. */
-#define DEFAULT_RECALL 0.98
 
 /* While rows tie with the k-th, the LIMIT grows by this factor, and the last try has none. */
 #define LIMIT_GROWTH 8
@@ -220,7 +218,7 @@ approximation_chosen(void)
 	double slack;
 
 	return parse_real(GetConfigOption("kann.slack", false, false), &slack, 0, NULL) ||
-		   strtod(GetConfigOption("kann.recall", false, false), NULL) < DEFAULT_RECALL;
+		   strtod(GetConfigOption("kann.recall", false, false), NULL) < KB_DEFAULT_RECALL;
 }
 
 static void
