@@ -4,6 +4,7 @@
 #include "access/reloptions.h"
 #include "utils/guc.h"
 
+#include "core/recall.h"
 #include "index/am.h"
 
 typedef struct KannOptions
@@ -14,7 +15,7 @@ typedef struct KannOptions
 	int seed;
 } KannOptions;
 
-KannEffort kann_effort = {0.98, -1, 0.99};
+KannEffort kann_effort = {KB_DEFAULT_RECALL, -1, 0.99};
 
 static relopt_kind options_kind;
 static char *slack_text;
@@ -48,8 +49,8 @@ kann_define_settings(void)
 {
 	DefineCustomRealVariable("kann.recall",
 							 "The share of the true nearest rows that a LIMIT query returns.",
-							 "1 is exact.", &kann_effort.recall, 0.98, 0.01, 1, PGC_USERSET,
-							 GUC_EXPLAIN, NULL, NULL, NULL);
+							 "1 is exact.", &kann_effort.recall, KB_DEFAULT_RECALL, 0.01, 1,
+							 PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
 	DefineCustomStringVariable(
 		"kann.slack",
 		"Lets a LIMIT query return rows up to (1 + slack) times the true radius away.",
