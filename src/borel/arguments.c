@@ -3,15 +3,15 @@
 #include <math.h>
 
 #include "catalog/pg_type.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "borel/arguments.h"
+#include "learn/options.h"
 #include "types/detoast.h"
+#include "types/names.h"
 
 StaticAssertDecl(KB_MAP_MAX_DIMS == KB_MAX_DIMS, "any vector can be fitted");
 
@@ -103,7 +103,7 @@ borel_bounds(FunctionCallInfo fcinfo, int first)
 
 	if (last->context == NULL)
 	{
-		last->type = borel_argument_type(fcinfo, first);
+		last->type = kb_argument_type(fcinfo, first);
 		last->context =
 			AllocSetContextCreate(fcinfo->flinfo->fn_mcxt, "Borel bounds", ALLOCSET_SMALL_SIZES);
 	}
@@ -123,16 +123,6 @@ borel_bounds(FunctionCallInfo fcinfo, int first)
 		MemoryContextSwitchTo(caller);
 	}
 	return &last->bounds;
-}
-
-Oid
-borel_argument_type(FunctionCallInfo fcinfo, int argument)
-{
-	Oid *types;
-	int count;
-
-	get_func_signature(fcinfo->flinfo->fn_oid, &types, &count);
-	return types[argument];
 }
 
 KbVector
@@ -186,28 +176,8 @@ borel_map_argument(FunctionCallInfo fcinfo, int argument)
 KbMapSpace
 borel_space(FunctionCallInfo fcinfo, int argument)
 {
-	text *given = PG_GETARG_TEXT_PP(argument);
-	char *name = TextDatumGetCString(DirectFunctionCall1(btrim1, PointerGetDatum(given)));
+	static const char *const names[KB_SPACES + 1] = {
+		[KB_SPACE_PLAIN] = "l2", [KB_SPACE_FITTED] = "map"};
 
-	if (pg_strcasecmp(name, "l2") == 0)
-		return KB_SPACE_PLAIN;
-	if (pg_strcasecmp(name, "map") != 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("unknown metric \"%s\"", name), errhint("Use l2 or map."));
-	return KB_SPACE_FITTED;
-}
-
-Datum
-borel_new_vector(int dims, double **x)
-{
-	const Size bytes = ARR_OVERHEAD_NONULLS(1) + dims * sizeof(double);
-	ArrayType *array = palloc0(bytes);
-
-	SET_VARSIZE(array, bytes);
-	ARR_NDIM(array) = 1;
-	ARR_ELEMTYPE(array) = FLOAT8OID;
-	ARR_DIMS(array)[0] = dims;
-	ARR_LBOUND(array)[0] = 1;
-	*x = (double *) ARR_DATA_PTR(array);
-	return PointerGetDatum(array);
+	return knn_parse_word("metric", knn_text_argument(fcinfo, argument), names);
 }

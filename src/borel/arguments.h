@@ -44,9 +44,6 @@ extern BorelSite *borel_site(FunctionCallInfo fcinfo);
 /* Reads lo and hi, which are arguments `first` and `first + 1`: arrays, numbers or text. */
 extern const BorelBounds *borel_bounds(FunctionCallInfo fcinfo, int first);
 
-/* The type that the function declares. */
-extern Oid borel_argument_type(FunctionCallInfo fcinfo, int argument);
-
 /* A vector that must be as long as `dims`, unless that is 0. `other` names what has `dims`. */
 extern KbVector borel_vector(Datum value, int dims, const char *other);
 
@@ -61,8 +58,5 @@ extern const KbMap *borel_map_argument(FunctionCallInfo fcinfo, int argument);
 
 /* The space that a `metric` argument names. */
 extern KbMapSpace borel_space(FunctionCallInfo fcinfo, int argument);
-
-/* A float8[] whose elements the caller fills in through *x. */
-extern Datum borel_new_vector(int dims, double **x);
 
 #endif

@@ -54,7 +54,7 @@ borel_transform(PG_FUNCTION_ARGS)
 	const KbMap *map = borel_map_argument(fcinfo, 1);
 	KbVector v = borel_vector(PG_GETARG_DATUM(0), map->dims, "the map's vectors");
 	double *x;
-	Datum result = borel_new_vector(v.dims, &x);
+	Datum result = kb_vector_new(v.dims, &x);
 
 	kb_map_transform(map, v.x, x, &kb_server);
 	return result;
@@ -69,7 +69,7 @@ borel_reduce_groups(PG_FUNCTION_ARGS)
 	const BorelBounds *bounds = borel_bounds(fcinfo, 2);
 	KbVector v = borel_vector(PG_GETARG_DATUM(0), bounds->dims, "lo and hi");
 	double *keys;
-	Datum result = borel_new_vector((v.dims - 1) / size + 1, &keys);
+	Datum result = kb_vector_new((v.dims - 1) / size + 1, &keys);
 
 	kb_key_groups(&bounds->scale, v.x, v.dims, size, base, keys);
 	return result;
@@ -86,7 +86,7 @@ borel_expand(PG_FUNCTION_ARGS)
 				errmsg("a key must be at least 0 and below 1, not %s", float8out_internal(key)));
 
 	const BorelBounds *bounds = borel_bounds(fcinfo, 1);
-	Datum result = borel_new_vector(bounds->dims, &x);
+	Datum result = kb_vector_new(bounds->dims, &x);
 
 	kb_key_centre(&bounds->scale, (uint64) (key / kb_key_value(1)), bounds->dims, x);
 	return result;
@@ -118,7 +118,7 @@ borel_decode(PG_FUNCTION_ARGS)
 				errmsg("a Borel code cannot be %d bytes long", bytes),
 				errdetail("A code has 8 bytes for each of 1 to %d coordinates.", KB_MAX_DIMS));
 
-	Datum result = borel_new_vector(dims, &x);
+	Datum result = kb_vector_new(dims, &x);
 
 	if (!kb_code_decode((const uint8 *) VARDATA_ANY(code), dims, x))
 		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),

@@ -42,10 +42,8 @@ read_ranges(Search *search, BorelRanges ranges)
 {
 	double *firsts, *lasts;
 
-	search->parameters[0] =
-		(BorelParameter){FLOAT8ARRAYOID, borel_new_vector(ranges.count, &firsts)};
-	search->parameters[3] =
-		(BorelParameter){FLOAT8ARRAYOID, borel_new_vector(ranges.count, &lasts)};
+	search->parameters[0] = (BorelParameter){FLOAT8ARRAYOID, kb_vector_new(ranges.count, &firsts)};
+	search->parameters[3] = (BorelParameter){FLOAT8ARRAYOID, kb_vector_new(ranges.count, &lasts)};
 	for (int i = 0; i < ranges.count; i++)
 	{
 		firsts[i] = kb_key_value(ranges.items[i].first);
@@ -159,8 +157,8 @@ borel_neighbors(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a map of quantiles searches only by l2"));
 	describe_table(&search, fcinfo);
-	search.parameters[1] = (BorelParameter){FLOAT8ARRAYOID, borel_new_vector(map->dims, &target)};
-	search.parameters[2] = (BorelParameter){borel_argument_type(fcinfo, 4), PointerGetDatum(map)};
+	search.parameters[1] = (BorelParameter){FLOAT8ARRAYOID, kb_vector_new(map->dims, &target)};
+	search.parameters[2] = (BorelParameter){kb_argument_type(fcinfo, 4), PointerGetDatum(map)};
 	if (search.space == KB_SPACE_FITTED)
 		kb_map_transform(map, search.query.x, target, &kb_server);
 	else

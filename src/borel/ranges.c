@@ -1,10 +1,8 @@
 #include "postgres.h"
 
-#include "funcapi.h"
-#include "utils/tuplestore.h"
-
 #include "borel/arguments.h"
 #include "borel/ranges.h"
+#include "learn/answer.h"
 #include "types/host.h"
 
 BorelRanges
@@ -27,16 +25,14 @@ borel_near_ranges(const KbMap *map, KbMapSpace space, const double *query, int c
 static Datum
 return_ranges(FunctionCallInfo fcinfo, BorelRanges ranges)
 {
-	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-
-	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	knn_begin_rows(fcinfo);
 	for (int i = 0; i < ranges.count; i++)
 	{
 		Datum values[] = {Float8GetDatum(kb_key_value(ranges.items[i].first)),
 						  Float8GetDatum(kb_key_value(ranges.items[i].last))};
 		bool nulls[] = {false, false};
 
-		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+		knn_add_row(fcinfo, values, nulls);
 	}
 	return (Datum) 0;
 }

@@ -1,27 +1,18 @@
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "nodes/params.h"
 
 #include "borel/table.h"
+#include "learn/source.h"
 
 char *
 borel_key_sql(Oid table, const char *name)
 {
 	KbColumn key = kb_column(table, name);
 
-	switch (key.base_type)
-	{
-		case FLOAT8OID:
-		case FLOAT4OID:
-		case NUMERICOID:
-		case INT2OID:
-		case INT4OID:
-		case INT8OID:
-			return psprintf("t.%s::pg_catalog.float8", key.sql);
-		default:
-			kb_wrong_column_type(&key, "double precision");
-	}
+	if (!knn_is_number_type(key.base_type))
+		kb_wrong_column_type(&key, "double precision");
+	return psprintf("t.%s::pg_catalog.float8", key.sql);
 }
 
 char *

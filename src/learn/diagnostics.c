@@ -10,7 +10,6 @@
 #include "access/htup_details.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/float.h"
 
 #include "core/nearest.h"
@@ -46,9 +45,7 @@ typedef struct Reading
 static Survey
 load_survey(FunctionCallInfo fcinfo, const KnnSource *source, int metric_argument)
 {
-	Survey survey = {knn_parse_metric(
-		PG_ARGISNULL(metric_argument) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(metric_argument)),
-		source->bits)};
+	Survey survey = {knn_parse_metric(knn_text_argument(fcinfo, metric_argument), source->bits)};
 	KbRowSet *set =
 		knn_source_load(source, Max(knn_cache_size * (size_t) 1024, MIN_MEMORY), INT_MAX / 8, true)
 			.set;

@@ -31,9 +31,7 @@ typedef struct Live
 static KbMetric
 metric_argument(FunctionCallInfo fcinfo, const KnnSource *source)
 {
-	return knn_parse_metric(
-		PG_ARGISNULL(ARG_METRIC) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(ARG_METRIC)),
-		source->bits);
+	return knn_parse_metric(knn_text_argument(fcinfo, ARG_METRIC), source->bits);
 }
 
 static Live *
@@ -56,7 +54,7 @@ open_table(FunctionCallInfo fcinfo, bool target)
 	live->source = knn_source(fcinfo, table, features);
 	knn_source_set_label(live->source, label, target);
 
-	query_type = knn_argument_type(fcinfo, ARG_QUERY);
+	query_type = kb_argument_type(fcinfo, ARG_QUERY);
 	live->text_query = query_type == TEXTOID;
 	if (!live->text_query && query_type != knn_vector_type(live->source))
 	{
@@ -85,7 +83,7 @@ seat_voters(FunctionCallInfo fcinfo, bool target, const KnnSource **source)
 		if (PG_ARGISNULL(i))
 			return found;
 	k = knn_check_k(PG_GETARG_INT32(ARG_K));
-	by_distance = knn_parse_weights(text_to_cstring(PG_GETARG_TEXT_PP(ARG_WEIGHTS)));
+	by_distance = knn_parse_weights(knn_text_argument(fcinfo, ARG_WEIGHTS));
 	live = open_table(fcinfo, target);
 	*source = live->source;
 

@@ -43,7 +43,7 @@ open_model(FunctionCallInfo fcinfo)
 													   model->source->bits));
 	model->row_query =
 		knn_row_query_new(model->recipe->request.features, knn_vector_type(model->source));
-	model->query_type = knn_argument_type(fcinfo, 1);
+	model->query_type = kb_argument_type(fcinfo, 1);
 	model->work = palloc(sizeof(double) * 2 * model->recipe->scaling.dims);
 	MemoryContextSwitchTo(caller);
 	return model;

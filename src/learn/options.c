@@ -4,6 +4,7 @@
 
 #include "lib/stringinfo.h"
 #include "parser/scansup.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 
 #include "learn/options.h"
@@ -23,6 +24,12 @@ knn_define_settings(void)
 		"The memory in which a classifier may hold its training rows for one statement.", NULL,
 		&knn_cache_size, knn_cache_size, 0, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, NULL, NULL,
 		NULL);
+}
+
+const char *
+knn_text_argument(FunctionCallInfo fcinfo, int argument)
+{
+	return PG_ARGISNULL(argument) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(argument));
 }
 
 int

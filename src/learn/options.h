@@ -2,6 +2,8 @@
 #ifndef KNN_OPTIONS_H
 #define KNN_OPTIONS_H
 
+#include "fmgr.h"
+
 #include "core/distance.h"
 
 #define KNN_MAX_K 1000000
@@ -10,6 +12,9 @@
 extern int knn_cache_size;
 
 extern void knn_define_settings(void);
+
+/* NULL for a NULL argument. */
+extern const char *knn_text_argument(FunctionCallInfo fcinfo, int argument);
 
 /*
  * The place of a word in a NULL-ended list, whatever its letter case and the spaces around it.

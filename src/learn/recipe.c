@@ -53,7 +53,7 @@ typedef struct Fields
 Oid
 knn_recipe_type(FunctionCallInfo fcinfo)
 {
-	return knn_own_type(fcinfo, "knn_recipe");
+	return kb_own_type(fcinfo, "knn_recipe");
 }
 
 Datum

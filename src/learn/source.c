@@ -9,7 +9,6 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "core/nearest.h"
@@ -17,23 +16,6 @@
 #include "types/bitvec.h"
 #include "types/host.h"
 #include "types/vector.h"
-
-Oid
-knn_own_type(FunctionCallInfo fcinfo, const char *name)
-{
-	return GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum(name),
-						   ObjectIdGetDatum(get_func_namespace(fcinfo->flinfo->fn_oid)));
-}
-
-Oid
-knn_argument_type(FunctionCallInfo fcinfo, int argument)
-{
-	Oid *types;
-	int count;
-
-	get_func_signature(fcinfo->flinfo->fn_oid, &types, &count);
-	return types[argument];
-}
 
 bool
 knn_is_number_type(Oid base_type)
@@ -77,7 +59,7 @@ knn_source_of_columns(FunctionCallInfo fcinfo, Oid table, List *features)
 	source->table = table;
 	source->table_name = get_rel_name(table);
 	source->schema = kb_schema_sql(fcinfo);
-	source->bitvec_type = knn_own_type(fcinfo, "bitvec");
+	source->bitvec_type = kb_own_type(fcinfo, "bitvec");
 	source->label = "NULL::pg_catalog.float8";
 	if (list_length(features) == 1)
 		source->vector = vector_sql(source, linitial(features));
@@ -182,15 +164,11 @@ knn_point(const KnnSource *source, Datum vector)
 Datum
 knn_point_array(const double *x, int dims)
 {
-	Size size = ARR_OVERHEAD_NONULLS(1) + dims * sizeof *x;
-	ArrayType *array = palloc(size);
+	double *copy;
+	Datum array = kb_vector_new(dims, &copy);
 
-	*array = (ArrayType){.ndim = 1, .elemtype = FLOAT8OID};
-	SET_VARSIZE(array, size);
-	ARR_DIMS(array)[0] = dims;
-	ARR_LBOUND(array)[0] = 1;
-	memcpy(ARR_DATA_PTR(array), x, dims * sizeof *x);
-	return PointerGetDatum(array);
+	memcpy(copy, x, dims * sizeof *x);
+	return array;
 }
 
 Datum

@@ -38,12 +38,6 @@ extern KnnSource *knn_source_of_columns(FunctionCallInfo fcinfo, Oid table, List
 extern KnnSource *knn_source(FunctionCallInfo fcinfo, Oid table, const char *features);
 extern void knn_source_set_label(KnnSource *source, const char *label, bool target);
 
-/* One of the extension's types, by name. */
-extern Oid knn_own_type(FunctionCallInfo fcinfo, const char *name);
-
-/* As declared: which of a function's overloads is this? */
-extern Oid knn_argument_type(FunctionCallInfo fcinfo, int argument);
-
 extern bool knn_is_number_type(Oid base_type);
 
 /* Does a column of this type reach float8[] only by way of real[], as pgvector's types do? */

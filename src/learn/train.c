@@ -87,7 +87,7 @@ choose_columns(FunctionCallInfo fcinfo, Oid table, KnnRequest *request)
 		if (knn_is_number_type(type))
 			numbers = lappend(numbers, name);
 		else if (knn_is_number_type(get_element_type(type)) || knn_is_foreign_vector_type(type) ||
-				 type == knn_own_type(fcinfo, "bitvec"))
+				 type == kb_own_type(fcinfo, "bitvec"))
 			vectors = lappend(vectors, name);
 	}
 	if (request->id == NULL)
@@ -99,12 +99,6 @@ choose_columns(FunctionCallInfo fcinfo, Oid table, KnnRequest *request)
 				errmsg("relation \"%s\" has no numeric column besides its label and its keys",
 					   get_rel_name(table)),
 				errhint("Name the columns to use in \"features\"."));
-}
-
-static const char *
-text_argument(FunctionCallInfo fcinfo, int argument)
-{
-	return PG_ARGISNULL(argument) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(argument));
 }
 
 static const char *
@@ -126,8 +120,9 @@ features_argument(FunctionCallInfo fcinfo, Oid table)
 
 	if (PG_ARGISNULL(ARG_FEATURES))
 		return NIL;
-	text = knn_argument_type(fcinfo, ARG_FEATURES) == TEXTOID ? text_argument(fcinfo, ARG_FEATURES)
-															  : NULL;
+	text = kb_argument_type(fcinfo, ARG_FEATURES) == TEXTOID
+			   ? knn_text_argument(fcinfo, ARG_FEATURES)
+			   : NULL;
 	if (text == NULL)
 		names = knn_name_list(PG_GETARG_DATUM(ARG_FEATURES));
 	else if (strpbrk(text, "{,") == NULL || kb_find_column(table, text, &column))
@@ -153,11 +148,12 @@ read_request(FunctionCallInfo fcinfo, Oid table)
 	request.label = column_argument(fcinfo, ARG_LABEL);
 	request.id = column_argument(fcinfo, ARG_ID);
 	request.k = PG_ARGISNULL(ARG_K) ? 0 : knn_check_k(PG_GETARG_INT32(ARG_K));
-	request.scale = text_argument(fcinfo, ARG_SCALE);
-	request.metric = text_argument(fcinfo, ARG_METRIC);
-	request.weights = text_argument(fcinfo, ARG_WEIGHTS);
+	request.scale = knn_text_argument(fcinfo, ARG_SCALE);
+	request.metric = knn_text_argument(fcinfo, ARG_METRIC);
+	request.weights = knn_text_argument(fcinfo, ARG_WEIGHTS);
 	if (!PG_ARGISNULL(ARG_SCORE))
-		request.score = knn_parse_word("score", text_argument(fcinfo, ARG_SCORE), knn_score_names);
+		request.score =
+			knn_parse_word("score", knn_text_argument(fcinfo, ARG_SCORE), knn_score_names);
 
 	/* knn_train(model, train, 'label') */
 	if (request.label == NULL && list_length(request.features) == 1)

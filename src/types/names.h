@@ -34,4 +34,10 @@ extern void kb_wrong_column_type(const KbColumn *column, const char *wanted)
 /* The extension's schema, quoted, for a call to one of its functions. */
 extern const char *kb_schema_sql(FunctionCallInfo fcinfo);
 
+/* One of the extension's types, by name. */
+extern Oid kb_own_type(FunctionCallInfo fcinfo, const char *name);
+
+/* As declared: which of a function's overloads is this? */
+extern Oid kb_argument_type(FunctionCallInfo fcinfo, int argument);
+
 #endif

@@ -16,7 +16,6 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 #include "utils/tuplestore.h"
 #include "utils/typcache.h"
 
@@ -263,8 +262,7 @@ row_query(FunctionCallInfo fcinfo)
 	const char *table = kb_table_sql(PG_GETARG_OID(0));
 	KbColumn id = kb_column(PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(1)));
 	KbColumn code = kb_column(PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(2)));
-	Oid bitvec = GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("bitvec"),
-								 ObjectIdGetDatum(get_func_namespace(fcinfo->flinfo->fn_oid)));
+	Oid bitvec = kb_own_type(fcinfo, "bitvec");
 
 	if (TypeCategory(code.base_type) == TYPCATEGORY_STRING)
 		ereport(

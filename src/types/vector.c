@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "access/htup_details.h"
+#include "catalog/pg_type.h"
 #include "utils/array.h"
 
 #include "core/kernels.h"
@@ -84,4 +85,19 @@ kb_check_same_length(int a, int b)
 	if (a != b)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("vectors have different lengths: %d and %d", a, b));
+}
+
+Datum
+kb_vector_new(int dims, double **x)
+{
+	const Size bytes = ARR_OVERHEAD_NONULLS(1) + dims * sizeof(double);
+	ArrayType *array = palloc0(bytes);
+
+	SET_VARSIZE(array, bytes);
+	ARR_NDIM(array) = 1;
+	ARR_ELEMTYPE(array) = FLOAT8OID;
+	ARR_DIMS(array)[0] = dims;
+	ARR_LBOUND(array)[0] = 1;
+	*x = (double *) ARR_DATA_PTR(array);
+	return PointerGetDatum(array);
 }

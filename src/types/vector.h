@@ -30,6 +30,9 @@ extern KbVector kb_vector(Datum value);
  */
 extern KbVector kb_vector_argument(FunctionCallInfo fcinfo, int argument, KbShortArray *buffer);
 
+/* A float8[] whose elements the caller fills in through *x. */
+extern Datum kb_vector_new(int dims, double **x);
+
 /* Raises the error for NaN or infinity. */
 extern void kb_check_finite(KbVector vector);
 
