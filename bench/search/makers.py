@@ -20,7 +20,6 @@ import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from .mpnet import embed
@@ -173,6 +172,8 @@ def token_batches(model: str, texts: list[str]) -> Iterator[Array]:
 
 def mpnet(_: Path, count: int) -> Array:
     """Embeddings of `count` descriptions, drawn at random."""
+    from safetensors.numpy import load_file  # Needed only if this set is not yet made.
+
     weights = load_file(hf_hub_download(MPNET, "model.safetensors"))
     texts = random.Random(0).sample(descriptions(), count)
     return normalised(np.concatenate([embed(weights, ids) for ids in token_batches(MPNET, texts)]))
