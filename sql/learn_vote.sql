@@ -52,6 +52,7 @@ INSERT INTO kinds VALUES ('{1}', false, 2, 'no', 1, '{1}', (1, 'a'), '00', '1'),
     ('{2}', true, 1.00, 'ab', 7, '{1,2}', (2, NULL), '10', '5'), ('{3}', true, 1.0, 'ab ', 7, '{1,2}', (2, NULL), '10', '5');
 SELECT l, knn_classify('kinds', 'v', l, '{0}', 3) || '.' FROM unnest('{b,n,c,d,a,p,bits,x}'::name[]) l;
 SELECT knn_vote(d, v[1]), knn_vote(p, v[1]), knn_vote(repeat(c, 9000), v[1]) = repeat('ab', 9000) AS long FROM kinds;
+SELECT knn_vote((i % 40000)::money, abs(i - 20000))::numeric::int AS many FROM generate_series(7, 40010) i;
 
 -- Class weights, groups, windows, and weights and values near the ends of the range.
 SELECT knn_vote(label, 1, CASE label WHEN 'a' THEN 3 ELSE 1 END) FROM ties;

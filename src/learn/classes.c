@@ -1,10 +1,12 @@
 #include "postgres.h"
 
+#include "access/nbtree.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -29,6 +31,7 @@ struct KnnClasses
 	MemoryContext context;
 	TypeCacheEntry *type;
 	Oid collation;
+	bool same_bytes;
 	KbClassOrder order;
 	struct slots_hash *slots;
 	Class *items;
@@ -36,14 +39,15 @@ struct KnnClasses
 	int capacity;
 };
 
-/* A type with equality and no hash (bit, money) falls into one chain. */
+/* A type with no hash falls into one chain, unless equal values have equal bytes (bit, money). */
 static uint32
 hash_label(const KnnClasses *classes, Datum label)
 {
-	if (!OidIsValid(classes->type->hash_proc))
-		return 0;
-	return DatumGetUInt32(
-		FunctionCall1Coll(&classes->type->hash_proc_finfo, classes->collation, label));
+	TypeCacheEntry *type = classes->type;
+
+	if (!OidIsValid(type->hash_proc))
+		return classes->same_bytes ? datum_image_hash(label, type->typbyval, type->typlen) : 0;
+	return DatumGetUInt32(FunctionCall1Coll(&type->hash_proc_finfo, classes->collation, label));
 }
 
 static bool
@@ -104,6 +108,9 @@ knn_classes_new(Oid type, Oid collation)
 				errmsg("labels of type %s cannot be compared for equality", format_type_be(type)));
 	classes->context = CurrentMemoryContext;
 	classes->collation = collation;
+	classes->same_bytes =
+		get_opfamily_proc(classes->type->btree_opf, classes->type->btree_opintype,
+						  classes->type->btree_opintype, BTEQUALIMAGE_PROC) == F_BTEQUALIMAGE;
 	classes->order = (KbClassOrder){precedes, classes};
 	classes->capacity = 8;
 	classes->items = palloc(classes->capacity * sizeof(Class));
