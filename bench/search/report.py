@@ -190,6 +190,7 @@ def print_held_aside(rows: list[Row]) -> None:
         ("headline", "", "Defaults", defaults()),
         *(("k", c, f"{c}, recall 0.95", equal_recall(0.95, "hnsw")) for c in ("k = 1", "k = 100")),
         ("build", "", "Build", measured("seconds", "s", *peers)),
+        ("build", "", "Build CPU", measured("cpu_seconds", "s", *peers)),
         ("build", "", "Size", measured("mb", "MB", *peers)),
     ]
     lines = [
