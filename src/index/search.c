@@ -12,6 +12,9 @@
 #define CHEAP_CELLS 16
 #define CHEAP_MISSES 0.2
 
+/* Rows are prefetched this far ahead of the filter. */
+#define ROWS_AHEAD 4
+
 typedef struct Round
 {
 	KannSearch *search;
@@ -112,10 +115,14 @@ check_matches(Round *round, KannMatch *matches, int count)
 
 	if (round->failed > 0 || round->search->filter != NULL)
 		kann_sort_matches(matches, count);
-	for (int i = 0; i < count; i++)
+	for (int i = 0, expected = 1; i < count; i++)
 	{
 		if (matches[i].bounds.near > list->limit)
 			continue;
+		for (; round->search->filter != NULL && expected < Min(i + ROWS_AHEAD, count) &&
+			   matches[expected].bounds.near <= list->limit;
+			 expected++)
+			kann_heap_expect(round->search->heap, matches[expected].ref);
 		if (qualifies(round, matches[i].ref))
 		{
 			round->passed++;
