@@ -157,6 +157,18 @@ def exact(b: Bench) -> Iterator[Row]:
     yield Search(b.db, b.ready(HNSW), label="pgvector_scan", indexed=False).inside(None, 5)
 
 
+@part("words", "orb10m")
+def parallel(b: Bench) -> Iterator[Row]:
+    """Exact top-10, and the rows within a typical 100th distance, with workers and without."""
+    table = b.ready(KANN)
+    typical = float(np.median(b.data.exact(b.data.metric, TAGS, 100)[:, -1]))
+    for name, reach in ("exact", None), ("radius", typical):
+        for label, workers in ("kann_alone", 0), ("kann", 1):
+            settings = {"kann.recall": 1, "max_parallel_workers_per_gather": workers}
+            search = Search(b.db, table, radius=reach, label=label, settings=settings)
+            yield search.run(None, 30)[0] | {"case": name}
+
+
 @part("hashes")
 def radius(b: Bench) -> Iterator[Row]:
     """Every row within 8 bits, against our table scan and pgvector's."""

@@ -91,7 +91,7 @@ class Search:
         *,
         k: int = 10,
         tags: int = TAGS,
-        radius: int | None = None,
+        radius: float | None = None,
         label: str = "",
         settings: Mapping[str, object] | None = None,
         indexed: bool | None = True,
