@@ -7,8 +7,8 @@
 #include "core/quantize.h"
 #include "core/random.h"
 
-#define LISTED 256        /* centres that a group lists */
-#define GROUPS_LISTED 128 /* the same where the centres are themselves groups' */
+#define GROUP_SIZE 48 /* centres per group */
+#define LISTED 256    /* centres that a group lists */
 #define LOCAL_ROUNDS 5
 #define GLOBAL_ROUNDS 4
 #define GROUP_POINTS 128 /* that train each group's centre */
@@ -134,18 +134,17 @@ groups_of(const KbCentres *centres)
 	return (const KbCentres *) group_list(centres, centres->groups);
 }
 
-/* A group lists about five times as many centres as lie in it. */
 static KbCentres
-shape_of(int dims, int count, int listed)
+shape_of(int dims, int count)
 {
-	return count > listed ? (KbCentres){dims, count, count / (listed * 3 / 16), listed}
-						  : (KbCentres){dims, count, 1, count};
+	return count > LISTED ? (KbCentres){dims, count, count / GROUP_SIZE, LISTED}
+						  : (KbCentres){dims, count, 1, 0};
 }
 
 size_t
 kb_centres_bytes(const KbCentres *centres)
 {
-	const KbCentres groups = shape_of(centres->dims, centres->groups, GROUPS_LISTED);
+	const KbCentres groups = shape_of(centres->dims, centres->groups);
 
 	return sizeof(KbCentres) + sizeof(float) * (centres->dims + 1) * centres->count +
 		   sizeof(int) * centres->listed * centres->groups +
@@ -236,7 +235,7 @@ train(const KbHost *host, KbCentres *centres, KbPoints points, KbRandom *random)
 		lloyd(host, points, centres->data, shrinks, centres->count, random);
 		return;
 	}
-	*above = shape_of(centres->dims, centres->groups, GROUPS_LISTED);
+	*above = shape_of(centres->dims, centres->groups);
 	few = kb_some_points(host, points, centres->groups * GROUP_POINTS);
 	train(host, above, few, random);
 	host->release(few.item);
@@ -268,7 +267,7 @@ train(const KbHost *host, KbCentres *centres, KbPoints points, KbRandom *random)
 KbCentres *
 kb_kmeans(const KbHost *host, KbPoints points, int count, uint64_t seed)
 {
-	const KbCentres shape = shape_of(points.dims, count, LISTED);
+	const KbCentres shape = shape_of(points.dims, count);
 	KbCentres *centres = host->alloc(kb_centres_bytes(&shape));
 	KbRandom random = kb_random(seed, 1);
 
