@@ -125,7 +125,7 @@ kb_centre_mean(const KbFrame *frame, const KbCentres *centres, int i, double *me
 static int *
 group_list(const KbCentres *centres, int group)
 {
-	return (int *) kb_shrinks(centres) + centres->count + (size_t) group * centres->listed;
+	return (int *) kb_shrinks(centres) + centres->count + (size_t) group * LISTED;
 }
 
 static const KbCentres *
@@ -134,21 +134,16 @@ groups_of(const KbCentres *centres)
 	return (const KbCentres *) group_list(centres, centres->groups);
 }
 
-static KbCentres
-shape_of(int dims, int count)
-{
-	return count > LISTED ? (KbCentres){dims, count, count / GROUP_SIZE, LISTED}
-						  : (KbCentres){dims, count, 1, 0};
-}
+#define SHAPE(dims, count) ((KbCentres){dims, count, (count) > LISTED ? (count) / GROUP_SIZE : 1})
 
 size_t
 kb_centres_bytes(const KbCentres *centres)
 {
-	const KbCentres groups = shape_of(centres->dims, centres->groups);
+	const KbCentres groups = SHAPE(centres->dims, centres->groups);
 
 	return sizeof(KbCentres) + sizeof(float) * (centres->dims + 1) * centres->count +
-		   sizeof(int) * centres->listed * centres->groups +
-		   (centres->groups > 1 ? kb_centres_bytes(&groups) : 0);
+		   (centres->groups > 1 ? sizeof(int) * LISTED * centres->groups + kb_centres_bytes(&groups)
+								: 0);
 }
 
 void
@@ -177,14 +172,14 @@ kb_list_centres(const KbHost *host, KbCentres *centres)
 		{
 			ranking[held] = (Keyed){distance[(size_t) c * KB_PANEL + g % KB_PANEL], c};
 			held += ranking[held].key <= limit;
-			if (held == 2 * centres->listed || c == centres->count - 1)
+			if (held == 2 * LISTED || c == centres->count - 1)
 			{
 				sort_keyed(ranking, held);
-				held = centres->listed;
+				held = LISTED;
 				limit = ranking[held - 1].key;
 			}
 		}
-		for (int i = 0; i < centres->listed; i++)
+		for (int i = 0; i < LISTED; i++)
 			group_list(centres, g)[i] = ranking[i].index;
 	}
 	host->release(ranking);
@@ -202,7 +197,7 @@ assign_groups(const KbHost *host, const KbCentres *centres, KbBuckets groups)
 	for (int g = 0; g < centres->groups; g++)
 		if (groups.start[g + 1] > groups.start[g])
 			kb_label_nearest(host, kb_bucket(groups, g), centres->data, group_list(centres, g),
-							 centres->listed, label + groups.start[g]);
+							 LISTED, label + groups.start[g]);
 	buckets = kb_fill_buckets(host, groups.points, label, centres->count);
 	host->release(label);
 	return buckets;
@@ -225,7 +220,7 @@ kb_assign(const KbHost *host, const KbCentres *centres, KbPoints points)
 static void
 train(const KbHost *host, KbCentres *centres, KbPoints points, KbRandom *random)
 {
-	KbCentres *above = (KbCentres *) groups_of(centres);
+	KbCentres *above;
 	float *shrinks = kb_shrinks(centres);
 	KbPoints few;
 	KbBuckets groups;
@@ -235,7 +230,8 @@ train(const KbHost *host, KbCentres *centres, KbPoints points, KbRandom *random)
 		lloyd(host, points, centres->data, shrinks, centres->count, random);
 		return;
 	}
-	*above = shape_of(centres->dims, centres->groups);
+	above = (KbCentres *) groups_of(centres);
+	*above = SHAPE(centres->dims, centres->groups);
 	few = kb_some_points(host, points, centres->groups * GROUP_POINTS);
 	train(host, above, few, random);
 	host->release(few.item);
@@ -267,7 +263,7 @@ train(const KbHost *host, KbCentres *centres, KbPoints points, KbRandom *random)
 KbCentres *
 kb_kmeans(const KbHost *host, KbPoints points, int count, uint64_t seed)
 {
-	const KbCentres shape = shape_of(points.dims, count);
+	const KbCentres shape = SHAPE(points.dims, count);
 	KbCentres *centres = host->alloc(kb_centres_bytes(&shape));
 	KbRandom random = kb_random(seed, 1);
 

@@ -13,7 +13,6 @@ typedef struct KbCentres
 	int dims;
 	int count;
 	int groups;
-	int listed; /* per group, if there are several */
 	/* The centres, their shrinks, the lists as int32, and if there are several groups their
 	 * KbCentres. */
 	float data[];
