@@ -29,6 +29,27 @@ is( sql($node, q{
 		DROP INDEX i}),
 	't', 'a parallel build that gets no worker');
 
+# Workers calibrate while the leader logs the pages. With no profile, a search would read every cell.
+sql($node, q{
+	CREATE TABLE twins AS
+		SELECT i AS id, sha256(int4send(CASE WHEN i % 100 > 0 THEN i ELSE 0 END))::bitvec AS v
+		FROM generate_series(1, 60000) i;
+	SET min_parallel_table_scan_size = 0; SET maintenance_work_mem = '128MB';
+	CREATE INDEX twins_i ON twins USING kann (v)});
+my $cells_read = sub {
+	sql($node, q{SET kann.recall = 0.5;
+		EXPLAIN ANALYZE SELECT id FROM twins ORDER BY v <~> sha256('')::bitvec LIMIT 10}) =~ /Cells Read: (\d+)/
+	  or die 'the index was not used';
+	return $1;
+};
+my $before = $cells_read->();
+cmp_ok($before, '<', sql($node, "SELECT cells / 2 FROM kann_info('twins_i')"), 'a parallel build has a profile');
+$node->stop('immediate');
+$node->start;
+is($cells_read->(), $before, 'which outlasts a crash');
+is(sql($node, "SELECT live.sound('twins_i'), live.strays('twins_i', 53); DROP TABLE twins"),
+	't|0', 'as do the cells and the look-up table');
+
 # An index expression runs once in each scan of the table, and can report the phase from there.
 sql($node, q{
 	CREATE FUNCTION watch(id int, v float8[], cancel_in text) RETURNS float8[] IMMUTABLE LANGUAGE plpgsql AS $$
