@@ -11,6 +11,10 @@
 /* A trial takes its neighbours for true once it has read this many times further than any lay. */
 #define HORIZON 3
 
+/* Past this many cells, only its own neighbours take a trial further, and not another's rare one.
+ */
+#define COMMON_HORIZON 2048
+
 /* A row with more copies than this tells nothing, and reading them all would take long. */
 #define MOST_COPIES 2000
 
@@ -141,7 +145,7 @@ run_trial(Trial *trial, int k, uint32 deepest, KbTrials *trials)
 					 trial};
 	double *distance = palloc(sizeof(double) * k);
 	KbStop *stop = palloc(sizeof(KbStop) * k);
-	uint64 horizon = Max(HORIZON * (uint64) deepest, 32), read = 0;
+	uint64 horizon = Min(Max(HORIZON * (uint64) deepest, 32), COMMON_HORIZON), read = 0;
 	Buffer lock;
 
 	trial->list = kann_shortlist(k, INFINITY, false, NULL, NULL);
