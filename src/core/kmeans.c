@@ -7,7 +7,7 @@
 #include "core/quantize.h"
 #include "core/random.h"
 
-#define GROUP_SIZE 48 /* centres per group */
+#define GROUP_SIZE 64 /* centres per group */
 #define LISTED 256    /* centres that a group lists */
 #define LOCAL_ROUNDS 5
 #define GLOBAL_ROUNDS 4

@@ -14,6 +14,7 @@
 
 #define SAMPLES_PER_CELL 40
 #define LEAST_SAMPLE 512
+#define MANY_CELLS 3072
 
 /* Further passes over the table, if memory holds under half of the sample that the cells need. */
 #define REFINING_PASSES 2
@@ -174,6 +175,16 @@ refine_centres(Sampler *s, IndexInfo *info, KbCentres *centres, double rows)
 	kb_refine_end(s->refinement, rest);
 }
 
+/* Choosing among many cells is itself a search's cost, so a large table's are up to half as large
+ * again. */
+static double
+cells_for(const KannSpace *space, double rows)
+{
+	const double cells = rows / space->cell_rows;
+
+	return rint(cells / Min(Max(pow(cells / MANY_CELLS, 0.2), 1), 1.5));
+}
+
 KannTraining
 kann_train(KannIndex *index, IndexInfo *info)
 {
@@ -202,7 +213,7 @@ kann_train(KannIndex *index, IndexInfo *info)
 		s.sample.item[i] = s.items + i * s.sample.bytes;
 	/* If memory holds too few points or centres for all the cells, writing divides the crowded
 	 * ones. */
-	cells = Min(rint(s.count / s.rate / index->space->cell_rows),
+	cells = Min(cells_for(index->space, s.count / s.rate),
 				floor(Min(s.count, most_points(sizeof(float) * s.sample.dims)) / 4.0));
 	training.frame = s.sample.frame;
 	training.centres =

@@ -104,7 +104,7 @@ main(void)
 	frame_and_mean();
 	nearest_centres(100);
 	nearest_centres(1000);
-	nearest_centres(12500);
+	nearest_centres(16500);
 	arena_clear();
 	return 0;
 }
