@@ -13,6 +13,9 @@
 #include "index/draft.h"
 #include "types/host.h"
 
+/* Kilobytes for the batches and sorts of all processes. The centres have the rest. */
+#define ASSIGN_MEMORY (maintenance_work_mem / 4 * 3)
+
 /* A run ends once it is this long. It then has fewer rows than any cell has room for. */
 #define RUN_BYTES 4096
 
@@ -256,7 +259,7 @@ static void
 assign_in_parallel(KannAssignment *assignment, KannIndex *index, const KannTraining *training,
 				   bool concurrent, int workers)
 {
-	const Job job = {concurrent, maintenance_work_mem / 4 * 3 / (workers + 1)};
+	const Job job = {concurrent, ASSIGN_MEMORY / (workers + 1)};
 	Snapshot snapshot = concurrent ? RegisterSnapshot(GetTransactionSnapshot()) : SnapshotAny;
 	const KannShare shares[KEYS] = {
 		[KEY_JOB] = {sizeof job, &job},
@@ -293,8 +296,8 @@ kann_assign(KannIndex *index, IndexInfo *info, const KannTraining *training, int
 	if (workers > 0)
 		assign_in_parallel(assignment, index, training, info->ii_Concurrent, workers);
 	if (assignment->sort == NULL)
-		assignment->sort = assign_rows(index, info, training->frame, training->centres,
-									   maintenance_work_mem, NULL, NULL);
+		assignment->sort =
+			assign_rows(index, info, training->frame, training->centres, ASSIGN_MEMORY, NULL, NULL);
 	assignment->slot = MakeSingleTupleTableSlot(sort_fields(), &TTSOpsMinimalTuple);
 	assignment->run = new_run(index->space);
 	return assignment;

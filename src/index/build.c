@@ -169,7 +169,7 @@ write_leaves(Builder *builder, const KannTraining *training, KannAssignment *ass
 								   MCXT_ALLOC_HUGE);
 	const KannRun *run = kann_assigned_next(assignment);
 
-	builder->hash_room = (int) Min(maintenance_work_mem * 1024.0 / 8 / sizeof(KannLookupRow),
+	builder->hash_room = (int) Min(maintenance_work_mem * 1024.0 / 16 / sizeof(KannLookupRow),
 								   Min(training->rows, 1 << 24));
 	builder->hashes = palloc(sizeof(KannLookupRow) * builder->hash_room);
 	while (run != NULL)

@@ -32,8 +32,8 @@ typedef struct Sampler
 	double rate;
 
 	const void *early[KB_FRAME_ROWS]; /* held back until there is a frame */
-	KbPoints rows_read;
-	KbPoints sample;
+	KbPoints rows_read;               /* the form that rows come in */
+	KbPoints sample;                  /* and are kept in */
 	char *items;
 	float *lots;
 	int count, room;
@@ -83,10 +83,12 @@ make_room(Sampler *s)
 static void
 keep(Sampler *s, const void *item, double lot)
 {
-	s->early[0] = item;
-	if (s->sample.form == KB_FLOATS)
-		item = kb_point(&s->rows_read, 0);
-	memcpy(s->items + (size_t) s->sample.bytes * s->count, item, s->sample.bytes);
+	KbPoints row = s->rows_read;
+
+	row.item = &item;
+	row.count = 1;
+	memcpy(s->items + (size_t) s->sample.bytes * s->count,
+		   s->sample.form == row.form ? item : kb_point(&row, 0), s->sample.bytes);
 	s->lots[s->count++] = (float) lot;
 }
 
@@ -98,15 +100,15 @@ fit_frame(Sampler *s)
 	s->rows_read.item = s->early;
 	s->rows_read.count = count;
 	kb_points_frame(&kb_server, &s->rows_read, NULL);
-	s->rows_read.count = 1;
 	s->sample = kb_quick_form(s->rows_read);
 	s->room = Min(LEAST_SAMPLE, most_points(s->sample.bytes));
 	s->items = palloc_extended((size_t) s->sample.bytes * s->room, MCXT_ALLOC_HUGE);
 	s->lots = palloc(sizeof(float) * s->room);
-	for (s->count = 0; s->count < count;)
+	s->count = 0;
+	for (int i = 0; i < count; i++)
 	{
-		keep(s, s->early[s->count], kb_random_unit(&s->random));
-		pfree((void *) s->early[0]);
+		keep(s, s->early[i], kb_random_unit(&s->random));
+		pfree((void *) s->early[i]);
 	}
 }
 
