@@ -8,7 +8,7 @@
 
 #define NIBBLE(n)                                                                                  \
 	{                                                                                              \
-		(n) / 8, (n) / 4 % 2, (n) / 2 % 2, (n) % 2                                                 \
+		((n) &8) != 0, ((n) &4) != 0, ((n) &2) != 0, (n) &1                                        \
 	}
 #define NIBBLES(n) NIBBLE(n), NIBBLE((n) + 1), NIBBLE((n) + 2), NIBBLE((n) + 3)
 
@@ -16,14 +16,15 @@ void
 kb_cube_point(const uint8_t *restrict code, int bytes, float *restrict point, int dims)
 {
 	static const float nibbles[16][4] = {NIBBLES(0), NIBBLES(4), NIBBLES(8), NIBBLES(12)};
+	int at = 0;
 
-	for (int i = 0; i < dims / 8; i++)
+	for (; at + 8 <= dims; at += 8)
 	{
-		memcpy(point + 8 * i, nibbles[code[i] >> 4], sizeof *nibbles);
-		memcpy(point + 8 * i + 4, nibbles[code[i] & 15], sizeof *nibbles);
+		memcpy(point + at, nibbles[code[at / 8] >> 4], sizeof *nibbles);
+		memcpy(point + at + 4, nibbles[code[at / 8] & 15], sizeof *nibbles);
 	}
-	for (int bit = dims / 8 * 8; bit < dims; bit++)
-		point[bit] = (float) (code[bit / 8] >> (7 - bit % 8) & 1);
+	for (; at < dims; at++)
+		point[at] = (float) (code[at / 8] >> (7 - at % 8) & 1);
 	for (int i = KB_CUBE_DIMS / 8; i < bytes; i += 8)
 		for (uint64_t word = kb_code_word(code, i, bytes); word != 0; word &= word - 1)
 		{
