@@ -95,6 +95,9 @@ kb_code_base(const KbCoder *coder, const KbCode *code, const double *centre)
 extern void kb_encode(const KbCoder *coder, const double *centre, const double *x, double slop,
 					  KbBall *ball, KbCode *code, uint32_t *sketch, float *scratch);
 
+/* Does x seem to lie on a grid of 256 values, so that bytes would hold it? A constant does not. */
+extern bool kb_on_grid(const double *x, int dims);
+
 /* Returns how far from the row's vector x may be. */
 extern double kb_decode(const KbCoder *coder, const double *centre, const KbCode *code, double *x);
 

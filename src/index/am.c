@@ -96,7 +96,8 @@ kann_empty_shape(Relation index)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("options \"sketch_bits\" and \"repeats\" apply only to bitvec"),
 						errdetail("The sketches of a float8[] follow from its length.")));
-	return (KannShape){metric, 0, options->sketch_bits, options->repeats, (uint64) options->seed};
+	return (KannShape){
+		metric, false, 0, options->sketch_bits, options->repeats, (uint64) options->seed};
 }
 
 PG_FUNCTION_INFO_V1(kann_handler);

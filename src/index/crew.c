@@ -17,7 +17,8 @@
 typedef struct Target
 {
 	Oid heap, index;
-	int length;
+	KannShape shape;
+	bool building;
 } Target;
 
 /* The server goes by the heap's size, which is tiny when the vectors are toasted. */
@@ -52,7 +53,7 @@ kann_crew_begin(const KannIndex *index, const char *entry, int workers, const Ka
 				int count)
 {
 	const Target target = {RelationGetRelid(index->heap), RelationGetRelid(index->store.index),
-						   index->space->shape.length};
+						   index->space->shape, index->store.building};
 	ParallelContext *crew;
 
 	EnterParallelMode();
@@ -83,8 +84,8 @@ kann_crew_join(shm_toc *toc)
 	Relation heap = table_open(target->heap, AccessShareLock);
 	KannIndex index = kann_index_open(index_open(target->index, AccessShareLock), heap);
 
-	kann_index_set_length(&index, target->length);
-	index.store.building = true;
+	kann_index_set_shape(&index, target->shape);
+	index.store.building = target->building;
 	return index;
 }
 

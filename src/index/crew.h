@@ -1,4 +1,4 @@
-/* A build's parallel workers. */
+/* Parallel workers on one index, for a build or a search. */
 #ifndef KANN_CREW_H
 #define KANN_CREW_H
 

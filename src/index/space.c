@@ -79,7 +79,7 @@ describe_cells(KannSpace *space)
 							  .zeros = palloc0(sizeof(double) * dims)};
 	space->coder = space->router;
 	space->coder.l1 = space->metric == KB_L1;
-	space->coder.fine = !bits && dims >= FINE_DIMS;
+	space->coder.fine = space->shape.fine;
 	describe_reals(&space->router, branch_bytes);
 	if (bits)
 		describe_bit_leaves(space, leaf_bytes);
@@ -120,28 +120,45 @@ find_space(const KannShape *shape)
 	return space;
 }
 
-void
-kann_index_set_length(KannIndex *index, int length)
+static bool
+may_be_fine(const KannShape *shape)
 {
-	KannShape *shape = &index->store.meta.shape;
+	return !kb_metric_on_bits(shape->metric) && shape->length >= FINE_DIMS;
+}
 
-	shape->length = length;
+void
+kann_index_set_shape(KannIndex *index, KannShape given)
+{
+	const KannShape *shape = &given;
+	const int length = shape->length;
+
 	if (shape->metric > KB_JACCARD || length < 0 ||
 		length > (kb_metric_on_bits(shape->metric) ? BITVEC_MAX_BITS : KB_MAX_DIMS) ||
 		kb_metric_on_bits(shape->metric) ==
 			(index->store.index->rd_opcintype[0] == FLOAT8ARRAYOID) ||
 		shape->sketch_bits < KANN_AUTOMATIC || shape->sketch_bits > KANN_MAX_SKETCH_BITS ||
-		shape->repeats < 1 || shape->repeats > KANN_MAX_REPEATS)
+		shape->repeats < 1 || shape->repeats > KANN_MAX_REPEATS || shape->fine > may_be_fine(shape))
 		kann_corrupt(index->store.index, KANN_META_BLOCK, "the vectors' shape is impossible");
+	index->store.meta.shape = given;
 	index->space = find_space(shape);
 	index->store.layout = index->space->layout;
+}
+
+void
+kann_index_adopt(KannIndex *index, int length, const void *data)
+{
+	KannShape shape = index->store.meta.shape;
+
+	shape.length = length;
+	shape.fine = may_be_fine(&shape) && !kb_on_grid(data, length);
+	kann_index_set_shape(index, shape);
 }
 
 void
 kann_index_refresh(KannIndex *index)
 {
 	kann_meta_read(&index->store);
-	kann_index_set_length(index, index->store.meta.shape.length);
+	kann_index_set_shape(index, index->store.meta.shape);
 }
 
 KannIndex

@@ -60,8 +60,9 @@ extern KannIndex kann_index_open(Relation relation, Relation heap);
 /* Reads the metapage again. */
 extern void kann_index_refresh(KannIndex *index);
 
-/* Gives the index, in memory, the space for vectors of this length. */
-extern void kann_index_set_length(KannIndex *index, int length);
+/* These give the index, in memory, the space of a shape, or for vectors like its first. */
+extern void kann_index_set_shape(KannIndex *index, KannShape shape);
+extern void kann_index_adopt(KannIndex *index, int length, const void *data);
 
 /* Do cells of this level hold bit vectors? */
 static inline bool

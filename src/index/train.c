@@ -148,9 +148,9 @@ sample_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 	if (s->index->space->dims == 0)
 	{
 		int length;
+		const void *data = kann_datum_data(s->index->space->metric, values[0], &length);
 
-		kann_datum_data(s->index->space->metric, values[0], &length);
-		kann_index_set_length(s->index, length);
+		kann_index_adopt(s->index, length, data);
 		s->rows_read = kann_points(s->index->space, 0);
 	}
 	value = kann_row_value(s->index->space, kann_index_data(s->index, values[0]),
@@ -202,7 +202,7 @@ kann_train(KannIndex *index, IndexInfo *info)
 	training.rows = s.rows;
 	if (s.count == 0)
 	{
-		kann_index_set_length(index, 0);
+		kann_index_refresh(index);
 		return training;
 	}
 	if (s.items == NULL)

@@ -312,7 +312,7 @@ kann_tree_plant(KannIndex *index, int level, int length, const void *data)
 	{
 		if (level == 0)
 		{
-			kann_index_set_length(index, length);
+			kann_index_adopt(index, length, data);
 			draft.centre = (double *) kann_value(index->space, data,
 												 palloc(sizeof(double) * index->space->dims))
 							   .point;

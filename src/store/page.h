@@ -91,7 +91,8 @@ typedef struct KannHead
 /* Everything that decides the layouts and sketches. Fixed by the first vector. */
 typedef struct KannShape
 {
-	uint32 metric;
+	uint16 metric;
+	uint16 fine;       /* have the leaves' codes room for fine bits? */
 	int32 length;      /* dimensions or bits; 0 until there is a vector */
 	int32 sketch_bits; /* the option: -1 lets each cell choose */
 	int32 repeats;

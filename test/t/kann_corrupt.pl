@@ -42,6 +42,7 @@ sub planned_cases
 		(map { [ "zeroed $_ page", qr/corrupt/, [ $named{$_}, 0, "\0" x PAGE ] ] } sort keys %named),
 		[ 'unknown version', qr/unknown format version 99/, [ $meta, PAYLOAD, pack 'L', 99 ] ],
 		[ 'depth', qr/depth/, [ $meta, PAYLOAD + 4, pack 'L', 5 ] ],
+		[ 'fine bits', qr/shape/, [ $meta, PAYLOAD + 10, pack 'S', 1 ] ],
 		[ 'length', qr/shape/, [ $meta, PAYLOAD + 12, pack 'l', 1e9 ] ],
 		[ 'seed', qr/match/, [ $meta, PAYLOAD + 24, pack 'Q', 7 ] ],
 		[ 'cell count', qr/miscounted/, [ $meta, PAYLOAD + 96, pack 'L', 4e9 ] ],
