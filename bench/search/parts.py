@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -157,16 +158,33 @@ def exact(b: Bench) -> Iterator[Row]:
     yield Search(b.db, b.ready(HNSW), label="pgvector_scan", indexed=False).inside(None, 5)
 
 
+@contextmanager
+def few_buffers(b: Bench, ours: Table) -> Iterator[Connection]:
+    """A connection while shared_buffers is a quarter of our index. The kernel caches the files."""
+    b.server.restart(f"{ours.megabytes(b.db) / 4:.0f}MB")
+    try:
+        with b.server.connect() as db:
+            yield db
+    finally:
+        b.server.restart()
+
+
 @part("words", "orb10m")
 def parallel(b: Bench) -> Iterator[Row]:
-    """Exact top-10, and the rows within a typical 100th distance, with workers and without."""
+    """Exact top-10, and the rows within a typical 100th distance, with a worker and without."""
     table = b.ready(KANN)
     typical = float(np.median(b.data.exact(b.data.metric, TAGS, 100)[:, -1]))
-    for name, reach in ("exact", None), ("radius", typical):
+
+    def both(db: Connection, reach: float | None, **extra: object) -> Iterator[Row]:
         for label, workers in ("kann_alone", 0), ("kann", 1):
-            settings = {"kann.recall": 1, "max_parallel_workers_per_gather": workers}
-            search = Search(b.db, table, radius=reach, label=label, settings=settings)
-            yield search.run(None, 30)[0] | {"case": name}
+            settings = {"kann.recall": 1, "max_parallel_workers_per_gather": workers} | extra
+            yield Search(db, table, radius=reach, label=label, settings=settings).run(None, 20)[0]
+
+    yield from case("exact, worker forced", both(b.db, None, parallel_setup_cost=0))
+    with few_buffers(b, table) as db:
+        table.warm(db)
+        yield from case("exact, small shared_buffers", both(db, None))
+        yield from case("radius, small shared_buffers", both(db, typical))
 
 
 @part("hashes")
@@ -215,14 +233,10 @@ def first(b: Bench) -> Iterator[Row]:
 def buffers(b: Bench) -> Iterator[Row]:
     """Top-10 with shared_buffers at a quarter of the kann index; the kernel caches the files."""
     tables = [b.ready(system) for system in (KANN, HNSW)]
-    b.server.restart(f"{tables[0].megabytes(b.db) / 4:.0f}MB")
-    try:
-        with b.server.connect() as db:
-            for table in tables:
-                table.warm(db)
-            yield from sweep([Search(db, table) for table in tables], 0.95, b.queries)
-    finally:
-        b.server.restart()
+    with few_buffers(b, tables[0]) as db:
+        for table in tables:
+            table.warm(db)
+        yield from sweep([Search(db, table) for table in tables], 0.95, b.queries)
 
 
 def insert(b: Bench, table: Table, first: int, rows: int) -> Row:

@@ -1,3 +1,7 @@
+/*
+ * A shared walk is cut into stretches at a sample of the cells. Each is an ordinary walk that ends
+ * where another starts, so a process reads pages that lie together, and meets no other process.
+ */
 #include "postgres.h"
 
 #include "access/table.h"
@@ -14,18 +18,23 @@
 #include "index/crew.h"
 #include "index/leaves.h"
 
-/* A worker pays if it has this much to do, in seconds for each unit of parallel_setup_cost. */
-#define SECONDS_PER_COST 1e-5
+/*
+ * A worker pays if it has this much to do, in seconds for each unit of parallel_setup_cost. It
+ * takes milliseconds to start, and must then map each page that the leader has mapped already.
+ */
+#define SECONDS_PER_COST 3e-5
 
 /* The share of that time for which the leader works alone, to learn its pace. */
-#define TRIAL_SHARE 0.1
+#define TRIAL_SHARE 0.05
 
+#define STRETCHES_EACH 64
 #define QUEUE_BYTES 65536
 
 enum
 {
 	KEY_JOB,
 	KEY_QUERY,
+	KEY_STARTS,
 	KEY_SEEN,
 	KEY_SEATS
 };
@@ -40,10 +49,10 @@ typedef struct Job
 {
 	double z, shrink;
 	bool decode;
-	uint32 seen;            /* how many stamps */
-	pg_atomic_uint64 next;  /* the first cell that nobody has claimed, as a pointer's key */
+	uint32 starts, seen;    /* how many */
+	pg_atomic_uint32 taken; /* stretches */
+	pg_atomic_uint32 over;  /* is the rest of no use, or to be done by the leader alone? */
 	pg_atomic_uint64 limit; /* which the leader lowers */
-	pg_atomic_uint32 upset; /* has a cell gone, or changed while it was read? */
 } Job;
 
 /* What one worker gives back. */
@@ -55,45 +64,91 @@ typedef struct Seat
 	uint64 queue[QUEUE_BYTES / sizeof(uint64)];
 } Seat;
 
-static bool
-probe_unless_seen(KannProbe *probe, kann_set_hash *seen)
+/* One process's part in a job. */
+typedef struct Hand
 {
-	bool whole = true;
+	Job *job;
+	KannProbe *probe;
+	const uint64 *start; /* the keys of the right links that lead to the stretches */
+	kann_set_hash *starts, *seen;
+	KannWalk walk;
+} Hand;
 
-	probe->next = probe->cell.head->right.block;
-	if (seen == NULL || kann_set_lookup(seen, probe->cell.stamp) == NULL)
-		whole = kann_probe_cell(probe);
+static kann_set_hash *
+set_of(const uint64 *keys, uint32 count)
+{
+	kann_set_hash *set = kann_set_create(CurrentMemoryContext, count, NULL);
+
+	for (uint32 i = 0; i < count; i++)
+		kann_set_add(set, keys[i]);
+	return set;
+}
+
+static uint64 *
+keys_of(kann_set_hash *set)
+{
+	uint64 *keys = palloc(sizeof(uint64) * set->members);
+	kann_set_iterator iterator;
+
+	kann_set_start_iterate(set, &iterator);
+	for (uint32 i = 0; i < set->members; i++)
+		keys[i] = kann_set_iterate(set, &iterator)->key;
+	return keys;
+}
+
+static Hand
+lend_hand(shm_toc *toc, KannProbe *probe)
+{
+	Job *job = shm_toc_lookup(toc, KEY_JOB, false);
+	const uint64 *start = shm_toc_lookup(toc, KEY_STARTS, false);
+
+	return (Hand){job, probe, start, set_of(start, job->starts),
+				  set_of(shm_toc_lookup(toc, KEY_SEEN, false), job->seen)};
+}
+
+/* Probes the cell that a walk has opened. False if it changed, and comes next again. */
+static bool
+probe_step(KannProbe *probe, KannWalk *walk, kann_set_hash *seen)
+{
+	bool whole;
+
+	probe->next = walk->next.block;
+	whole = kann_set_lookup(seen, probe->cell.stamp) != NULL || kann_probe_cell(probe);
 	kann_cell_release(&probe->cell);
+	if (!whole)
+		kann_walk_again(walk);
 	return whole;
 }
 
-static void
-call_off(Job *job, bool upset)
-{
-	pg_atomic_fetch_or_u32(&job->upset, upset);
-	pg_atomic_write_u64(&job->next, 0);
-}
-
-/*
- * Claims a cell by moving the shared pointer along the right link of the version that is then
- * read, so the crew's steps together are one walk. False when none is left. A walk that must go
- * back is the leader's to redo, and so is one that may be in a loop.
- */
+/* Probes one cell; false when none is left. */
 static bool
-take_turn(Job *job, KannProbe *probe, kann_set_hash *seen, int64 turn)
+take_turn(Hand *hand)
 {
-	KannCell *cell = &probe->cell;
-	uint64 key = pg_atomic_read_u64(&job->next);
-	const KannRef wanted = {(BlockNumber) (key >> 32), (uint32) key};
+	KannWalk *walk = &hand->walk;
+	KannRef wanted;
 
-	if (wanted.block == KANN_NO_BLOCK)
+	if (pg_atomic_read_u32(&hand->job->over))
 		return false;
-	if (turn > 4 * (int64) cell->store->meta.cells[0] + 64 ||
-		!kann_cell_open(cell, wanted.block, 0) || cell->head->id != wanted.tag ||
-		(pg_atomic_compare_exchange_u64(&job->next, &key, kann_pointer_key(cell->head->right)) &&
-		 !probe_unless_seen(probe, seen)))
-		call_off(job, true);
-	kann_cell_release(cell);
+	if (walk->next.block == KANN_NO_BLOCK)
+	{
+		const uint32 stretch = pg_atomic_fetch_add_u32(&hand->job->taken, 1);
+
+		if (stretch >= hand->job->starts)
+			return false;
+		walk->next = kann_key_pointer(hand->start[stretch]);
+		walk->at = (KannRef){KANN_NO_BLOCK};
+	}
+	wanted = walk->next;
+	kann_walk_next(walk, &hand->probe->cell);
+	if (kann_pointer_key(walk->at) != kann_pointer_key(wanted))
+	{
+		/* The cell is gone, and its rows may be in a stretch that has been read. */
+		kann_cell_release(&hand->probe->cell);
+		pg_atomic_write_u32(&hand->job->over, true);
+	}
+	else if (probe_step(hand->probe, walk, hand->seen) &&
+			 kann_set_lookup(hand->starts, kann_pointer_key(walk->next)) != NULL)
+		walk->next.block = KANN_NO_BLOCK;
 	return true;
 }
 
@@ -109,32 +164,27 @@ PGDLLEXPORT void kann_search_worker(dsm_segment *segment, shm_toc *toc);
 void
 kann_search_worker(dsm_segment *segment, shm_toc *toc)
 {
-	Job *job = shm_toc_lookup(toc, KEY_JOB, false);
 	Seat *seat = (Seat *) shm_toc_lookup(toc, KEY_SEATS, false) + ParallelWorkerNumber;
-	const uint64 *stamps = shm_toc_lookup(toc, KEY_SEEN, false);
 	KannIndex index = kann_crew_join(toc);
 	const KannValue query = kann_value(index.space, shm_toc_lookup(toc, KEY_QUERY, false),
 									   palloc(sizeof(double) * index.space->dims));
-	kann_set_hash *seen = kann_set_create(CurrentMemoryContext, job->seen, NULL);
 	KannProbe probe;
-	int64 turn = 0;
+	Hand hand = lend_hand(toc, &probe);
 
-	for (uint32 i = 0; i < job->seen; i++)
-		kann_set_add(seen, stamps[i]);
 	shm_mq_set_sender((shm_mq *) seat->queue, MyProc);
 	kann_probe_init(&probe, &index, true);
 	kann_probe_start(&probe, index.space->metric, &query);
-	probe.z = job->z;
-	probe.shrink = job->shrink;
-	probe.decode = job->decode;
+	probe.z = hand.job->z;
+	probe.shrink = hand.job->shrink;
+	probe.decode = hand.job->decode;
 	probe.batch = PG_UINT16_MAX;
 	probe.take = send_matches;
 	probe.argument = shm_mq_attach((shm_mq *) seat->queue, segment, NULL);
 
 	InstrStartParallelQuery();
 	do
-		probe.limit = (Limit64){.bits = pg_atomic_read_u64(&job->limit)}.value;
-	while (take_turn(job, &probe, seen, turn++));
+		probe.limit = (Limit64){.bits = pg_atomic_read_u64(&hand.job->limit)}.value;
+	while (take_turn(&hand));
 	InstrEndParallelQuery(&seat->buffers, &seat->wal);
 	seat->counts = probe.counts;
 	shm_mq_detach(probe.argument);
@@ -161,51 +211,23 @@ receive_matches(KannProbe *probe, List *queues)
 	return best;
 }
 
-static Job *
-write_job(shm_toc *toc, const KannProbe *probe, kann_set_hash *seen, KannRef next)
+static void
+work_and_receive(Hand *hand, List *queues)
 {
-	Job *job = shm_toc_lookup(toc, KEY_JOB, false);
-	uint64 *stamps = shm_toc_lookup(toc, KEY_SEEN, false);
-	kann_set_iterator iterator;
+	KannProbe *probe = hand->probe;
+	bool working = parallel_leader_participation || queues == NIL;
 
-	*job = (Job){probe->z, probe->shrink, probe->decode};
-	pg_atomic_init_u64(&job->next, kann_pointer_key(next));
-	pg_atomic_init_u64(&job->limit, (Limit64){probe->limit}.bits);
-	pg_atomic_init_u32(&job->upset, false);
-	if (seen != NULL)
-		for (kann_set_start_iterate(seen, &iterator); job->seen < seen->members;)
-			stamps[job->seen++] = kann_set_iterate(seen, &iterator)->key;
-	return job;
-}
-
-/* Probes the leaves from `next` on. False if they are still to be done. */
-static bool
-lead_crew(ParallelContext *crew, KannSearch *search, kann_set_hash *seen, KannRef next)
-{
-	KannProbe *probe = &search->probe;
-	Job *job = write_job(crew->toc, probe, seen, next);
-	Seat *seats = shm_toc_lookup(crew->toc, KEY_SEATS, false);
-	List *queues = NIL;
-
-	for (int i = 0; i < crew->nworkers; i++)
-		shm_mq_set_receiver(shm_mq_create(seats[i].queue, QUEUE_BYTES), MyProc);
-	LaunchParallelWorkers(crew);
-	ereport(DEBUG1, (errmsg_internal("searching index \"%s\" with %d parallel workers",
-									 RelationGetRelationName(search->index->store.index),
-									 crew->nworkers_launched)));
-	for (int i = 0; i < crew->nworkers_launched; i++)
-		queues = lappend(
-			queues, shm_mq_attach((shm_mq *) seats[i].queue, crew->seg, crew->worker[i].bgwhandle));
-
-	for (int64 turn = 0;;)
+	for (;;)
 	{
 		const shm_mq_result news = receive_matches(probe, queues);
 
-		pg_atomic_write_u64(&job->limit, (Limit64){probe->limit}.bits);
+		pg_atomic_write_u64(&hand->job->limit, (Limit64){probe->limit}.bits);
 		if (probe->finished)
-			call_off(job, false);
-		if (news == SHM_MQ_SUCCESS || ((parallel_leader_participation || queues == NIL) &&
-									   take_turn(job, probe, seen, turn++)))
+			pg_atomic_write_u32(&hand->job->over, true);
+		if (news == SHM_MQ_SUCCESS)
+			continue;
+		working = working && take_turn(hand);
+		if (working)
 			continue;
 		if (news == SHM_MQ_DETACHED)
 			break;
@@ -213,6 +235,29 @@ lead_crew(ParallelContext *crew, KannSearch *search, kann_set_hash *seen, KannRe
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 	}
+}
+
+/* False if the walk was not completed. */
+static bool
+lead_crew(ParallelContext *crew, KannProbe *probe)
+{
+	Hand hand = lend_hand(crew->toc, probe);
+	Seat *seats = shm_toc_lookup(crew->toc, KEY_SEATS, false);
+	List *queues = NIL;
+
+	pg_atomic_init_u32(&hand.job->taken, 0);
+	pg_atomic_init_u32(&hand.job->over, false);
+	pg_atomic_init_u64(&hand.job->limit, (Limit64){probe->limit}.bits);
+	for (int i = 0; i < crew->nworkers; i++)
+		shm_mq_set_receiver(shm_mq_create(seats[i].queue, QUEUE_BYTES), MyProc);
+	LaunchParallelWorkers(crew);
+	ereport(DEBUG1, (errmsg_internal("searching index \"%s\" with %d parallel workers",
+									 RelationGetRelationName(probe->cell.store->index),
+									 crew->nworkers_launched)));
+	for (int i = 0; i < crew->nworkers_launched; i++)
+		queues = lappend(
+			queues, shm_mq_attach((shm_mq *) seats[i].queue, crew->seg, crew->worker[i].bgwhandle));
+	work_and_receive(&hand, queues);
 	WaitForParallelWorkersToFinish(crew);
 
 	for (int i = 0; i < crew->nworkers_launched; i++)
@@ -220,21 +265,43 @@ lead_crew(ParallelContext *crew, KannSearch *search, kann_set_hash *seen, KannRe
 		shm_mq_detach(list_nth(queues, i));
 		InstrAccumParallelQuery(&seats[i].buffers, &seats[i].wal);
 		kann_add_counts(&probe->counts, &seats[i].counts);
+		/* It has left the transaction. Waiting for it to unmap all it read would undo its help. */
+		pfree(crew->worker[i].bgwhandle);
+		crew->worker[i].bgwhandle = NULL;
 	}
 	probe->counts.workers = Max(probe->counts.workers, crew->nworkers_launched);
-	list_free(queues);
-	return !pg_atomic_read_u32(&job->upset);
+	return !pg_atomic_read_u32(&hand.job->over);
+}
+
+/* The first leaf, and about `wanted` others that their parents point to. */
+static kann_set_hash *
+choose_starts(KannStore *store, int wanted)
+{
+	kann_set_hash *starts = kann_set_create(CurrentMemoryContext, wanted, NULL);
+	KannCell parent = kann_cell_cursor(store), leaf = kann_cell_cursor(store);
+	const int stride = (int) store->meta.cells[0] / wanted + 1;
+	int row = 0;
+
+	kann_set_add(starts, kann_pointer_key(store->meta.first[0]));
+	for (KannWalk walk = kann_walk(store, 1); kann_walk_next(&walk, &parent);
+		 row -= parent.head->count)
+		for (; row < parent.head->count; row += stride)
+		{
+			const KannRef *pointer = kann_cell_read(&parent, KANN_RECORDS, row, NULL);
+			const BlockNumber block = pointer != NULL ? pointer->block : KANN_NO_BLOCK;
+
+			kann_cell_release(&parent);
+			if (block != KANN_NO_BLOCK && kann_cell_open(&leaf, block, 0))
+				kann_set_add(starts, kann_pointer_key((KannRef){block, leaf.head->id}));
+			kann_cell_release(&leaf);
+		}
+	return starts;
 }
 
 static bool
-share_walk(KannSearch *search, kann_set_hash *seen, KannRef next, int workers)
+share_walk(KannSearch *search, kann_set_hash *seen, int workers)
 {
-	const KannShare shares[] = {
-		[KEY_JOB] = {sizeof(Job)},
-		[KEY_QUERY] = {kann_data_bytes(search->index->space), search->query->data},
-		[KEY_SEEN] = {sizeof(uint64) * (seen ? seen->members : 0)},
-		[KEY_SEATS] = {sizeof(Seat) * workers},
-	};
+	KannProbe *probe = &search->probe;
 	KannIndex index = *search->index;
 	bool done = false;
 
@@ -244,10 +311,19 @@ share_walk(KannSearch *search, kann_set_hash *seen, KannRef next, int workers)
 		workers = Min(workers, RelationGetParallelWorkers(index.heap, -1));
 	if (workers > 0)
 	{
+		kann_set_hash *starts = choose_starts(&index.store, STRETCHES_EACH * (workers + 1));
+		const Job job = {probe->z, probe->shrink, probe->decode, starts->members, seen->members};
+		const KannShare shares[] = {
+			[KEY_JOB] = {sizeof job, &job},
+			[KEY_QUERY] = {kann_data_bytes(index.space), search->query->data},
+			[KEY_STARTS] = {sizeof(uint64) * job.starts, keys_of(starts)},
+			[KEY_SEEN] = {sizeof(uint64) * job.seen, keys_of(seen)},
+			[KEY_SEATS] = {sizeof(Seat) * workers},
+		};
 		ParallelContext *crew =
 			kann_crew_begin(&index, "kann_search_worker", workers, shares, lengthof(shares));
 
-		done = crew->seg != NULL && lead_crew(crew, search, seen, next);
+		done = crew->seg != NULL && lead_crew(crew, probe);
 		kann_crew_end(crew);
 	}
 	table_close(index.heap, NoLock);
@@ -269,42 +345,41 @@ may_have_workers(const KannSearch *search)
 	return max_parallel_hazard(&holder) == PROPARALLEL_SAFE;
 }
 
-/* The planner cannot know how much a query's bounds will exclude, so the clock decides. */
+/* Starts the walk, and times it: the planner cannot know how much a query's bounds will exclude. */
 static int
-workers_worth_starting(const KannSearch *search, instr_time start, uint64 cells_done)
+workers_by_trial(KannSearch *search, KannWalk *walk, kann_set_hash *seen)
 {
 	const double least = parallel_setup_cost * SECONDS_PER_COST;
-	const double cells_left = (double) search->index->store.meta.cells[0] - (double) cells_done;
-	instr_time spent;
+	KannProbe *probe = &search->probe;
+	instr_time start, now;
+	double left;
 
-	INSTR_TIME_SET_CURRENT(spent);
-	INSTR_TIME_SUBTRACT(spent, start);
-	if (INSTR_TIME_GET_DOUBLE(spent) <= TRIAL_SHARE * least || cells_left <= 0)
-		return 0;
-	return (int) Min(INSTR_TIME_GET_DOUBLE(spent) / (double) cells_done * cells_left / least,
-					 max_parallel_workers_per_gather);
+	INSTR_TIME_SET_CURRENT(start);
+	do
+	{
+		if (probe->finished || !kann_walk_next(walk, &probe->cell))
+			return 0;
+		if (probe_step(probe, walk, seen))
+			kann_set_add(seen, probe->cell.stamp);
+		INSTR_TIME_SET_CURRENT(now);
+		INSTR_TIME_SUBTRACT(now, start);
+	} while (INSTR_TIME_GET_DOUBLE(now) <= TRIAL_SHARE * least);
+	left =
+		INSTR_TIME_GET_DOUBLE(now) * (probe->cell.store->meta.cells[0] / (double) walk->steps - 1);
+	return left > least ? (int) Min(left / least, max_parallel_workers_per_gather) : 0;
 }
 
 void
-kann_probe_leaves(KannSearch *search, kann_set_hash *seen)
+kann_probe_leaves(KannSearch *search, kann_set_hash *given)
 {
 	KannProbe *probe = &search->probe;
 	KannWalk walk = kann_walk(probe->cell.store, 0);
-	bool decided = false;
-	instr_time start;
+	kann_set_hash *seen = given ? given : kann_set_create(CurrentMemoryContext, 16, NULL);
+	const int workers = workers_by_trial(search, &walk, seen);
 
-	INSTR_TIME_SET_CURRENT(start);
-	while (!probe->finished && kann_walk_next(&walk, &probe->cell))
-	{
-		int workers;
-
-		if (!probe_unless_seen(probe, seen))
-			kann_walk_again(&walk);
-		else if (!decided && (workers = workers_worth_starting(search, start, walk.steps)) > 0)
-		{
-			decided = true;
-			if (may_have_workers(search) && share_walk(search, seen, walk.next, workers))
-				return;
-		}
-	}
+	if (!(workers > 0 && may_have_workers(search) && share_walk(search, seen, workers)))
+		while (!probe->finished && kann_walk_next(&walk, &probe->cell))
+			probe_step(probe, &walk, seen);
+	if (given == NULL)
+		kann_set_destroy(seen);
 }

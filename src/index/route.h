@@ -37,6 +37,12 @@ kann_pointer_key(KannRef pointer)
 	return (uint64) pointer.block << 32 | pointer.tag;
 }
 
+static inline KannRef
+kann_key_pointer(uint64 key)
+{
+	return (KannRef){(BlockNumber) (key >> 32), (uint32) key};
+}
+
 typedef struct KannRouter
 {
 	KannIndex *index;
