@@ -95,6 +95,8 @@ kann_sift_column(KannProbe *probe, KannColumnId id, KbSignFilter *signs, KbBitFi
 	const char *next_head = kann_prefetch_page(cell->store->index, probe->next);
 	int count = 0;
 
+	for (int item = column->head_items, run; item * KB_BLOCK_ROWS < total; item += run)
+		kann_prefetch_second_half(kann_cell_expect(cell, id, item, &run));
 	for (int row = 0, run; row < total; row += run * KB_BLOCK_ROWS)
 	{
 		const uint32 *blocks = kann_cell_read(cell, id, row / KB_BLOCK_ROWS, &run);

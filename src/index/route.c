@@ -4,6 +4,7 @@
 
 #include "core/random.h"
 #include "index/route.h"
+#include "store/recent.h"
 
 #define SH_PREFIX kann_set
 #define SH_ELEMENT_TYPE KannKey
@@ -19,7 +20,11 @@
 #define CHOICE_LEAST 3072
 #define CHOICE_EACH 24
 
+/* Pointers that an insertion sort alone is best for. */
 #define FEW_POINTERS 12
+
+/* Cells whose heads are prefetched together. */
+#define HEADS_AHEAD 4
 
 /* Splits that one stale pointer is followed across. */
 #define MAX_HOPS 4
@@ -158,6 +163,9 @@ follow(KannRouter *router, KannProbe *probe, KannRef pointer, int level, kann_se
 static void
 expect_next(KannProbe *probe, const KannShortlist *cells, int at)
 {
+	for (int i = at + 1; at % HEADS_AHEAD == 0 && i < Min(at + 1 + HEADS_AHEAD, cells->count); i++)
+		kann_prefetch_second_half(
+			kann_prefetch_page(probe->cell.store->index, cells->match[i].ref.block));
 	probe->next = at + 1 < cells->count ? cells->match[at + 1].ref.block : KANN_NO_BLOCK;
 }
 

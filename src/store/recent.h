@@ -19,6 +19,14 @@ extern const char *kann_prefetch_page(Relation relation, BlockNumber block);
 /* The same for a heap row, with no guess: its page is looked up, or asked of the kernel. */
 extern void kann_prefetch_row(Relation table, BlockNumber block, OffsetNumber offset);
 
+/* Each 4 kB of a page has an address to be translated, and a CPU can wait for several at once. */
+static inline void
+kann_prefetch_second_half(const char *page)
+{
+	if (page != NULL)
+		__builtin_prefetch(page + BLCKSZ / 2);
+}
+
 static inline void
 kann_prefetch_bytes(const char *start, size_t bytes)
 {
