@@ -10,10 +10,17 @@ CALL index_all('t');
 DELETE FROM t WHERE id % 10 = 3;
 ANALYZE t;
 
-CREATE FUNCTION work(query text, OUT workers int, OUT cells int) LANGUAGE sql
+-- An earlier search's workers may still hold their slots, so this asks until it gets those expected.
+CREATE FUNCTION work(query text, expected int DEFAULT 0, OUT workers int, OUT cells int) LANGUAGE plpgsql
 SET enable_seqscan = off SET enable_sort = off AS $$
-    SELECT coalesce((p ->> 'Workers Launched')::int, 0), (p ->> 'Cells Read')::int FROM plan(query, 'ANALYZE') p
-$$;
+BEGIN
+    FOR try IN 1 .. 200 LOOP
+        PERFORM pg_sleep(0.05 * sign(expected));
+        SELECT coalesce((p ->> 'Workers Launched')::int, 0), (p ->> 'Cells Read')::int INTO workers, cells
+        FROM plan(query, 'ANALYZE') p;
+        EXIT WHEN workers >= expected;
+    END LOOP;
+END $$;
 SELECT format('SELECT id FROM t ORDER BY %s LIMIT 10', from_row(m, 't', 1)) AS nearest, from_row(m, 't', 1) AS d
 FROM metrics m WHERE metric = 'l2' \gset
 
@@ -26,7 +33,12 @@ SELECT workers FROM work(:'nearest');
 -- With the leader only taking matches, every row past the first cells comes through a worker.
 SET parallel_setup_cost = 0;
 SET parallel_leader_participation = off;
-SELECT workers, cells = (kann_info('t_l2')).cells AS each_cell_once FROM work(:'nearest');
+SELECT workers, cells = (kann_info('t_l2')).cells AS each_cell_once FROM work(:'nearest', 2);
+SET client_min_messages = debug1;
+SET enable_seqscan = off;
+SELECT count(*) > 0 AS found FROM t WHERE :d <= 3;
+RESET enable_seqscan;
+SET client_min_messages = warning;
 
 SELECT metric, ordered('t', d, 10) AS nearest, ordered('t WHERE id % 50 = 1', d, 20) AS filtered,
        within(format('t WHERE %s <= %L', d, radius)) >= 3000 AS radius
@@ -35,18 +47,12 @@ FROM metrics m, from_row(m, 't', 1) d,
 ORDER BY metric;
 SELECT ordered('t', :'d') AS all_rows;
 
-SET client_min_messages = debug1;
-SET enable_seqscan = off;
-SELECT count(*) > 0 AS found FROM t WHERE :d <= 3;
-RESET enable_seqscan;
-SET client_min_messages = warning;
-
 -- With the leader's help, with too few workers to be had, and with none.
 RESET parallel_leader_participation;
 SELECT ordered('t', :'d', 100);
 SET parallel_leader_participation = off;
 SET max_parallel_workers = 1;
-SELECT workers, ordered('t', :'d', 100) FROM work(:'nearest');
+SELECT workers, ordered('t', :'d', 100) FROM work(:'nearest', 1);
 SET max_parallel_workers = 0;
 SELECT workers, ordered('t', :'d', 100) FROM work(:'nearest');
 RESET max_parallel_workers;
