@@ -50,5 +50,6 @@ step verify { SELECT kann_check('i', true); }
 permutation open vacuum refill rest verify
 permutation close_gate gated nearest vacuum refill open_gate verify
 permutation close_gate gated everything refill vacuum open_gate verify
-# A walk that is shared, here with no worker to be had, is done again when its cells change.
+# A shared walk, here with no worker to be had, whose cells split, and whose stretches lose their starts.
 permutation close_gate shared filtered refill vacuum open_gate verify
+permutation close_gate shared filtered vacuum refill open_gate verify
