@@ -49,6 +49,7 @@ typedef struct Job
 {
 	double z, shrink;
 	bool decode;
+	double pace;            /* the leader's seconds for a cell; infinite if it will read none */
 	uint32 starts, seen;    /* how many */
 	pg_atomic_uint32 taken; /* stretches */
 	pg_atomic_uint32 over;  /* is the rest of no use, or to be done by the leader alone? */
@@ -73,6 +74,16 @@ typedef struct Hand
 	kann_set_hash *starts, *seen;
 	KannWalk walk;
 } Hand;
+
+static double
+seconds_since(instr_time start)
+{
+	instr_time now;
+
+	INSTR_TIME_SET_CURRENT(now);
+	INSTR_TIME_SUBTRACT(now, start);
+	return INSTR_TIME_GET_DOUBLE(now);
+}
 
 static kann_set_hash *
 set_of(const uint64 *keys, uint32 count)
@@ -159,6 +170,21 @@ send_matches(void *queue, KannMatch *matches, int count)
 		ereport(ERROR, (errcode(ERRCODE_ADMIN_SHUTDOWN), errmsg("the search's leader has gone")));
 }
 
+/*
+ * What a worker loses against the leader's pace goes on mapping pages, and unmapping them takes
+ * about as long. The leader must wait for that, so it is left enough to do meanwhile.
+ */
+static bool
+should_leave(const Hand *hand, instr_time start)
+{
+	Job *job = hand->job;
+	const double share_left = 1 - (double) pg_atomic_read_u32(&job->taken) / job->starts;
+
+	return hand->walk.next.block == KANN_NO_BLOCK &&
+		   seconds_since(start) > job->pace * ((double) hand->walk.steps +
+											   share_left * hand->probe->cell.store->meta.cells[0]);
+}
+
 PGDLLEXPORT void kann_search_worker(dsm_segment *segment, shm_toc *toc);
 
 void
@@ -170,6 +196,7 @@ kann_search_worker(dsm_segment *segment, shm_toc *toc)
 									   palloc(sizeof(double) * index.space->dims));
 	KannProbe probe;
 	Hand hand = lend_hand(toc, &probe);
+	instr_time start;
 
 	shm_mq_set_sender((shm_mq *) seat->queue, MyProc);
 	kann_probe_init(&probe, &index, true);
@@ -182,9 +209,10 @@ kann_search_worker(dsm_segment *segment, shm_toc *toc)
 	probe.argument = shm_mq_attach((shm_mq *) seat->queue, segment, NULL);
 
 	InstrStartParallelQuery();
+	INSTR_TIME_SET_CURRENT(start);
 	do
 		probe.limit = (Limit64){.bits = pg_atomic_read_u64(&hand.job->limit)}.value;
-	while (take_turn(&hand));
+	while (take_turn(&hand) && !should_leave(&hand, start));
 	InstrEndParallelQuery(&seat->buffers, &seat->wal);
 	seat->counts = probe.counts;
 	shm_mq_detach(probe.argument);
@@ -219,8 +247,10 @@ work_and_receive(Hand *hand, List *queues)
 
 	for (;;)
 	{
-		const shm_mq_result news = receive_matches(probe, queues);
+		shm_mq_result news;
 
+		CHECK_FOR_INTERRUPTS();
+		news = receive_matches(probe, queues);
 		pg_atomic_write_u64(&hand->job->limit, (Limit64){probe->limit}.bits);
 		if (probe->finished)
 			pg_atomic_write_u32(&hand->job->over, true);
@@ -233,7 +263,6 @@ work_and_receive(Hand *hand, List *queues)
 			break;
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH, 0, PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
 	}
 }
 
@@ -265,9 +294,6 @@ lead_crew(ParallelContext *crew, KannProbe *probe)
 		shm_mq_detach(list_nth(queues, i));
 		InstrAccumParallelQuery(&seats[i].buffers, &seats[i].wal);
 		kann_add_counts(&probe->counts, &seats[i].counts);
-		/* It has left the transaction. Waiting for it to unmap all it read would undo its help. */
-		pfree(crew->worker[i].bgwhandle);
-		crew->worker[i].bgwhandle = NULL;
 	}
 	probe->counts.workers = Max(probe->counts.workers, crew->nworkers_launched);
 	return !pg_atomic_read_u32(&hand.job->over);
@@ -299,7 +325,7 @@ choose_starts(KannStore *store, int wanted)
 }
 
 static bool
-share_walk(KannSearch *search, kann_set_hash *seen, int workers)
+share_walk(KannSearch *search, kann_set_hash *seen, int workers, double pace)
 {
 	KannProbe *probe = &search->probe;
 	KannIndex index = *search->index;
@@ -312,7 +338,9 @@ share_walk(KannSearch *search, kann_set_hash *seen, int workers)
 	if (workers > 0)
 	{
 		kann_set_hash *starts = choose_starts(&index.store, STRETCHES_EACH * (workers + 1));
-		const Job job = {probe->z, probe->shrink, probe->decode, starts->members, seen->members};
+		const Job job = {probe->z,        probe->shrink,
+						 probe->decode,   parallel_leader_participation ? pace : INFINITY,
+						 starts->members, seen->members};
 		const KannShare shares[] = {
 			[KEY_JOB] = {sizeof job, &job},
 			[KEY_QUERY] = {kann_data_bytes(index.space), search->query->data},
@@ -345,14 +373,11 @@ may_have_workers(const KannSearch *search)
 	return max_parallel_hazard(&holder) == PROPARALLEL_SAFE;
 }
 
-/* Starts the walk, and times it: the planner cannot know how much a query's bounds will exclude. */
-static int
-workers_by_trial(KannSearch *search, KannWalk *walk, kann_set_hash *seen)
+/* Starts the walk, and returns the seconds that a cell takes, or 0 if no more is to be done. */
+static double
+measure_pace(KannProbe *probe, KannWalk *walk, kann_set_hash *seen, double seconds)
 {
-	const double least = parallel_setup_cost * SECONDS_PER_COST;
-	KannProbe *probe = &search->probe;
-	instr_time start, now;
-	double left;
+	instr_time start;
 
 	INSTR_TIME_SET_CURRENT(start);
 	do
@@ -361,23 +386,23 @@ workers_by_trial(KannSearch *search, KannWalk *walk, kann_set_hash *seen)
 			return 0;
 		if (probe_step(probe, walk, seen))
 			kann_set_add(seen, probe->cell.stamp);
-		INSTR_TIME_SET_CURRENT(now);
-		INSTR_TIME_SUBTRACT(now, start);
-	} while (INSTR_TIME_GET_DOUBLE(now) <= TRIAL_SHARE * least);
-	left =
-		INSTR_TIME_GET_DOUBLE(now) * (probe->cell.store->meta.cells[0] / (double) walk->steps - 1);
-	return left > least ? (int) Min(left / least, max_parallel_workers_per_gather) : 0;
+	} while (seconds_since(start) <= seconds);
+	return seconds_since(start) / (double) walk->steps;
 }
 
+/* The planner cannot know how much a query's bounds will exclude, so the clock decides. */
 void
 kann_probe_leaves(KannSearch *search, kann_set_hash *given)
 {
 	KannProbe *probe = &search->probe;
 	KannWalk walk = kann_walk(probe->cell.store, 0);
 	kann_set_hash *seen = given ? given : kann_set_create(CurrentMemoryContext, 16, NULL);
-	const int workers = workers_by_trial(search, &walk, seen);
+	const double least = parallel_setup_cost * SECONDS_PER_COST;
+	const double pace = measure_pace(probe, &walk, seen, TRIAL_SHARE * least);
+	const double left = pace * (probe->cell.store->meta.cells[0] - (double) walk.steps);
+	const int workers = left > least ? (int) Min(left / least, max_parallel_workers_per_gather) : 0;
 
-	if (!(workers > 0 && may_have_workers(search) && share_walk(search, seen, workers)))
+	if (!(workers > 0 && may_have_workers(search) && share_walk(search, seen, workers, pace)))
 		while (!probe->finished && kann_walk_next(&walk, &probe->cell))
 			probe_step(probe, &walk, seen);
 	if (given == NULL)

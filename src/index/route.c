@@ -20,8 +20,9 @@
 #define CHOICE_LEAST 3072
 #define CHOICE_EACH 24
 
-/* Pointers that an insertion sort alone is best for. */
+/* Few pointers need only an insertion sort, and many may share keys enough to make it quadratic. */
 #define FEW_POINTERS 12
+#define MANY_POINTERS 2048
 
 /* Cells whose heads are prefetched together. */
 #define HEADS_AHEAD 4
@@ -68,6 +69,8 @@ keep_nearest(KannShortlist *list)
 	uint64 low = PG_UINT64_MAX, high = 0;
 	int shift;
 
+	if (count > MANY_POINTERS)
+		kann_sort_matches(match, count);
 	for (int i = 0; i < count; i++)
 	{
 		low = Min(low, order_key(match[i].bounds.near));
