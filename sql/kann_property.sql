@@ -59,7 +59,7 @@ BEGIN
     CREATE TEMP TABLE t AS SELECT * FROM drawn WHERE id <= built;
     EXECUTE make_index;
     INSERT INTO t SELECT * FROM drawn WHERE id > built AND id <= count;
-    EXECUTE 'DELETE FROM t WHERE ' || pick('false', 'false', 'id % 2 = 0', 'id % 50 > 1');
+    EXECUTE 'DELETE FROM t WHERE ' || pick('false', 'id % 40 = 0', 'id % 2 = 0', 'id % 50 > 1');
 
     FOR i IN 1 .. 4 LOOP
         PERFORM set_config('kann.recall', pick('0.98', '0.9', '0.1'), true),

@@ -15,6 +15,9 @@
 /* Rows are prefetched this far ahead of the filter. */
 #define ROWS_AHEAD 4
 
+/* So many live rows, and no dead one, show that dead rows are rare. */
+#define PROOF_ROWS 8
+
 typedef struct Round
 {
 	KannSearch *search;
@@ -25,6 +28,7 @@ typedef struct Round
 	KannMatch *pending; /* matches not yet put to the snapshot and the filter */
 	int pending_count, pending_room;
 	int64 passed, failed;
+	int64 alive;      /* rows that the table has been asked about, and showed */
 	float *failed_at; /* the distances of those that failed, as far as there is room */
 	int failed_count, failed_room;
 
@@ -77,12 +81,16 @@ qualifies(Round *round, KannRef ref)
 
 	if (kann_is_excluded(search, ref))
 		return false;
+	/* Where dead rows prove rare, it is enough to check the final list, and now and then start
+	 * again. */
 	if (search->filter == NULL && round->admitted == NULL &&
-		kann_heap_all_visible(search->heap, ref))
+		((round->failed == 0 && round->alive >= Max(round->list.k, PROOF_ROWS)) ||
+		 kann_heap_all_visible(search->heap, ref)))
 		return true;
 	CHECK_FOR_INTERRUPTS();
 	if (!kann_heap_fetch(search->heap, ref))
 		return false;
+	round->alive++;
 	if (search->filter != NULL)
 	{
 		context->ecxt_scantuple = search->heap->slot;
