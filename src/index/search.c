@@ -73,6 +73,14 @@ resolve(void *argument, KannRef ref)
 	return distance;
 }
 
+/* Where dead rows prove rare, a short search checks only its final list, and may start again. */
+static bool
+trusts_rows(const Round *round)
+{
+	return round->missed > 0 && round->failed == 0 &&
+		   round->alive >= Max(round->list.k, PROOF_ROWS);
+}
+
 static bool
 qualifies(Round *round, KannRef ref)
 {
@@ -81,11 +89,8 @@ qualifies(Round *round, KannRef ref)
 
 	if (kann_is_excluded(search, ref))
 		return false;
-	/* Where dead rows prove rare, it is enough to check the final list, and now and then start
-	 * again. */
 	if (search->filter == NULL && round->admitted == NULL &&
-		((round->failed == 0 && round->alive >= Max(round->list.k, PROOF_ROWS)) ||
-		 kann_heap_all_visible(search->heap, ref)))
+		(trusts_rows(round) || kann_heap_all_visible(search->heap, ref)))
 		return true;
 	CHECK_FOR_INTERRUPTS();
 	if (!kann_heap_fetch(search->heap, ref))
