@@ -273,6 +273,7 @@ lead_crew(ParallelContext *crew, KannProbe *probe)
 	Hand hand = lend_hand(crew->toc, probe);
 	Seat *seats = shm_toc_lookup(crew->toc, KEY_SEATS, false);
 	List *queues = NIL;
+	ListCell *queue;
 
 	pg_atomic_init_u32(&hand.job->taken, 0);
 	pg_atomic_init_u32(&hand.job->over, false);
@@ -289,9 +290,11 @@ lead_crew(ParallelContext *crew, KannProbe *probe)
 	work_and_receive(&hand, queues);
 	WaitForParallelWorkersToFinish(crew);
 
-	for (int i = 0; i < crew->nworkers_launched; i++)
+	foreach (queue, queues)
 	{
-		shm_mq_detach(list_nth(queues, i));
+		const int i = foreach_current_index(queue);
+
+		shm_mq_detach(lfirst(queue));
 		InstrAccumParallelQuery(&seats[i].buffers, &seats[i].wal);
 		kann_add_counts(&probe->counts, &seats[i].counts);
 	}
@@ -392,19 +395,19 @@ measure_pace(KannProbe *probe, KannWalk *walk, kann_set_hash *seen, double secon
 
 /* The planner cannot know how much a query's bounds will exclude, so the clock decides. */
 void
-kann_probe_leaves(KannSearch *search, kann_set_hash *given)
+kann_probe_leaves(KannSearch *search, kann_set_hash *seen)
 {
 	KannProbe *probe = &search->probe;
 	KannWalk walk = kann_walk(probe->cell.store, 0);
-	kann_set_hash *seen = given ? given : kann_set_create(CurrentMemoryContext, 16, NULL);
+	kann_set_hash *done = seen ? seen : kann_set_create(CurrentMemoryContext, 16, NULL);
 	const double least = parallel_setup_cost * SECONDS_PER_COST;
-	const double pace = measure_pace(probe, &walk, seen, TRIAL_SHARE * least);
+	const double pace = measure_pace(probe, &walk, done, TRIAL_SHARE * least);
 	const double left = pace * (probe->cell.store->meta.cells[0] - (double) walk.steps);
 	const int workers = left > least ? (int) Min(left / least, max_parallel_workers_per_gather) : 0;
 
-	if (!(workers > 0 && may_have_workers(search) && share_walk(search, seen, workers, pace)))
+	if (!(workers > 0 && may_have_workers(search) && share_walk(search, done, workers, pace)))
 		while (!probe->finished && kann_walk_next(&walk, &probe->cell))
-			probe_step(probe, &walk, seen);
-	if (given == NULL)
-		kann_set_destroy(seen);
+			probe_step(probe, &walk, done);
+	if (seen == NULL)
+		kann_set_destroy(done);
 }

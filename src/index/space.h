@@ -61,7 +61,7 @@ extern KannIndex kann_index_open(Relation relation, Relation heap);
 extern void kann_index_refresh(KannIndex *index);
 
 /* These give the index, in memory, the space of a shape, or for vectors like its first. */
-extern void kann_index_set_shape(KannIndex *index, KannShape shape);
+extern void kann_index_set_shape(KannIndex *index, KannShape given);
 extern void kann_index_adopt(KannIndex *index, int length, const void *data);
 
 /* Do cells of this level hold bit vectors? */
