@@ -262,6 +262,18 @@ select_hits(const KbHit *hits, int count, float least, float most, KbHit *out)
 	return kept;
 }
 
+/* Refines about `wanted` of the best hits. Returns how many others are still in reach, or -1. */
+static int
+refine_best(KannProbe *probe, int count, int wanted)
+{
+	const float best = score_of_best(probe->hits, count, wanted);
+
+	if (!refine_hits(probe, probe->best, select_hits(probe->hits, count, NAN, best, probe->best)))
+		return -1;
+	return select_hits(probe->hits, count, best,
+					   probe->scorer->cutoff(probe, probe->limit * probe->shrink), probe->hits);
+}
+
 bool
 kann_probe_cell(KannProbe *probe)
 {
@@ -274,19 +286,11 @@ kann_probe_cell(KannProbe *probe)
 	for (int batch = probe->batch; count > 0; batch = Min(4 * batch, PG_UINT16_MAX))
 	{
 		const double before = probe->limit;
-		const bool at_once = count <= 2 * batch + 8 || (probe->settled && isfinite(before));
-		const float best = at_once ? INFINITY : score_of_best(probe->hits, count, batch + 4);
 
-		if (at_once ? !refine_hits(probe, probe->hits, count)
-					: !refine_hits(probe, probe->best,
-								   select_hits(probe->hits, count, NAN, best, probe->best)))
-			count = -1;
+		if (count <= 2 * batch + 8 || (probe->settled && isfinite(before)))
+			count = refine_hits(probe, probe->hits, count) ? 0 : -1;
 		else
-			count = at_once
-						? 0
-						: select_hits(probe->hits, count, best,
-									  probe->scorer->cutoff(probe, probe->limit * probe->shrink),
-									  probe->hits);
+			count = refine_best(probe, count, batch + 4);
 		probe->settled = probe->limit == before;
 	}
 	kann_cell_release(&probe->cell);
