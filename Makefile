@@ -2,9 +2,9 @@
 EXTENSION = knn_borel
 EXTVERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" knn_borel.control)
 MODULE_big = knn_borel
-OBJS = $(patsubst %.c,%.o,$(wildcard src/*.c src/*/*.c))
-DATA = $(wildcard sql/upgrade/*.sql)
-DATA_built = sql/knn_borel--$(EXTVERSION).sql
+OBJS = $(patsubst %.c,%.o,$(wildcard src/*.c src/*/*.c src/*/*/*.c))
+UPGRADES = $(notdir $(wildcard sql/upgrade/*))
+DATA_built = $(patsubst %,sql/knn_borel--%.sql,$(EXTVERSION) $(UPGRADES))
 REGRESS = $(filter-out knn_borel--%,$(basename $(notdir $(sort $(wildcard sql/*.sql)))))
 REGRESS_OPTS = --load-extension=knn_borel
 EXTRA_CLEAN = $(OBJS:.o=.d) .built-with build
@@ -29,10 +29,14 @@ include $(PGXS)
 export PATH := $(PATH):$(bindir)
 
 # Some servers have an -O2 in CPPFLAGS, which comes last.
-src/core/%.o src/index/space.o src/index/draft.o src/store/lookup.o: override CPPFLAGS += -O3 -fno-wrapv
+src/core/%.o src/types/vector%.o src/types/vector.o src/index/descriptor.o \
+	src/index/cell_builder.o src/storage/lookup.o: override CPPFLAGS += -O3 -fno-wrapv
 
-$(DATA_built): $(sort $(wildcard sql/install/*.sql))
+sql/knn_borel--$(EXTVERSION).sql: $(sort $(wildcard sql/install/*.sql))
 	cat $^ > $@
+
+$(UPGRADES:%=sql/knn_borel--%.sql): sql/knn_borel--%.sql: $(wildcard sql/upgrade/*/*.sql)
+	cat $(sort $(wildcard sql/upgrade/$*/*.sql)) > $@
 
 # Objects made for another server, or with other flags, are out of date.
 $(OBJS): .built-with

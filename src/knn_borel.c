@@ -4,7 +4,7 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
-#include "core/kernels.h"
+#include "core/simd/kernels.h"
 #include "index/am.h"
 #include "learn/options.h"
 

@@ -11,7 +11,7 @@
 #include "borel/arguments.h"
 #include "learn/options.h"
 #include "types/detoast.h"
-#include "types/names.h"
+#include "access/names.h"
 
 StaticAssertDecl(KB_MAP_MAX_DIMS == KB_MAX_DIMS, "any vector can be fitted");
 

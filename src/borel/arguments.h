@@ -1,11 +1,11 @@
 /* Reading the arguments that the Borel functions share. */
-#ifndef BOREL_ARGUMENTS_H
-#define BOREL_ARGUMENTS_H
+#ifndef KB_BOREL_ARGUMENTS_H
+#define KB_BOREL_ARGUMENTS_H
 
 #include "executor/spi.h"
 #include "fmgr.h"
 
-#include "core/borel_map.h"
+#include "core/borel/map.h"
 #include "types/vector.h"
 
 typedef struct BorelBounds

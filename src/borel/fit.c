@@ -5,9 +5,9 @@
 #include "utils/memutils.h"
 
 #include "borel/arguments.h"
-#include "core/borel_fit.h"
+#include "core/borel/fit.h"
 #include "learn/classes.h"
-#include "types/host.h"
+#include "types/allocator.h"
 
 typedef struct FitState
 {
@@ -80,7 +80,7 @@ borel_fit_step(PG_FUNCTION_ARGS)
 	uint64 label = labelled ? label_token(state, PG_GETARG_DATUM(2)) : 0;
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
-	kb_sample_add(&state->sample, v.x, label, &kb_server);
+	kb_sample_add(&state->sample, v.x, label, &kb_palloc);
 	MemoryContextSwitchTo(caller);
 	PG_RETURN_POINTER(state);
 }
@@ -95,8 +95,8 @@ finish(FitState *state, KbMapKind kind)
 	kb_sample_settle(&state->sample);
 
 	KbMap *map = kind == KB_MAP_QUANTILES
-					 ? kb_fit_quantiles(&state->sample, &kb_server)
-					 : kb_fit_cells(&state->sample, state->classes != NULL, &kb_server);
+					 ? kb_fit_quantiles(&state->sample, &kb_palloc)
+					 : kb_fit_cells(&state->sample, state->classes != NULL, &kb_palloc);
 	const Size bytes = kb_map_bytes(map);
 
 	MemoryContextSwitchTo(caller);

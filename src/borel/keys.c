@@ -4,9 +4,9 @@
 #include "utils/float.h"
 
 #include "borel/arguments.h"
-#include "core/borel_code.h"
+#include "core/borel/code.h"
 #include "types/bitvec.h"
-#include "types/host.h"
+#include "types/allocator.h"
 
 PG_FUNCTION_INFO_V1(borel_reduce_squeezed);
 Datum
@@ -44,7 +44,7 @@ borel_reduce_mapped(PG_FUNCTION_ARGS)
 	const KbMap *map = borel_map_argument(fcinfo, 1);
 	KbVector v = borel_vector(PG_GETARG_DATUM(0), map->dims, "the map's vectors");
 
-	PG_RETURN_FLOAT8(kb_key_value(kb_map_key(map, v.x, &kb_server)));
+	PG_RETURN_FLOAT8(kb_key_value(kb_map_key(map, v.x, &kb_palloc)));
 }
 
 PG_FUNCTION_INFO_V1(borel_transform);
@@ -56,7 +56,7 @@ borel_transform(PG_FUNCTION_ARGS)
 	double *x;
 	Datum result = kb_vector_new(v.dims, &x);
 
-	kb_map_transform(map, v.x, x, &kb_server);
+	kb_map_transform(map, v.x, x, &kb_palloc);
 	return result;
 }
 

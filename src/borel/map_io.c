@@ -1,5 +1,5 @@
 /*
- * The type borel_map. Its binary form is the stored map (core/borel_map.h), which starts with its
+ * The type borel_map. Its binary form is the stored map (core/borel/map.h), which starts with its
  * format version, and then a CRC-32C; all little-endian. Its text form is "borel1:" and the binary
  * form in base 64.
  */

@@ -11,7 +11,7 @@
 
 #include "borel/ranges.h"
 #include "borel/table.h"
-#include "types/host.h"
+#include "types/allocator.h"
 
 /* A map's `visits` were measured for this many neighbours, and are trusted down to MIN_CELLS. */
 #define VISITS_K 10
@@ -89,7 +89,7 @@ search_box(Search *search)
 	KbKeyRange corners = {0, ((uint64) 1 << KB_KEY_BITS) - 1};
 
 	search->parameters[0] = (BorelParameter){
-		FLOAT8OID, Float8GetDatum(kb_key_value(kb_map_key(map, search->query.x, &kb_server)))};
+		FLOAT8OID, Float8GetDatum(kb_key_value(kb_map_key(map, search->query.x, &kb_palloc)))};
 	borel_run(search->fcinfo, 1,
 			  psprintf("SELECT * FROM (%s) s ORDER BY 1 OFFSET %d LIMIT 1",
 					   borel_line_sql(search->table, search->key, search->distance,
@@ -108,7 +108,7 @@ search_box(Search *search)
 			lo[i] = Max(search->query.x[i] - radius, -DBL_MAX);
 			hi[i] = Min(search->query.x[i] + radius, DBL_MAX);
 		}
-		corners = (KbKeyRange){kb_map_key(map, lo, &kb_server), kb_map_key(map, hi, &kb_server)};
+		corners = (KbKeyRange){kb_map_key(map, lo, &kb_palloc), kb_map_key(map, hi, &kb_palloc)};
 	}
 	read_ranges(search, borel_box_ranges(corners, map->dims, BOX_RANGES));
 }
@@ -160,7 +160,7 @@ borel_neighbors(PG_FUNCTION_ARGS)
 	search.parameters[1] = (BorelParameter){FLOAT8ARRAYOID, kb_vector_new(map->dims, &target)};
 	search.parameters[2] = (BorelParameter){kb_argument_type(fcinfo, 4), PointerGetDatum(map)};
 	if (search.space == KB_SPACE_FITTED)
-		kb_map_transform(map, search.query.x, target, &kb_server);
+		kb_map_transform(map, search.query.x, target, &kb_palloc);
 	else
 		memcpy(target, search.query.x, map->dims * sizeof(double));
 

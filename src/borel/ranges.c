@@ -3,14 +3,14 @@
 #include "borel/arguments.h"
 #include "borel/ranges.h"
 #include "learn/answer.h"
-#include "types/host.h"
+#include "types/allocator.h"
 
 BorelRanges
 borel_box_ranges(KbKeyRange corners, int dims, int limit)
 {
 	KbKeyRange *items = palloc(limit * sizeof(KbKeyRange));
 
-	return (BorelRanges){kb_cover_box(corners, dims, limit, items, &kb_server), items};
+	return (BorelRanges){kb_cover_box(corners, dims, limit, items, &kb_palloc), items};
 }
 
 BorelRanges
@@ -18,7 +18,7 @@ borel_near_ranges(const KbMap *map, KbMapSpace space, const double *query, int c
 {
 	KbKeyRange *items = palloc(Min(cells, map->count) * sizeof(KbKeyRange));
 
-	return (BorelRanges){kb_map_near(map, space, query, Min(cells, map->count), items, &kb_server),
+	return (BorelRanges){kb_map_near(map, space, query, Min(cells, map->count), items, &kb_palloc),
 						 items};
 }
 
@@ -77,7 +77,7 @@ borel_ranges_ranked(PG_FUNCTION_ARGS)
 				errhint("Fit the map with borel_fit_quantiles."));
 	read_box(fcinfo, map->dims, "the map's vectors", box);
 
-	KbKeyRange corners = {kb_map_key(map, box[0], &kb_server), kb_map_key(map, box[1], &kb_server)};
+	KbKeyRange corners = {kb_map_key(map, box[0], &kb_palloc), kb_map_key(map, box[1], &kb_palloc)};
 
 	return return_ranges(fcinfo, borel_box_ranges(corners, map->dims, limit));
 }

@@ -1,8 +1,8 @@
 /* The key ranges that a search reads. */
-#ifndef BOREL_RANGES_H
-#define BOREL_RANGES_H
+#ifndef KB_BOREL_RANGES_H
+#define KB_BOREL_RANGES_H
 
-#include "core/borel_map.h"
+#include "core/borel/map.h"
 
 typedef struct BorelRanges
 {

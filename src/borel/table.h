@@ -1,9 +1,9 @@
 /* Queries on a table that has a key column. */
-#ifndef BOREL_TABLE_H
-#define BOREL_TABLE_H
+#ifndef KB_BOREL_TABLE_H
+#define KB_BOREL_TABLE_H
 
 #include "borel/arguments.h"
-#include "types/names.h"
+#include "access/names.h"
 
 /* The key column, as SQL of type float8. Raises an error if it is not a number. */
 extern char *borel_key_sql(Oid table, const char *name);

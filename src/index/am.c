@@ -4,7 +4,7 @@
 #include "access/reloptions.h"
 #include "utils/guc.h"
 
-#include "core/recall.h"
+#include "core/search/recall.h"
 #include "index/am.h"
 
 typedef struct KannOptions

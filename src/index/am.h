@@ -1,11 +1,11 @@
 /* The access method's callbacks, settings and operator classes. */
-#ifndef KANN_AM_H
-#define KANN_AM_H
+#ifndef KB_INDEX_AM_H
+#define KB_INDEX_AM_H
 
 #include "access/amapi.h"
 #include "nodes/pathnodes.h"
 
-#include "index/search.h"
+#include "index/search/search.h"
 
 /* Every operator class has these two operators, and its distance as its one support function. */
 #define KANN_ORDER_STRATEGY 1

@@ -2,11 +2,11 @@
 
 #include "utils/memutils.h"
 
-#include "core/random.h"
+#include "core/math/random.h"
 #include "index/calibrate.h"
-#include "index/crew.h"
-#include "index/route.h"
-#include "store/meta.h"
+#include "index/parallel.h"
+#include "index/search/route.h"
+#include "storage/meta.h"
 
 /* A trial takes its neighbours for true once it has read this many times further than any lay. */
 #define HORIZON 3

@@ -1,10 +1,10 @@
 /* The index measures how many cells a recall needs, with its own rows as trial queries. */
-#ifndef KANN_CALIBRATE_H
-#define KANN_CALIBRATE_H
+#ifndef KB_INDEX_CALIBRATE_H
+#define KB_INDEX_CALIBRATE_H
 
 #include "access/parallel.h"
 
-#include "index/space.h"
+#include "index/descriptor.h"
 
 /* Replaces the profile. */
 extern void kann_calibrate(KannIndex *index);

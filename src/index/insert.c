@@ -5,7 +5,7 @@
 #include "index/am.h"
 #include "index/calibrate.h"
 #include "index/tree.h"
-#include "store/lookup.h"
+#include "storage/lookup.h"
 
 void
 kann_insert_row(KannIndex *index, Datum datum, bool null, ItemPointer tid)

@@ -1,9 +1,9 @@
 #include "postgres.h"
 
-#include "index/draft.h"
-#include "index/route.h"
+#include "index/cell_builder.h"
+#include "index/search/route.h"
 #include "index/tree.h"
-#include "store/meta.h"
+#include "storage/meta.h"
 
 /* A small cell merges only with one of this many nearest. */
 #define MERGE_RANK 16

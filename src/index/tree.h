@@ -1,8 +1,8 @@
 /* Changing the tree of cells. These functions leave garbage in the current context. */
-#ifndef KANN_TREE_H
-#define KANN_TREE_H
+#ifndef KB_INDEX_TREE_H
+#define KB_INDEX_TREE_H
 
-#include "index/space.h"
+#include "index/descriptor.h"
 
 /* Makes the first cell of the leaves, or of the rows set aside, unless there is one by now. */
 extern void kann_tree_plant(KannIndex *index, int level, int length, const void *data);

@@ -5,8 +5,8 @@
 #include "index/am.h"
 #include "index/calibrate.h"
 #include "index/tree.h"
-#include "store/lookup.h"
-#include "store/sweep.h"
+#include "storage/lookup.h"
+#include "storage/sweep.h"
 
 /* Only VACUUM removes cells, so the next one is certain to be there, and can be locked first. */
 static void

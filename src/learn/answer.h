@@ -1,6 +1,6 @@
 /* Seated voters, as the results of SQL functions. With no voters: NULL, or no rows. */
-#ifndef KNN_ANSWER_H
-#define KNN_ANSWER_H
+#ifndef KB_LEARN_ANSWER_H
+#define KB_LEARN_ANSWER_H
 
 #include "learn/finder.h"
 

@@ -1,10 +1,10 @@
 /* Numbers the labels of any type that has equality, from 0, in the order of their arrival. */
-#ifndef KNN_CLASSES_H
-#define KNN_CLASSES_H
+#ifndef KB_LEARN_CLASSES_H
+#define KB_LEARN_CLASSES_H
 
 #include "fmgr.h"
 
-#include "core/vote.h"
+#include "core/learn/vote.h"
 
 typedef struct KnnClasses KnnClasses;
 

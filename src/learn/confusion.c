@@ -7,14 +7,14 @@
 
 #include "learn/answer.h"
 #include "learn/confusion.h"
-#include "types/host.h"
+#include "types/allocator.h"
 
 /* A cell is a row whose point is the actual class, and whose value is the predicted one. */
 KnnConfusion
 knn_confusion_new(KnnClasses *actual, KnnClasses *predicted)
 {
 	return (KnnConfusion){actual, predicted,
-						  kb_rowset_new(&kb_server, sizeof(int), INT_MAX, KB_CLASSES),
+						  kb_rowset_new(&kb_palloc, sizeof(int), INT_MAX, KB_CLASSES),
 						  CurrentMemoryContext};
 }
 

@@ -1,10 +1,10 @@
 /* Counts of (actual, predicted) classes. */
-#ifndef KNN_CONFUSION_H
-#define KNN_CONFUSION_H
+#ifndef KB_LEARN_CONFUSION_H
+#define KB_LEARN_CONFUSION_H
 
 #include "utils/array.h"
 
-#include "core/rowset.h"
+#include "core/math/rowset.h"
 #include "learn/classes.h"
 
 #define KNN_NO_CLASS (-1)

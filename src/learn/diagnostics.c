@@ -12,10 +12,10 @@
 #include "miscadmin.h"
 #include "utils/float.h"
 
-#include "core/nearest.h"
+#include "core/search/nearest.h"
 #include "learn/answer.h"
 #include "learn/options.h"
-#include "types/host.h"
+#include "types/allocator.h"
 
 /* Queries are as many as about this many bytes of comparisons allow. */
 #define WORK_BYTES 2e10
@@ -54,7 +54,7 @@ load_survey(FunctionCallInfo fcinfo, const KnnSource *source, int metric_argumen
 	if (set == NULL || set->count == 0)
 		return survey;
 	survey.rows =
-		memcpy(kb_server.alloc(set->count * sizeof(KbRow)), set->rows, set->count * sizeof(KbRow));
+		memcpy(kb_palloc.alloc(set->count * sizeof(KbRow)), set->rows, set->count * sizeof(KbRow));
 	kb_rowset_shuffle(set);
 	affordable = WORK_BYTES / set->count / (set->bytes + 128);
 	survey.shuffled = set->rows;
@@ -178,7 +178,7 @@ knn_instability(PG_FUNCTION_ARGS)
 
 	survey =
 		load_survey(fcinfo, knn_source(fcinfo, PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(1))), 4);
-	nearest = kb_nearest_new(&kb_server, survey.metric, survey.rows, survey.count, survey.bytes);
+	nearest = kb_nearest_new(&kb_palloc, survey.metric, survey.rows, survey.count, survey.bytes);
 	sums.counts = palloc(survey.queries * sizeof(Reading));
 	for (int query = 0; query < survey.queries; query++)
 		add_query(&sums, &survey, nearest, query, k, c);

@@ -18,11 +18,11 @@
 #include "utils/memutils.h"
 #include "utils/plancache.h"
 
-#include "core/nearest.h"
-#include "core/recall.h"
+#include "core/search/nearest.h"
+#include "core/search/recall.h"
 #include "learn/finder.h"
 #include "learn/options.h"
-#include "types/host.h"
+#include "types/allocator.h"
 #include "types/vector.h"
 
 /* Up to this many bytes of vectors, an exact search in memory is faster than the index. */
@@ -249,7 +249,7 @@ load(KnnFinder *finder)
 	finder->may_load = false;
 	if (rows.set != NULL && rows.set->halvings == 0)
 	{
-		finder->nearest = kb_nearest_new(&kb_server, finder->metric, rows.set->rows,
+		finder->nearest = kb_nearest_new(&kb_palloc, finder->metric, rows.set->rows,
 										 rows.set->count, rows.set->bytes);
 		finder->length = rows.length;
 	}

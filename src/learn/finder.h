@@ -1,6 +1,6 @@
 /* Finds a source's nearest rows, query after query, for the length of one statement. */
-#ifndef KNN_FINDER_H
-#define KNN_FINDER_H
+#ifndef KB_LEARN_FINDER_H
+#define KB_LEARN_FINDER_H
 
 #include "learn/source.h"
 

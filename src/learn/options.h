@@ -1,10 +1,10 @@
 /* The arguments that are words, and the one setting. */
-#ifndef KNN_OPTIONS_H
-#define KNN_OPTIONS_H
+#ifndef KB_LEARN_OPTIONS_H
+#define KB_LEARN_OPTIONS_H
 
 #include "fmgr.h"
 
-#include "core/distance.h"
+#include "core/math/distance.h"
 
 #define KNN_MAX_K 1000000
 

@@ -3,11 +3,11 @@
  * that holds only the recipe. Being a row, the recipe is dumped with the others and is as private
  * as they are, which a view's definition or a comment would not be.
  */
-#ifndef KNN_RECIPE_H
-#define KNN_RECIPE_H
+#ifndef KB_LEARN_RECIPE_H
+#define KB_LEARN_RECIPE_H
 
 #include "utils/array.h"
-#include "core/scaling.h"
+#include "core/learn/scaling.h"
 #include "learn/source.h"
 
 /* Stored in models: append only. */

@@ -1,6 +1,6 @@
 /* A query given as a row, whose columns are matched to a model's by name. */
-#ifndef KNN_ROWQUERY_H
-#define KNN_ROWQUERY_H
+#ifndef KB_LEARN_ROWQUERY_H
+#define KB_LEARN_ROWQUERY_H
 
 #include "learn/source.h"
 

@@ -1,6 +1,6 @@
 /* Writes a model's table. SPI must be connected. */
-#ifndef KNN_SHELF_H
-#define KNN_SHELF_H
+#ifndef KB_LEARN_SHELF_H
+#define KB_LEARN_SHELF_H
 
 #include "learn/recipe.h"
 

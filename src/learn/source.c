@@ -11,10 +11,10 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
-#include "core/nearest.h"
+#include "core/search/nearest.h"
 #include "learn/source.h"
 #include "types/bitvec.h"
-#include "types/host.h"
+#include "types/allocator.h"
 #include "types/vector.h"
 
 bool
@@ -271,7 +271,7 @@ load_row(void *state, const Datum *values, const bool *nulls)
 		size_t fit = loader->memory / kb_nearest_row_memory(point.bytes);
 
 		rows->length = point.length;
-		rows->set = kb_rowset_new(&kb_server, point.bytes, (int) Min(fit, (size_t) loader->most),
+		rows->set = kb_rowset_new(&kb_palloc, point.bytes, (int) Min(fit, (size_t) loader->most),
 								  loader->source->classes ? KB_CLASSES : KB_TARGETS);
 	}
 	kb_check_same_length(point.length, rows->length);

@@ -1,13 +1,13 @@
 /* Labelled vectors in a user's table, read through SPI with the caller's rights. */
-#ifndef KNN_SOURCE_H
-#define KNN_SOURCE_H
+#ifndef KB_LEARN_SOURCE_H
+#define KB_LEARN_SOURCE_H
 
 #include "executor/spi.h"
 
-#include "core/distance.h"
-#include "core/rowset.h"
+#include "core/math/distance.h"
+#include "core/math/rowset.h"
 #include "learn/classes.h"
-#include "types/names.h"
+#include "access/names.h"
 
 /* A float8[] or a bitvec, wherever it lies. */
 typedef struct KnnPoint

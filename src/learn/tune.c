@@ -6,12 +6,12 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "core/nca.h"
-#include "core/trial.h"
+#include "core/learn/nca.h"
+#include "core/learn/leave_one_out.h"
 #include "learn/confusion.h"
 #include "learn/options.h"
 #include "learn/tune.h"
-#include "types/host.h"
+#include "types/allocator.h"
 
 /* Fixed, so that no setting changes a model. */
 #define SAMPLE_MEMORY ((size_t) 128 * 1024 * 1024)
@@ -127,7 +127,7 @@ take_rows(Tuner *tuner, KnnRows rows)
 		tuner->total_rows += examples->rows[n].copies;
 	tuner->probes = palloc(sizeof(KbProbe) * 2 * PROBES);
 	tuner->probe_count =
-		kb_choose_probes(&kb_server, examples->rows, groups, examples->count, examples->group_count,
+		kb_choose_probes(&kb_palloc, examples->rows, groups, examples->count, examples->group_count,
 						 rows.length > L1_MAX_DIMS ? PROBES / 2 : PROBES, tuner->probes);
 }
 
@@ -138,7 +138,7 @@ scale_rows(const Tuner *tuner, const KbScaling *scaling, KbMetric metric, const 
 	bool bits = tuner->source->bits;
 	double *work = palloc(sizeof(double) * 2 * scaling->dims);
 	KbRowSet *set =
-		kb_rowset_new(&kb_server, bits ? tuner->bytes : scaling->out_dims * (int) sizeof(double),
+		kb_rowset_new(&kb_palloc, bits ? tuner->bytes : scaling->out_dims * (int) sizeof(double),
 					  INT_MAX, tuner->source->classes ? KB_CLASSES : KB_POOLED_TARGETS);
 
 	for (int n = 0; n < tuner->examples.count; n++)
@@ -149,7 +149,7 @@ scale_rows(const Tuner *tuner, const KbScaling *scaling, KbMetric metric, const 
 		points[n] = kb_rowset_add(set, bits ? row->point : kb_scale(scaling, row->point, work),
 								  row->value, row->copies);
 	}
-	return kb_nearest_new(&kb_server, metric, set->rows, set->count, set->bytes);
+	return kb_nearest_new(&kb_palloc, metric, set->rows, set->count, set->bytes);
 }
 
 /* Leaves out every probe in turn. `confusion`, if given, counts the first trial's answers. */
@@ -173,7 +173,7 @@ run_trials(Tuner *tuner, KnnScale scale, KbMetric metric, KbTrial *trials, int c
 			const KbProbe *probe = &tuner->probes[p];
 			const KbRow *row = &tuner->examples.rows[probe->row];
 
-			kb_try_probe(&kb_server, nearest, classes ? knn_class_order(classes) : NULL, probe,
+			kb_try_probe(&kb_palloc, nearest, classes ? knn_class_order(classes) : NULL, probe,
 						 points[probe->row], row->value, trials, count);
 			if (confusion != NULL)
 				knn_confusion_add(confusion, (int) row->value, trials[0].prediction, row->copies);
@@ -271,15 +271,15 @@ fit_scalings(Tuner *tuner, KnnScale scale, bool all)
 
 	if (ranked || (all && examples->dims <= RANK_MAX_DIMS))
 	{
-		kb_fit_ranks(&kb_server, examples, &scalings[KNN_SCALE_RANK]);
+		kb_fit_ranks(&kb_palloc, examples, &scalings[KNN_SCALE_RANK]);
 		scalings[KNN_SCALE_WEIGHTED_RANK] = scalings[KNN_SCALE_RANK];
-		kb_fit_relevance(&kb_server, examples, &scalings[KNN_SCALE_WEIGHTED_RANK]);
+		kb_fit_relevance(&kb_palloc, examples, &scalings[KNN_SCALE_WEIGHTED_RANK]);
 	}
 	if (!ranked && scale != KNN_SCALE_NONE)
 	{
-		kb_fit_standard(&kb_server, examples, &scalings[KNN_SCALE_STANDARD]);
+		kb_fit_standard(&kb_palloc, examples, &scalings[KNN_SCALE_STANDARD]);
 		scalings[KNN_SCALE_WEIGHTED] = scalings[KNN_SCALE_STANDARD];
-		kb_fit_relevance(&kb_server, examples, &scalings[KNN_SCALE_WEIGHTED]);
+		kb_fit_relevance(&kb_palloc, examples, &scalings[KNN_SCALE_WEIGHTED]);
 	}
 }
 
@@ -289,7 +289,7 @@ fit_nca(Tuner *tuner, const KbExamples *examples, KbScaling scaling)
 	MemoryContext caller = MemoryContextSwitchTo(tuner->scratch);
 
 	if (examples->count > 1)
-		kb_fit_nca(&kb_server, examples, &scaling);
+		kb_fit_nca(&kb_palloc, examples, &scaling);
 	MemoryContextSwitchTo(caller);
 	if (scaling.matrix != NULL)
 	{

@@ -1,6 +1,6 @@
 /* Chooses a model's scaling, metric, k and weights. */
-#ifndef KNN_TUNE_H
-#define KNN_TUNE_H
+#ifndef KB_LEARN_TUNE_H
+#define KB_LEARN_TUNE_H
 
 #include "learn/recipe.h"
 

@@ -1,5 +1,5 @@
-#ifndef KB_BITVEC_H
-#define KB_BITVEC_H
+#ifndef KB_TYPES_BITVEC_H
+#define KB_TYPES_BITVEC_H
 
 #include "fmgr.h"
 

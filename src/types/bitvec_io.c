@@ -6,7 +6,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
-#include "core/bittext.h"
+#include "core/math/bittext.h"
 #include "types/bitvec.h"
 
 static void

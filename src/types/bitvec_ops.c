@@ -3,7 +3,7 @@
 
 #include "common/hashfn.h"
 
-#include "core/kernels.h"
+#include "core/simd/kernels.h"
 #include "types/bitvec.h"
 #include "types/vector.h"
 

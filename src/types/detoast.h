@@ -1,6 +1,6 @@
 /* Detoasting a function's argument once, when call after call passes the same one. */
-#ifndef KB_DETOAST_H
-#define KB_DETOAST_H
+#ifndef KB_TYPES_DETOAST_H
+#define KB_TYPES_DETOAST_H
 
 #include "fmgr.h"
 

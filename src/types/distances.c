@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "core/distance.h"
+#include "core/math/distance.h"
 #include "types/bitvec.h"
 #include "types/vector.h"
 

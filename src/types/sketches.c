@@ -3,10 +3,10 @@
 
 #include "utils/memutils.h"
 
-#include "core/hyperplanes.h"
-#include "core/parity_table.h"
+#include "core/quantize/simhash.h"
+#include "core/quantize/parity_table.h"
 #include "types/bitvec.h"
-#include "types/host.h"
+#include "types/allocator.h"
 #include "types/vector.h"
 
 /* What defines a seeded map. It has no padding, so memcmp compares it. */
@@ -52,16 +52,16 @@ cached_map(FmgrInfo *function, void *(*make)(MapKey key), MapKey key)
 }
 
 static void *
-make_hyperplanes(MapKey key)
+make_simhash(MapKey key)
 {
-	return kb_hyperplanes_create(&kb_server, key.length, key.bits, (uint64) key.seed);
+	return kb_simhash_create(&kb_palloc, key.length, key.bits, (uint64) key.seed);
 }
 
 static void *
 make_parity(MapKey key)
 {
 	return kb_parity_table_create(
-		&kb_server, kb_parity_create(&kb_server, (int) key.range, key.bits, (uint64) key.seed),
+		&kb_palloc, kb_parity_create(&kb_palloc, (int) key.range, key.bits, (uint64) key.seed),
 		key.length);
 }
 
@@ -91,7 +91,7 @@ bitvec_project(PG_FUNCTION_ARGS)
 	MapKey key = {.seed = PG_GETARG_INT64(2), .length = v.dims, .bits = PG_GETARG_INT32(1)};
 	BitVec *result = kb_bitvec_new(key.bits);
 
-	kb_hyperplanes_sides(cached_map(fcinfo->flinfo, make_hyperplanes, key), v.x, result->data);
+	kb_simhash(cached_map(fcinfo->flinfo, make_simhash, key), v.x, result->data);
 	PG_RETURN_POINTER(result);
 }
 

@@ -1,3 +1,4 @@
+/* Arrays of numbers read as vectors of doubles. */
 #include "postgres.h"
 
 #include <math.h>
@@ -5,10 +6,39 @@
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
+#include "utils/fmgrprotos.h"
 
-#include "core/kernels.h"
+#include "core/simd/kernels.h"
 #include "types/detoast.h"
 #include "types/vector.h"
+
+#define WIDEN(type)                                                                                \
+	for (int i = 0; i < dims; i++)                                                                 \
+	x[i] = (double) ((const type *) data)[i]
+
+/* Converts the elements of an array with no NULLs as a cast to float8[] would. */
+static const double *
+widen_elements(ArrayType *array, int dims)
+{
+	const char *data = ARR_DATA_PTR(array);
+	double *x = palloc(sizeof(double) * dims);
+
+	if (ARR_ELEMTYPE(array) == FLOAT4OID)
+		WIDEN(float4);
+	else if (ARR_ELEMTYPE(array) == INT2OID)
+		WIDEN(int16);
+	else if (ARR_ELEMTYPE(array) == INT4OID)
+		WIDEN(int32);
+	else if (ARR_ELEMTYPE(array) == INT8OID)
+		WIDEN(int64);
+	else
+	{
+		Assert(ARR_ELEMTYPE(array) == NUMERICOID);
+		for (int i = 0; i < dims; i++, data += INTALIGN(VARSIZE_ANY(data)))
+			x[i] = DatumGetFloat8(DirectFunctionCall1(numeric_float8, PointerGetDatum(data)));
+	}
+	return x;
+}
 
 static KbVector
 array_vector(ArrayType *array)
@@ -26,6 +56,8 @@ array_vector(ArrayType *array)
 	if (ARR_HASNULL(array) && array_contains_nulls(array))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("a vector cannot contain NULL"));
+	if (ARR_ELEMTYPE(array) != FLOAT8OID)
+		return (KbVector){widen_elements(array, ARR_DIMS(array)[0]), ARR_DIMS(array)[0]};
 	return (KbVector){(const double *) ARR_DATA_PTR(array), ARR_DIMS(array)[0]};
 }
 
@@ -65,8 +97,8 @@ kb_vector_argument(FunctionCallInfo fcinfo, int argument, KbShortArray *buffer)
 
 		if (array->fvalue != NULL)
 			return array_vector(array->fvalue);
-		if (array->typbyval && array->ndims == 1 && array->dnulls == NULL && array->nelems > 0 &&
-			array->nelems <= KB_MAX_DIMS)
+		if (array->element_type == FLOAT8OID && array->typbyval && array->ndims == 1 &&
+			array->dnulls == NULL && array->nelems > 0 && array->nelems <= KB_MAX_DIMS)
 			return (KbVector){(const double *) array->dvalues, array->nelems};
 	}
 	if (VARATT_IS_EXTERNAL(value) || VARATT_IS_COMPRESSED(value))

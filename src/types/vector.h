@@ -1,6 +1,6 @@
-/* float8[] seen as a vector. */
-#ifndef KB_VECTOR_H
-#define KB_VECTOR_H
+/* Arrays of numbers read as vectors of doubles. */
+#ifndef KB_TYPES_VECTOR_H
+#define KB_TYPES_VECTOR_H
 
 #include "fmgr.h"
 

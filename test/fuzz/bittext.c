@@ -2,14 +2,14 @@
  * A libFuzzer target for bitvec's text input:
  *
  *   clang -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Isrc \
- *       test/fuzz/bittext.c src/core/bittext.c -o build/fuzz && build/fuzz -max_total_time=60
+ *       test/fuzz/bittext.c src/core/math/bittext.c -o build/fuzz && build/fuzz -max_total_time=60
  */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "core/bittext.h"
+#include "core/math/bittext.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t length);
 

@@ -12,7 +12,7 @@
 #include <string.h>
 
 #include "../unit/check.h"
-#include "core/borel_map.h"
+#include "core/borel/map.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t length);
 

@@ -10,7 +10,7 @@ use PostgreSQL::Test::Utils;
 our @EXPORT = qw(kann_node sql start_clients finish_clients stop_clients relation_file
   read_pages write_file patch_file PAGE PAYLOAD META HEAD DATA RADIX BUCKET FREE);
 
-# From src/store/page.h.
+# From src/storage/page.h.
 use constant { PAGE => 8192, PAYLOAD => 64 };
 use constant { META => 1, HEAD => 2, DATA => 3, RADIX => 4, BUCKET => 5, FREE => 6 };
 

@@ -1,4 +1,4 @@
-/* A host that reclaims its memory as a whole, as a server's memory context does. */
+/* A allocator that reclaims its memory as a whole, as a server's memory context does. */
 #ifndef KB_TEST_ARENA_H
 #define KB_TEST_ARENA_H
 
@@ -33,6 +33,6 @@ arena_clear(void)
 		free(arena_blocks[--arena_count]);
 }
 
-static const KbHost arena_host = {arena_alloc, arena_release, test_poll};
+static const KbAllocator arena_host = {arena_alloc, arena_release, test_poll};
 
 #endif

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "check.h"
-#include "core/borel_code.h"
-#include "core/borel_cover.h"
-#include "core/borel_key.h"
+#include "core/borel/code.h"
+#include "core/borel/cover.h"
+#include "core/borel/key.h"
 
 #define MAX_DIMS 130
 #define TOP (((uint64_t) 1 << 52) - 1)

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "check.h"
-#include "core/borel_fit.h"
+#include "core/borel/fit.h"
 
-/* Fitting leaves its memory to the host, so this one keeps a list. */
+/* Fitting leaves its memory to the allocator, so this one keeps a list. */
 static void **blocks;
 
 static void *
@@ -36,7 +36,7 @@ free_all(void)
 	}
 }
 
-static const KbHost host = {list_alloc, list_release, test_poll};
+static const KbAllocator allocator = {list_alloc, list_release, test_poll};
 
 typedef struct Data
 {
@@ -71,7 +71,7 @@ take_sample(Data data, bool labelled, bool scrambled)
 	{
 		int blob = make_row(data, scrambled ? data.rows - 1 - n % data.rows : n, x);
 
-		kb_sample_add(&sample, x, labelled ? (scrambled ? 9 - blob : blob) : 0, &host);
+		kb_sample_add(&sample, x, labelled ? (scrambled ? 9 - blob : blob) : 0, &allocator);
 	}
 	kb_sample_settle(&sample);
 	return sample;
@@ -81,8 +81,8 @@ static KbMap *
 fit(Data data, int form, bool scrambled)
 {
 	KbSample sample = take_sample(data, form == 2, scrambled);
-	KbMap *map =
-		form == 0 ? kb_fit_quantiles(&sample, &host) : kb_fit_cells(&sample, form == 2, &host);
+	KbMap *map = form == 0 ? kb_fit_quantiles(&sample, &allocator)
+						   : kb_fit_cells(&sample, form == 2, &allocator);
 	const char *fault = kb_map_fault(map, kb_map_bytes(map));
 
 	CHECK(fault == NULL, "%s", fault);
@@ -104,7 +104,7 @@ test_pinned(void)
 		for (int row = 0; row < 400; row++)
 		{
 			make_row(sets[n / 3], row, x);
-			keys = kb_mix(keys + kb_map_key(map, x, &host));
+			keys = kb_mix(keys + kb_map_key(map, x, &allocator));
 		}
 		free_all();
 	}
@@ -123,19 +123,19 @@ check_neighbours(Data data, const KbMap *map)
 	for (int row = 0; row < data.rows; row++)
 	{
 		make_row(data, row, x);
-		keys[row] = kb_map_key(map, x, &host);
+		keys[row] = kb_map_key(map, x, &allocator);
 	}
 	for (int row = 1000; row < 1060; row++)
 	{
 		int blob = make_row(data, row, x), nearest = 0;
-		uint64_t key = kb_map_key(map, x, &host);
+		uint64_t key = kb_map_key(map, x, &allocator);
 		KbKeyRange own;
 
 		for (int other = 0; other < data.rows; other++)
 			if (llabs((long long) (keys[other] - key)) < llabs((long long) (keys[nearest] - key)))
 				nearest = other;
 		CHECK(nearest % 3 == blob, "row %d at size %g", row, data.size);
-		CHECK(kb_map_near(map, (KbMapSpace) (row % 2), x, 1, &own, &host) == 1, "row %d", row);
+		CHECK(kb_map_near(map, (KbMapSpace) (row % 2), x, 1, &own, &allocator) == 1, "row %d", row);
 		CHECK(own.first <= key && key <= own.last, "row %d", row);
 	}
 }
@@ -158,8 +158,8 @@ test_magnitudes_and_order(void)
 			  "case %d", n);
 		if (map->kind == KB_MAP_CELLS)
 			check_neighbours(sets[n / 3], map);
-		CHECK(kb_map_key(map, (double[]){DBL_MAX, -DBL_MAX, 0, DBL_MAX}, &host) >> 52 == 0, "%d",
-			  n);
+		CHECK(kb_map_key(map, (double[]){DBL_MAX, -DBL_MAX, 0, DBL_MAX}, &allocator) >> 52 == 0,
+			  "%d", n);
 		free_all();
 	}
 }

@@ -1,13 +1,13 @@
-/* What the unit tests share: an assertion, a host, and seeded input. */
+/* What the unit tests share: an assertion, a allocator, and seeded input. */
 #ifndef KB_TEST_CHECK_H
 #define KB_TEST_CHECK_H
 
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/host.h"
-#include "core/kernels.h"
-#include "core/random.h"
+#include "core/allocator.h"
+#include "core/simd/kernels.h"
+#include "core/math/random.h"
 
 /* The rest of the arguments are printf's, and say which case failed. */
 #define CHECK(condition, ...)                                                                      \
@@ -39,7 +39,7 @@ test_poll(void)
 {
 }
 
-static const KbHost test_host = {test_alloc, free, test_poll};
+static const KbAllocator test_host = {test_alloc, free, test_poll};
 
 /* Runs a test with each kernel table that this CPU has, plain C first. */
 static inline void

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "check.h"
-#include "core/distance.h"
+#include "core/math/distance.h"
 
 #define MOST_DIMS 300
 

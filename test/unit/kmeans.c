@@ -4,8 +4,8 @@
 
 #include "arena.h"
 #include "check.h"
-#include "core/cube.h"
-#include "core/kmeans.h"
+#include "core/quantize/cube.h"
+#include "core/cluster/kmeans.h"
 
 static KbPoints
 points_in(KbPoints points, const void *memory)

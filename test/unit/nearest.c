@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "arena.h"
-#include "core/nearest.h"
+#include "core/search/nearest.h"
 
 typedef struct Shape
 {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "check.h"
-#include "core/pairs.h"
+#include "core/search/multi_index.h"
 
 typedef enum Shape
 {

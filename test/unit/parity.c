@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "check.h"
-#include "core/parity_table.h"
+#include "core/quantize/parity_table.h"
 
 #define BYTES 128
 #define SKETCH_BITS 1001

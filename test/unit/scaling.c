@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "arena.h"
-#include "core/nca.h"
+#include "core/learn/nca.h"
 
 #define ROWS 300
 #define WIDE 70

@@ -1,0 +1,377 @@
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "core/borel/cells.h"
+#include "core/borel/map.h"
+#include "core/borel/panel.h"
+
+#define LLOYD_ROUNDS 4
+
+#define BATCH 256
+#define MIN_STEPS 100
+#define EPOCHS 3
+#define MAX_WORK 3e10 /* multiplications; reached only with many classes of long vectors */
+#define CENTRE_RATE 0.3F
+#define MIX_RATE 0.025
+#define MARGIN_SHARPNESS 3
+
+static float *
+floats(const KbCells *cells, size_t count)
+{
+	return cells->allocator->alloc(count * sizeof(float));
+}
+
+static float *
+point(const KbCells *cells, float *points, int n)
+{
+	return points + (size_t) n * cells->dims;
+}
+
+void
+kb_cells_mix_into(const KbCells *cells, const float *points, int count, float *panels)
+{
+	float *mixed = floats(cells, kb_padded(cells->dims));
+
+	for (int p = 0; p < count; p++)
+	{
+		kb_map_mix(cells->mix, cells->dims, points + (size_t) p * cells->dims, mixed);
+		kb_lanes_put(panels, cells->dims, p, mixed);
+	}
+	cells->allocator->release(mixed);
+}
+
+/* Lloyd's rounds on the rows of one class, from its first rows. */
+static void
+cluster_class(KbCells *cells, const int *members, int size, float *centres, int count)
+{
+	const int dims = cells->dims;
+	float *panels = floats(cells, kb_padded(count) * dims);
+	float *distances = floats(cells, kb_padded(count));
+	int *sizes = cells->allocator->alloc(count * sizeof(int));
+
+	for (int c = 0; c < count; c++)
+		memcpy(point(cells, centres, c), point(cells, cells->x, members[c]), dims * sizeof(float));
+	for (int round = 0; round < LLOYD_ROUNDS; round++)
+	{
+		kb_cells_mix_into(cells, centres, count, panels);
+		memset(sizes, 0, count * sizeof(int));
+		for (int m = 0; m < size; m++)
+		{
+			const float *x = point(cells, cells->x, members[m]);
+
+			cells->allocator->check_interrupts();
+			kb_lanes_squared_gaps(x, panels, dims, count, distances);
+
+			/* A running mean, which leaves an empty cell where it was. */
+			int c = kb_least(distances, count);
+			float *centre = point(cells, centres, c), share = 1 / (float) ++sizes[c];
+
+			for (int i = 0; i < dims; i++)
+				centre[i] = centre[i] * (1 - share) + x[i] * share;
+		}
+	}
+	cells->allocator->release(panels);
+	cells->allocator->release(distances);
+	cells->allocator->release(sizes);
+}
+
+void
+kb_cells_cluster(KbCells *cells, int target)
+{
+	int *members = cells->allocator->alloc(cells->rows * sizeof(int));
+
+	cells->centres = floats(cells, (size_t) (target + cells->classes) * cells->dims);
+	cells->class_start = cells->allocator->alloc((cells->classes + 1) * sizeof(int));
+	for (int label = 0; label < cells->classes; label++)
+	{
+		int size = 0;
+
+		for (int row = 0; row < cells->rows; row++)
+			if (cells->row_class[row] == label)
+				members[size++] = row;
+
+		int count = (target * size + cells->rows - 1) / cells->rows;
+
+		cluster_class(cells, members, size, point(cells, cells->centres, cells->count), count);
+		cells->class_start[label + 1] = cells->count += count;
+	}
+}
+
+/*
+ * Separating the classes is generalised matrix learning vector quantisation. With `own` and
+ * `rival` a row's squared distances to the nearest centre of its class and of any other, it
+ * lowers the sum of a sigmoid of (own - rival) / (own + rival), a batch of rows at a time.
+ */
+typedef struct Batch
+{
+	float *panels; /* the centres, mixed */
+	float *distances;
+	float *mixed; /* the row in hand */
+
+	/* Each row gives two terms: one that attracts a centre, and one that repels. */
+	int terms;
+	int cell[2 * BATCH];
+	float pull[2 * BATCH];
+	float *gaps;       /* row - centre, term after term */
+	float *mixed_gaps; /* weighted, as panels in which a term is a coordinate */
+} Batch;
+
+static void
+add_term(const KbCells *cells, Batch *batch, const float *x, int cell, double pull, double total)
+{
+	const int dims = cells->dims, t = batch->terms++;
+	const float *centre = point(cells, cells->centres, cell);
+	float *gap = point(cells, batch->gaps, t);
+
+	batch->cell[t] = cell;
+	batch->pull[t] = (float) pull;
+	for (int i = 0; i < dims; i++)
+		gap[i] = x[i] - centre[i];
+	for (int i = 0; cells->mix != NULL && i < dims; i++)
+		batch->mixed_gaps[kb_lane(2 * BATCH, i, t)] =
+			kb_map_clamp((batch->mixed[i] - batch->panels[kb_lane(dims, cell, i)]) * pull / total);
+}
+
+static void
+add_row(const KbCells *cells, Batch *batch, int row)
+{
+	const float *x = point(cells, cells->x, row);
+	const int start = cells->class_start[cells->row_class[row]];
+	const int end = cells->class_start[cells->row_class[row] + 1];
+
+	cells->allocator->check_interrupts();
+	kb_map_mix(cells->mix, cells->dims, x, batch->mixed);
+	kb_lanes_squared_gaps(batch->mixed, batch->panels, cells->dims, cells->count, batch->distances);
+
+	int own_cell = start + kb_least(batch->distances + start, end - start);
+	double own = batch->distances[own_cell];
+
+	for (int c = start; c < end; c++)
+		batch->distances[c] = INFINITY;
+
+	int rival_cell = kb_least(batch->distances, cells->count);
+	double rival = batch->distances[rival_cell], total = own + rival + 1e-20;
+	double margin = MARGIN_SHARPNESS * (own - rival) / total;
+	double slope = 1 / ((1 + margin * margin) * sqrt(1 + margin * margin));
+
+	add_term(cells, batch, x, own_cell, slope * rival / total, total);
+	add_term(cells, batch, x, rival_cell, -slope * own / total, total);
+}
+
+static void
+move_centres(KbCells *cells, const Batch *batch, float rate)
+{
+	int *hits = cells->allocator->alloc(cells->count * sizeof(int));
+
+	for (int t = 0; t < batch->terms; t++)
+		hits[batch->cell[t]]++;
+	for (int t = 0; t < batch->terms; t++)
+	{
+		/* A centre that many rows of a batch pull on would overshoot. */
+		int crowd = hits[batch->cell[t]];
+		float step = rate * batch->pull[t] * (crowd > 4 ? 4 / (float) crowd : 1);
+		float *centre = point(cells, cells->centres, batch->cell[t]);
+		const float *gap = point(cells, batch->gaps, t);
+
+		for (int i = 0; i < cells->dims; i++)
+			centre[i] = kb_map_clamp(centre[i] + step * gap[i]);
+	}
+	cells->allocator->release(hits);
+}
+
+/* Changes the matrix by `rate` times the size that it started with, against the gradient. */
+static void
+move_mix(KbCells *cells, const Batch *batch, double rate)
+{
+	const int dims = cells->dims;
+	const size_t width = kb_padded(dims);
+	float *gradient = floats(cells, width * dims);
+	double squares = 1e-20;
+
+	for (int i = 0; i < dims; i++)
+	{
+		float column[2 * BATCH] = {0};
+
+		for (int t = 0; t < batch->terms; t++)
+			column[t] = point(cells, batch->gaps, t)[i];
+		kb_lanes_dots(column, batch->mixed_gaps, 2 * BATCH, dims, gradient + i * width);
+	}
+	for (size_t i = 0; i < width * dims; i++)
+		squares += (double) gradient[i] * gradient[i];
+	rate *= sqrt(dims / squares);
+	for (int i = 0; i < dims; i++)
+		for (int j = 0; j < dims; j++)
+			cells->mix[kb_lane(dims, j, i)] -= (float) (rate * gradient[i * width + j]);
+	cells->allocator->release(gradient);
+}
+
+void
+kb_cells_separate(KbCells *cells)
+{
+	const int dims = cells->dims, size = cells->rows < BATCH ? cells->rows : BATCH;
+	const int wanted = (int) fmax(EPOCHS * cells->rows / (double) BATCH, MIN_STEPS);
+	const int steps = (int) fmin(wanted, MAX_WORK / size / cells->count / dims);
+	Batch batch = {.panels = floats(cells, kb_padded(cells->count) * dims),
+				   .distances = floats(cells, kb_padded(cells->count)),
+				   .mixed = floats(cells, kb_padded(dims)),
+				   .gaps = floats(cells, (size_t) 2 * BATCH * dims)};
+
+	if (dims <= KB_MAP_MAX_MIXED_DIMS)
+	{
+		batch.mixed_gaps = floats(cells, kb_padded(dims) * 2 * BATCH);
+		cells->mix = floats(cells, kb_padded(dims) * dims);
+		for (int i = 0; i < dims; i++)
+			cells->mix[kb_lane(dims, i, i)] = 1;
+	}
+	for (int step = 0; step < steps; step++)
+	{
+		float left = 1 - (float) step / (float) steps;
+
+		kb_cells_mix_into(cells, cells->centres, cells->count, batch.panels);
+		batch.terms = 0;
+		for (int n = 0; n < size; n++)
+			add_row(cells, &batch, (step * size + n) % cells->rows);
+		move_centres(cells, &batch, CENTRE_RATE * left);
+		if (cells->mix != NULL)
+			move_mix(cells, &batch, MIX_RATE * left);
+	}
+}
+
+/*
+ * Cells are put in order by Ward's clustering, with each cluster held as a path: two clusters join
+ * at their nearest ends. Then a run of cells of any length is compact, which the shortest path
+ * through them would not give, and votes of any size stay local.
+ */
+typedef struct Path
+{
+	int length; /* 0 once it is part of another */
+	int ends[2];
+} Path;
+
+typedef struct Joining
+{
+	int count;
+	size_t width;
+	float *gaps;  /* [a * width + b]: the squared distance between two cells */
+	float *costs; /* the same for paths: the cost of joining them, or infinity */
+	Path *paths;
+	int *links; /* for each cell, the exclusive or of its neighbours' numbers, counted from 1 */
+} Joining;
+
+/* Follows nearest neighbours from path *a to two paths that are each other's nearest. */
+static int
+find_pair(const Joining *j, int *a)
+{
+	int b = kb_least(j->costs + *a * j->width, j->count);
+
+	for (;;)
+	{
+		const float *from = j->costs + b * j->width;
+		int c = kb_least(from, j->count);
+
+		if (from[c] >= from[*a])
+			return b;
+		*a = b;
+		b = c;
+	}
+}
+
+static void
+join(Joining *j, int a, int b)
+{
+	const Path first = j->paths[a], second = j->paths[b];
+	float *from_a = j->costs + a * j->width, *from_b = j->costs + b * j->width, gaps[4];
+
+	for (int c = 0; c < j->count; c++)
+	{
+		double size = j->paths[c].length;
+
+		if (size == 0 || c == a || c == b)
+			continue;
+
+		double cost = ((first.length + size) * from_a[c] + (second.length + size) * from_b[c] -
+					   size * from_a[b]) /
+					  (first.length + second.length + size);
+
+		from_a[c] = j->costs[c * j->width + a] = (float) (cost > 0 ? fmin(cost, FLT_MAX) : 0);
+		j->costs[c * j->width + b] = INFINITY;
+	}
+	from_a[b] = INFINITY;
+
+	for (int way = 0; way < 4; way++)
+		gaps[way] = j->gaps[first.ends[way / 2] * j->width + second.ends[way % 2]];
+
+	int way = kb_least(gaps, 4), left = first.ends[way / 2], right = second.ends[way % 2];
+
+	j->links[left] ^= right + 1;
+	j->links[right] ^= left + 1;
+	j->paths[a] =
+		(Path){first.length + second.length, {first.ends[1 - way / 2], second.ends[1 - way % 2]}};
+	j->paths[b].length = 0;
+}
+
+static void
+order_class(const KbCells *cells, int *members, int count)
+{
+	const KbAllocator *allocator = cells->allocator;
+	const size_t width = kb_padded(count);
+	Joining j = {count,
+				 width,
+				 floats(cells, count * width),
+				 floats(cells, count * width),
+				 allocator->alloc(count * sizeof(Path)),
+				 allocator->alloc(count * sizeof(int))};
+	float *panels = floats(cells, width * cells->dims),
+		  *mixed = floats(cells, kb_padded(cells->dims));
+	int *given = memcpy(allocator->alloc(count * sizeof(int)), members, count * sizeof(int)), a = 0;
+
+	/* The first pass fills the panels, and the second measures against them. */
+	for (int pass = 0; pass < 2; pass++)
+		for (int m = 0; m < count; m++)
+		{
+			allocator->check_interrupts();
+			kb_map_mix(cells->mix, cells->dims, point(cells, cells->centres, given[m]), mixed);
+			if (pass == 0)
+				kb_lanes_put(panels, cells->dims, m, mixed);
+			else
+				kb_lanes_squared_gaps(mixed, panels, cells->dims, count, j.gaps + m * width);
+		}
+	memcpy(j.costs, j.gaps, count * width * sizeof(float));
+	for (int m = 0; m < count; m++)
+	{
+		j.paths[m] = (Path){1, {m, m}};
+		j.costs[m * width + m] = INFINITY;
+	}
+	for (int joins = 1; joins < count; joins++)
+	{
+		int b = find_pair(&j, &a);
+
+		allocator->check_interrupts();
+		join(&j, a, b);
+	}
+	for (int m = 0, before = -1, at = j.paths[a].ends[0]; m < count; m++)
+	{
+		int next = (j.links[at] ^ (before + 1)) - 1;
+
+		members[m] = given[at];
+		before = at;
+		at = next;
+	}
+	allocator->release(j.gaps);
+	allocator->release(j.costs);
+	allocator->release(panels);
+	allocator->release(mixed);
+}
+
+void
+kb_cells_order(const KbCells *cells, int *path, int length)
+{
+	for (int label = 0, start = 0, end = 0; label < cells->classes; label++, start = end)
+	{
+		while (end < length && path[end] < cells->class_start[label + 1])
+			end++;
+		if (end - start > 2)
+			order_class(cells, path + start, end - start);
+	}
+}

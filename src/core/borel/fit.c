@@ -1,0 +1,356 @@
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/borel/cells.h"
+#include "core/borel/fit.h"
+#include "core/borel/panel.h"
+
+/* Every key costs a pass over the centres, so they are bounded in number and in size. */
+#define MAX_CELLS 2048
+#define MAX_CENTRE_VALUES (1 << 18)
+#define ROWS_PER_CELL 4
+#define ROWS_PER_LABELLED_CELL 8
+
+/* A column's scale comes from this many rows, with one in TAIL at each end pulled in. */
+#define SCALE_ROWS 4096
+#define TAIL 500
+
+#define TRIALS 256
+#define TRIAL_NEIGHBOURS 10
+#define TRIAL_RECALL 0.99
+
+static int
+least(int a, int b)
+{
+	return a < b ? a : b;
+}
+
+static double
+within(double x, double lo, double hi)
+{
+	return x < lo ? lo : x > hi ? hi : x;
+}
+
+static int
+compare_doubles(const void *a, const void *b)
+{
+	return (*(const double *) a > *(const double *) b) -
+		   (*(const double *) a < *(const double *) b);
+}
+
+static void
+sort_column(const KbSample *sample, int rows, int i, double *column, const KbAllocator *allocator)
+{
+	allocator->check_interrupts();
+	for (int row = 0; row < rows; row++)
+		column[row] = sample->rows[row].x[i];
+	qsort(column, rows, sizeof(double), compare_doubles);
+}
+
+static KbMap *
+new_map(const KbMap *header, const KbAllocator *allocator)
+{
+	KbMap *map = allocator->alloc(kb_map_bytes(header));
+
+	*map = *header;
+	map->format = KB_MAP_FORMAT;
+	return map;
+}
+
+KbMap *
+kb_fit_quantiles(const KbSample *sample, const KbAllocator *allocator)
+{
+	/* A key could not tell finer intervals apart; but pooled coordinates are averaged uncut. */
+	const int digits = (KB_KEY_BITS + sample->dims - 1) / sample->dims;
+	const int intervals = digits >= 7 ? KB_MAX_KNOTS - 1 : digits >= 4 ? 1 << digits : 16;
+	KbMap *map =
+		new_map(&(KbMap){.kind = KB_MAP_QUANTILES, .dims = sample->dims, .count = intervals + 1},
+				allocator);
+	double *column = allocator->alloc(sample->count * sizeof(double)), *knot = map->data;
+
+	for (int i = 0; i < sample->dims; i++)
+	{
+		sort_column(sample, sample->count, i, column, allocator);
+		for (int k = 0; k <= intervals; k++)
+			*knot++ = column[least(k * sample->count / intervals, sample->count - 1)];
+	}
+	allocator->release(column);
+	return map;
+}
+
+/* Numbers the classes as they first appear, so that their names do not matter. */
+static void
+number_classes(KbCells *cells, const KbSample *sample)
+{
+	uint64_t *labels = cells->allocator->alloc(KB_MAP_MAX_CLASSES * sizeof(uint64_t));
+
+	cells->row_class = cells->allocator->alloc(cells->rows * sizeof(int));
+	for (int row = 0; row < cells->rows; row++)
+	{
+		int label = 0;
+
+		while (label < cells->classes && labels[label] != sample->rows[row].label)
+			label++;
+		if (label == cells->classes)
+			labels[cells->classes++] = sample->rows[row].label;
+		cells->row_class[row] = label;
+	}
+}
+
+typedef struct Column
+{
+	double median;
+	double half_range; /* 0 if constant */
+	double deviation;  /* as a share of the range */
+	double explained;  /* the share of its variance that lies between the classes */
+} Column;
+
+static Column
+describe_column(const KbCells *cells, const KbSample *sample, int i)
+{
+	const int rows = least(cells->rows, SCALE_ROWS);
+	double *sorted = cells->allocator->alloc((rows + 2 * cells->classes) * sizeof(double));
+	double *sums = sorted + rows, *sizes = sums + cells->classes;
+
+	sort_column(sample, rows, i, sorted, cells->allocator);
+
+	double lo = sorted[rows / TAIL], hi = sorted[rows - 1 - rows / TAIL];
+	double mean = 0, squares = 0, between = 0;
+
+	/* A rare flag is all tail. */
+	if (lo == hi)
+		for (int row = 0; row < cells->rows; row++)
+		{
+			lo = within(sample->rows[row].x[i], -DBL_MAX, lo);
+			hi = within(sample->rows[row].x[i], hi, DBL_MAX);
+		}
+
+	Column column = {.median = sorted[rows / 2], .half_range = hi / 2 - lo / 2};
+
+	if (column.half_range > 0)
+	{
+		for (int row = 0; row < cells->rows; row++)
+		{
+			double u = kb_map_scale(within(sample->rows[row].x[i], lo, hi), column.median,
+									column.half_range);
+
+			mean += u / cells->rows;
+			squares += u * u / cells->rows;
+			sums[cells->row_class[row]] += u;
+			sizes[cells->row_class[row]]++;
+		}
+		for (int label = 0; label < cells->classes; label++)
+			between += sums[label] * sums[label] / sizes[label] / cells->rows;
+		column.deviation = sqrt(squares - mean * mean);
+		column.explained = within((between - mean * mean) / (squares - mean * mean), 0, 1);
+	}
+	cells->allocator->release(sorted);
+	return column;
+}
+
+/*
+ * Without labels, a column's unit is the geometric mean of its range and its deviation: the
+ * deviation alone blows up a column that is nearly always zero. With labels, a standardised
+ * column is weighted by what the classes explain of it. The floor keeps columns that matter only
+ * together, such as those of an exclusive or, for the matrix to find.
+ */
+static double
+choose_units(const KbCells *cells, const KbSample *sample, double *origin, double *unit)
+{
+	Column *columns = cells->allocator->alloc(cells->dims * sizeof(Column));
+	double best = 0, widest = DBL_MIN;
+
+	for (int i = 0; i < cells->dims; i++)
+	{
+		columns[i] = describe_column(cells, sample, i);
+		best = within(columns[i].explained, best, 1);
+		widest = within(columns[i].half_range, widest, DBL_MAX);
+	}
+
+	double floor = 0.02 * best + (double) cells->classes / cells->rows;
+
+	for (int i = 0; i < cells->dims; i++)
+	{
+		const Column *column = &columns[i];
+		double share = cells->classes == 1 ? sqrt(column->deviation)
+										   : column->deviation / sqrt(column->explained + floor);
+
+		origin[i] = column->median;
+		unit[i] =
+			column->half_range > 0 ? within(column->half_range * share, DBL_MIN, DBL_MAX) : DBL_MAX;
+	}
+	return widest;
+}
+
+/* The sample's rows, scaled; `stride` is 0 if all coordinates share a unit. */
+static float *
+scale_rows(const KbSample *sample, const double *origin, const double *unit, size_t stride,
+		   const KbAllocator *allocator)
+{
+	float *x = allocator->alloc((size_t) sample->count * sample->dims * sizeof(float)), *next = x;
+
+	for (int row = 0; row < sample->count; row++)
+		for (int i = 0; i < sample->dims; i++)
+			*next++ = kb_map_scale(sample->rows[row].x[i], origin[i], unit[i * stride]);
+	return x;
+}
+
+/* Where the sample's rows fall. */
+typedef struct Census
+{
+	int *row_cell;
+	int *sizes;
+	double *squares; /* each cell's sum of squared distances */
+} Census;
+
+/* Leaves the rows mixed. */
+static Census
+take_census(KbCells *cells)
+{
+	const KbAllocator *allocator = cells->allocator;
+	const size_t width = kb_padded(cells->count);
+	Census census = {allocator->alloc(cells->rows * sizeof(int)),
+					 allocator->alloc(width * sizeof(int)),
+					 allocator->alloc(width * sizeof(double))};
+	float *panels = allocator->alloc(width * cells->dims * sizeof(float));
+	float *distances = allocator->alloc(width * sizeof(float));
+	float *mixed = allocator->alloc(kb_padded(cells->dims) * sizeof(float));
+
+	kb_cells_mix_into(cells, cells->centres, cells->count, panels);
+	for (int row = 0; row < cells->rows; row++)
+	{
+		float *x = cells->x + (size_t) row * cells->dims;
+
+		allocator->check_interrupts();
+		kb_map_mix(cells->mix, cells->dims, x, mixed);
+		memcpy(x, mixed, cells->dims * sizeof(float));
+		kb_lanes_squared_gaps(x, panels, cells->dims, cells->count, distances);
+
+		int cell = census.row_cell[row] = kb_least(distances, cells->count);
+
+		census.sizes[cell]++;
+		census.squares[cell] += distances[cell];
+	}
+	return census;
+}
+
+/* How many cells, nearest first, a sampled row must visit to meet nearly all its neighbours. */
+static uint16_t
+count_visits(const KbMap *map, const float *centres, const float *x, const int *row_cell, int rows,
+			 const KbAllocator *allocator)
+{
+	const int dims = map->dims, trials = least(rows, TRIALS);
+	const int neighbours = least(rows - 1, TRIAL_NEIGHBOURS);
+	float *panels = allocator->alloc(kb_padded(rows) * dims * sizeof(float));
+	float *to_rows = allocator->alloc(kb_padded(rows) * sizeof(float));
+	float *to_cells = allocator->alloc(kb_padded(map->count) * sizeof(float));
+	int *met = allocator->alloc(map->count * sizeof(int)), visits = 0;
+
+	for (int row = 0; row < rows; row++)
+		kb_lanes_put(panels, dims, row, x + (size_t) row * dims);
+	for (int trial = 0; trial < trials; trial++)
+	{
+		allocator->check_interrupts();
+		kb_lanes_squared_gaps(x + (size_t) trial * dims, panels, dims, rows, to_rows);
+		kb_lanes_squared_gaps(x + (size_t) trial * dims, centres, dims, map->count, to_cells);
+		to_rows[trial] = INFINITY;
+		to_cells[row_cell[trial]] = -1;
+		for (int n = 0; n < neighbours; n++)
+		{
+			int row = kb_least(to_rows, rows), nearer = 0;
+
+			for (int cell = 0; cell < map->count; cell++)
+				nearer += to_cells[cell] < to_cells[row_cell[row]];
+			met[nearer]++;
+			to_rows[row] = INFINITY;
+		}
+	}
+	for (int total = 0; visits == 0 || total < TRIAL_RECALL * trials * neighbours;)
+		total += met[visits++];
+	allocator->release(panels);
+	return (uint16_t) visits;
+}
+
+/* Stores the cells of `path`, in its order, and renumbers the census's rows to match. */
+static void
+store_cells(KbMap *map, const KbCells *cells, const int *path, Census *census, const float *plain)
+{
+	const KbMapParts parts = kb_map_parts(map);
+	const int dims = map->dims;
+	float *ordered = cells->allocator->alloc((size_t) map->count * dims * sizeof(float));
+	int *place = cells->allocator->alloc(cells->count * sizeof(int));
+
+	if (map->mixed)
+		memcpy(parts.mix, cells->mix, kb_padded(dims) * dims * sizeof(float));
+	for (int p = 0; p < map->count; p++)
+	{
+		float spread = kb_map_clamp(sqrt(census->squares[path[p]] / census->sizes[path[p]] / dims));
+
+		memcpy(ordered + (size_t) p * dims, cells->centres + (size_t) path[p] * dims,
+			   dims * sizeof(float));
+		/* A cell of one row has no spread of its own. */
+		parts.spread[p] = spread > 0 ? spread : 0.125F;
+		place[path[p]] = p;
+	}
+	kb_cells_mix_into(cells, ordered, map->count, parts.centres);
+	for (int row = 0; row < cells->rows; row++)
+	{
+		int size = census->sizes[census->row_cell[row]];
+		int p = census->row_cell[row] = place[census->row_cell[row]];
+
+		for (int i = 0; i < dims; i++)
+		{
+			float *mean = &parts.means[kb_lane(dims, p, i)];
+
+			*mean = kb_map_clamp(*mean + (double) plain[(size_t) row * dims + i] / size);
+		}
+	}
+}
+
+KbMap *
+kb_fit_cells(const KbSample *sample, bool labelled, const KbAllocator *allocator)
+{
+	const int dims = sample->dims, rows = sample->count;
+	KbCells cells = {.allocator = allocator, .dims = dims, .rows = rows};
+	double *origin = allocator->alloc(2 * sizeof(double) * dims), *unit = origin + dims;
+
+	number_classes(&cells, sample);
+
+	double plain_unit = choose_units(&cells, sample, origin, unit);
+	int size = cells.classes > 1 ? ROWS_PER_LABELLED_CELL : ROWS_PER_CELL;
+
+	cells.x = scale_rows(sample, origin, unit, 1, allocator);
+	kb_cells_cluster(&cells,
+					 least((rows + size - 1) / size, least(MAX_CELLS, MAX_CENTRE_VALUES / dims)));
+	if (cells.classes > 1)
+		kb_cells_separate(&cells);
+
+	Census census = take_census(&cells);
+	int *path = allocator->alloc(cells.count * sizeof(int)), length = 0;
+
+	for (int cell = 0; cell < cells.count; cell++)
+		if (census.sizes[cell] > 0)
+			path[length++] = cell;
+	kb_cells_order(&cells, path, length);
+
+	KbMap *map = new_map(&(KbMap){.kind = KB_MAP_CELLS,
+								  .mixed = cells.mix != NULL,
+								  .dims = dims,
+								  .count = length,
+								  .classes = labelled ? cells.classes : 0,
+								  .plain_unit = plain_unit},
+						 allocator);
+	const KbMapParts parts = kb_map_parts(map);
+	float *plain = scale_rows(sample, origin, &plain_unit, 0, allocator);
+
+	memcpy(parts.origin, origin, dims * sizeof(double));
+	memcpy(parts.unit, unit, dims * sizeof(double));
+	store_cells(map, &cells, path, &census, plain);
+	map->visits[KB_SPACE_PLAIN] =
+		count_visits(map, parts.means, plain, census.row_cell, rows, allocator);
+	map->visits[KB_SPACE_FITTED] =
+		count_visits(map, parts.centres, cells.x, census.row_cell, rows, allocator);
+	return map;
+}

@@ -1,0 +1,360 @@
+#include <math.h>
+#include <string.h>
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+#include "core/borel/key.h"
+#include "core/simd/kernels.h"
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* Pooled coordinates are cut to this many steps before they are averaged. */
+#define POOL_STEPS ((int64_t) 1 << 32)
+
+/* mantissa * 2^exponent, up to a factor that all terms share. */
+typedef struct Term
+{
+	__int128 mantissa;
+	int exponent;
+} Term;
+
+INLINE Term
+term(int64_t times, double x)
+{
+	uint64_t bits;
+
+	memcpy(&bits, &x, sizeof bits);
+	int exponent = (int) (bits >> 52) & 0x7ff;
+	int64_t mantissa = (int64_t) (bits << 12 >> 12) | (int64_t) (exponent > 0) << 52;
+
+	return (Term){(__int128) times * (bits >> 63 ? -mantissa : mantissa),
+				  exponent + (exponent == 0)};
+}
+
+INLINE void
+larger_exponent_first(Term *a, Term *b)
+{
+	Term first = *a;
+
+	if (first.exponent < b->exponent)
+	{
+		*a = *b;
+		*b = first;
+	}
+}
+
+/* Whether a + b + c >= 0, exactly. Each mantissa is below 2^105 in magnitude. */
+INLINE bool
+sum_is_nonnegative(Term a, Term b, Term c)
+{
+	larger_exponent_first(&a, &b);
+	larger_exponent_first(&b, &c);
+	larger_exponent_first(&a, &b);
+
+	/* The larger terms are whole numbers, so flooring the smaller ones keeps the answer. */
+	int shift = b.exponent - c.exponent;
+	__int128 sum = b.mantissa + (c.mantissa >> (shift < 127 ? shift : 127));
+
+	shift = a.exponent - b.exponent;
+	return a.mantissa + (sum >> (shift < 127 ? shift : 127)) >= 0;
+}
+
+/* Whether x, scaled into [0, 1], is at least level / steps. */
+static bool
+reaches(KbUnitKind kind, double x, double lo, double hi, int64_t level, int64_t steps)
+{
+	if (kind == KB_UNIT_BOUNDS)
+		return sum_is_nonnegative(term(steps, x), term(level - steps, lo), term(-level, hi));
+	return sum_is_nonnegative(term(steps - level, 1), term(-steps, 0.5),
+							  term(x < 0 ? level : steps - level, x));
+}
+
+/*
+ * floor(steps * u), where u is x scaled into [0, 1] and `estimate` is within 2^-51 of it. Exact
+ * arithmetic is needed only next to a step.
+ */
+INLINE int64_t
+settle(KbUnitKind kind, double x, double lo, double hi, double estimate, int64_t steps)
+{
+	double least = (estimate - 0x1p-50) * (double) steps;
+	int64_t level = (int64_t) ((estimate + 0x1p-50) * (double) steps);
+
+	level = level < steps ? level : steps;
+	while (__builtin_expect((double) level > least, 0) && !reaches(kind, x, lo, hi, level, steps))
+		level--;
+	return level;
+}
+
+INLINE int64_t
+level_between(double x, double lo, double hi, int64_t steps)
+{
+	if (x <= lo || lo == hi)
+		return 0;
+	if (x >= hi)
+		return steps;
+
+	double estimate = (x - lo) / (hi - lo);
+
+	if (__builtin_expect(isinf(hi - lo), 0))
+		estimate = (x / 2 - lo / 2) / (hi / 2 - lo / 2);
+	return settle(KB_UNIT_BOUNDS, x, lo, hi, estimate, steps);
+}
+
+INLINE int64_t
+knots_below(const double *knots, int64_t count, double x, bool or_equal)
+{
+	int64_t first = 0;
+
+	for (; count > 1; count -= count / 2)
+		first += (or_equal ? knots[first + count / 2] <= x : knots[first + count / 2] < x)
+					 ? count / 2
+					 : 0;
+	return first + (or_equal ? knots[first] <= x : knots[first] < x);
+}
+
+static int64_t
+level_by_rank(double x, const double *knots, int64_t count, int64_t steps)
+{
+	int64_t below = knots_below(knots, count, x, false);
+
+	if (below == count || count < 2)
+		return below == count ? steps : 0;
+	if (knots[below] == x)
+		return (below + knots_below(knots, count, x, true) - 1) * steps / (2 * (count - 1));
+	if (below == 0)
+		return 0;
+	return ((below - 1) * steps + level_between(x, knots[below - 1], knots[below], steps)) /
+		   (count - 1);
+}
+
+/* floor(steps * u), from 0 to steps <= 2^52, where u is coordinate i scaled into [0, 1]. */
+INLINE int64_t
+level_of(const KbUnitScale *scale, KbUnitKind kind, const double *x, int i, int64_t steps)
+{
+	if (kind == KB_UNIT_BOUNDS)
+		return level_between(x[i], scale->lo[i * scale->stride], scale->hi[i * scale->stride],
+							 steps);
+	if (kind == KB_UNIT_RANKS)
+		return level_by_rank(x[i], scale->knots + i * scale->stride, (int64_t) scale->stride,
+							 steps);
+	return settle(kind, x[i], 0, 0, 0.5 + 0.5 * (x[i] / (1 + fabs(x[i]))), steps);
+}
+
+/* The digit places of a key: as many as 52 bits hold. */
+typedef struct Places
+{
+	int count;
+	int64_t power[KB_KEY_BITS + 1];
+} Places;
+
+INLINE int64_t
+power(const Places *places, int base, int n)
+{
+	return base == 2 ? (int64_t) 1 << n : places->power[n];
+}
+
+/* With more coordinates than places, place t averages those from here to the next one's start. */
+INLINE int
+pool_start(int place, int places, int dims)
+{
+	return place * dims / places;
+}
+
+/* Interleaves x[first...]. Inlined, so that a constant kind and base cost nothing. */
+INLINE uint64_t
+interleave(const KbUnitScale *scale, KbUnitKind kind, const double *x, int first, int dims,
+		   const Places *places, int base)
+{
+	const int count = base == 2 ? KB_KEY_BITS : places->count;
+	uint64_t key = 0;
+
+	if (dims > count)
+	{
+		for (int t = 0; t < count; t++)
+		{
+			int start = pool_start(t, count, dims), end = pool_start(t + 1, count, dims);
+			int64_t sum = 0, digit;
+
+			for (int i = start; i < end; i++)
+				sum += level_of(scale, kind, x, first + i, POOL_STEPS);
+			digit = (int) (sum * base / POOL_STEPS) / (end - start);
+			key = key * base + (digit < base ? digit : base - 1);
+		}
+		return key;
+	}
+
+	const int rounds = count / dims, extra = count % dims;
+
+	for (int i = 0; i < dims; i++)
+	{
+		int digits = rounds + (i < extra);
+		int64_t steps = power(places, base, digits);
+		uint64_t level = level_of(scale, kind, x, first + i, steps);
+
+		level -= level == (uint64_t) steps;
+		for (int t = i + (digits - 1) * dims; t >= 0; t -= dims, level /= base)
+			key += level % base * power(places, base, count - 1 - t);
+	}
+	return key;
+}
+
+uint64_t
+kb_key_mask(int dims, int coordinate)
+{
+	uint64_t mask = (uint64_t) 1 << (KB_KEY_BITS - 1 - coordinate);
+
+	for (int shift = dims; shift < KB_KEY_BITS; shift *= 2)
+		mask |= mask >> shift;
+	return mask;
+}
+
+#if defined(__x86_64__)
+/* Whether a - b lost nothing in rounding to `difference`. */
+INLINE KB_TARGET_AVX2 __m256i
+is_exact(__m256d a, __m256d b, __m256d difference)
+{
+	return (__m256i) ((a - difference == b) & (difference + b == a));
+}
+
+/*
+ * level_of for coordinates i to i + 3, with steps <= 2^26. Returns a bit for each lane that it is
+ * sure of: one that is far from a step or, as in data on a grid, provably right on one.
+ */
+INLINE KB_TARGET_AVX2 int
+four_levels(const KbUnitScale *scale, const double *x, int i, double steps, int32_t *levels)
+{
+	const __m256d zero = _mm256_setzero_pd();
+	__m256d v = _mm256_loadu_pd(x + i), t, level;
+	__m256i sure;
+
+	if (scale->kind == KB_UNIT_SQUEEZE)
+	{
+		t = (0.5 + 0.5 * (v / (1 + _mm256_max_pd(v, -v)))) * steps;
+		level = _mm256_floor_pd(t);
+		sure = (__m256i) (v == zero);
+	}
+	else
+	{
+		__m256d lo = scale->stride ? _mm256_loadu_pd(scale->lo + i) : _mm256_set1_pd(*scale->lo);
+		__m256d hi = scale->stride ? _mm256_loadu_pd(scale->hi + i) : _mm256_set1_pd(*scale->hi);
+
+		v = _mm256_min_pd(_mm256_max_pd(v, lo), hi);
+
+		__m256d part = v - lo, whole = hi - lo;
+
+		/* The maximum turns the NaN of a constant column into 0. */
+		t = _mm256_max_pd(part / whole * steps, zero);
+		level = _mm256_floor_pd(t);
+
+		/* If `whole` fits a float, its product with `level` is exact. */
+		sure = is_exact(v, lo, part) & is_exact(hi, lo, whole) &
+			   (__m256i) ((_mm256_cvtps_pd(_mm256_cvtpd_ps(whole)) == whole) &
+						  (level * whole == part * steps));
+		sure |= (__m256i) ((v == lo) | ((v == hi) & (level == steps)));
+	}
+	sure |= (__m256i) ((t - level > 0x1p-24) & (t - level < 1 - 0x1p-24));
+	_mm_storeu_si128((__m128i *) (levels + i), _mm256_cvttpd_epi32(level));
+	return _mm256_movemask_pd((__m256d) sure);
+}
+
+/* For up to 52 coordinates. All get the digits of the first, then are cut. */
+static KB_TARGET_AVX2 uint64_t
+key_avx2(const KbUnitScale *scale, const double *x, int dims)
+{
+	const uint64_t mask = kb_key_mask(dims, 0);
+	const int64_t steps = (int64_t) 1 << __builtin_popcountll(mask);
+	int32_t levels[KB_KEY_BITS];
+	uint64_t sure = 0, key = 0;
+
+	for (int next = 0; scale->kind != KB_UNIT_RANKS && dims >= 4 && next < dims; next += 4)
+	{
+		int i = next + 4 <= dims ? next : dims - 4;
+
+		sure |= (uint64_t) four_levels(scale, x, i, (double) steps, levels) << i;
+	}
+	for (int i = 0; i < dims; i++)
+	{
+		int64_t level = sure >> i & 1 ? levels[i] : level_of(scale, scale->kind, x, i, steps);
+
+		key |= _pdep_u64(level - (level == steps), mask) >> i;
+	}
+	return key;
+}
+#endif
+
+uint64_t
+kb_key(const KbUnitScale *scale, const double *x, int dims)
+{
+#if defined(__x86_64__)
+	if (kb_kernels->isa >= KB_ISA_AVX2 && dims <= KB_KEY_BITS)
+		return key_avx2(scale, x, dims);
+#endif
+	if (scale->kind == KB_UNIT_SQUEEZE)
+		return interleave(scale, KB_UNIT_SQUEEZE, x, 0, dims, NULL, 2);
+	if (scale->kind == KB_UNIT_BOUNDS)
+		return interleave(scale, KB_UNIT_BOUNDS, x, 0, dims, NULL, 2);
+	return interleave(scale, KB_UNIT_RANKS, x, 0, dims, NULL, 2);
+}
+
+uint64_t
+kb_key_of_bits(const uint8_t *data, int bits)
+{
+	const int count = bits < KB_KEY_BITS ? bits : KB_KEY_BITS;
+	uint64_t key = 0;
+
+	for (int t = 0, i = 0; t < count; t++)
+	{
+		int end = bits > KB_KEY_BITS ? pool_start(t + 1, KB_KEY_BITS, bits) : t + 1;
+		int size = end - i, ones = 0;
+
+		for (; i < end; i++)
+			ones += data[i >> 3] >> (7 - (i & 7)) & 1;
+		key = key << 1 | (2 * ones >= size);
+	}
+	return key << (KB_KEY_BITS - count);
+}
+
+void
+kb_key_groups(const KbUnitScale *bounds, const double *x, int dims, int size, int base,
+			  double *keys)
+{
+	Places places = {0, {1}};
+
+	for (; places.power[places.count] * base <= (int64_t) 1 << KB_KEY_BITS; places.count++)
+		places.power[places.count + 1] = places.power[places.count] * base;
+
+	for (int first = 0, count; first < dims; first += count)
+	{
+		count = size < dims - first ? size : dims - first;
+
+		/* The default base gets its own copy, in which the divisions are multiplications. */
+		uint64_t key = base == 3
+						   ? interleave(bounds, KB_UNIT_BOUNDS, x, first, count, &places, 3)
+						   : interleave(bounds, KB_UNIT_BOUNDS, x, first, count, &places, base);
+
+		*keys++ = (double) key / (double) places.power[places.count];
+	}
+}
+
+void
+kb_key_centre(const KbUnitScale *bounds, uint64_t key, int dims, double *x)
+{
+	const int count = dims < KB_KEY_BITS ? dims : KB_KEY_BITS;
+
+	for (int pool = 0; pool < count; pool++)
+	{
+		double u = 0, digit = 0.5;
+
+		for (int t = pool; t < KB_KEY_BITS; t += count, digit /= 2)
+			u += key >> (KB_KEY_BITS - 1 - t) & 1 ? digit : 0;
+		u += digit;
+		for (int i = pool_start(pool, count, dims); i < pool_start(pool + 1, count, dims); i++)
+		{
+			double lo = bounds->lo[i * bounds->stride], hi = bounds->hi[i * bounds->stride];
+			double centre = isinf(hi - lo) ? lo * (1 - u) + hi * u : lo + (hi - lo) * u;
+
+			x[i] = centre < hi ? centre : hi;
+		}
+	}
+}

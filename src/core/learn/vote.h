@@ -1,0 +1,54 @@
+/*
+ * The vote among neighbours. Neither the order of the voters nor the numbering of the classes
+ * changes a bit of any result.
+ */
+#ifndef KB_CORE_LEARN_VOTE_H
+#define KB_CORE_LEARN_VOTE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct KbVoter
+{
+	double distance; /* never NaN */
+	double weight;   /* before kb_vote_seat, the number of rows that this voter stands for */
+	double value;    /* a class number, or a regression target */
+	uint32_t row;    /* the caller's own */
+} KbVoter;
+
+/* Is the label of class a smaller than that of class b? */
+typedef struct KbClassOrder
+{
+	bool (*precedes)(void *state, int a, int b);
+	void *state;
+} KbClassOrder;
+
+/* Nearest first. */
+extern void kb_vote_sort(KbVoter *voters, int count);
+
+/* Sorts, joins the voters of equal distance and value, and returns how many are left. */
+extern int kb_vote_merge(KbVoter *voters, int count);
+
+/*
+ * Takes one row of that value out of the sorted voters at distance 0, and returns how many are
+ * left. With `pooled`, the voters' values are means, one for each point.
+ */
+extern int kb_vote_leave_out(KbVoter *voters, int count, double value, bool pooled);
+
+/*
+ * Gives k places to sorted voters, and returns how many are seated. Rows tied with the k-th share
+ * the places that are left. By distance, weights go as 1 / distance, and voters at 0 take all.
+ */
+extern int kb_vote_seat(KbVoter *voters, int count, int k, bool by_distance);
+
+/*
+ * Turns sorted voters of positive weight into one per class, and returns how many. The winner comes
+ * first; `weight` is a class's probability and `distance` that of its nearest member. A tie goes
+ * to the class with the nearest member, then to the smaller label.
+ */
+extern int kb_vote_tally(KbVoter *voters, int count, const KbClassOrder *order);
+
+/* The weighted mean of the values of one or more sorted voters. */
+extern double kb_vote_mean(const KbVoter *voters, int count);
+
+#endif

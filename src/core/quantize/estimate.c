@@ -1,0 +1,292 @@
+#include "core/quantize/estimate.h"
+
+/* Half the spacing of the 16 levels that best fit a unit normal variable. */
+#define PLANE_STEP 0.168
+
+/* Covers single-precision rounding in the rotation and the filter, relative to squared lengths. */
+#define SKETCH_MARGIN 3e-4
+
+/* Covers squares that underflow in single precision, as a length in the query's unit. */
+#define LOST_SQUARES 1e-16
+
+/* The share of a coordinate's square that its sign accounts for: 2 / pi, and a little. */
+#define SIGN_SHARE 0.667
+
+/* Half the width of the likely interval, in standard deviations of a code's error. */
+#define LIKELY 1.5
+
+void
+kb_estimator_init(KbEstimator *estimator, const KbAllocator *allocator, const KbCoder *coder)
+{
+	size_t padded = coder->rotation->padded;
+	char *memory = allocator->alloc(sizeof(float) * 3 * padded + padded / 8 * KB_PLANES + 64);
+	float *floats = (float *) (memory + (64 - (uintptr_t) memory % 64));
+
+	*estimator = (KbEstimator){
+		.coder = coder,
+		.diagonal = kb_diagonal(coder),
+		.likely = LIKELY / sqrt(coder->dims),
+		.drift = 1.2e-7 * (coder->dims / 8.0 + 24),
+		.whole.x = floats,
+		.residual.x = floats + padded,
+		.rotated = floats + 2 * padded,
+		.planes = (uint32_t *) (floats + 3 * padded),
+	};
+}
+
+/* Narrows query - base, in a unit of at least `least`. */
+static void
+narrow_query(const KbEstimator *e, const double *base, double least, KbNarrowed *out)
+{
+	out->unit = kb_unit_of(fmax(kb_kernels->widest_gap(e->query, base, e->coder->dims), least));
+	out->norm2 = kb_kernels->narrow(e->query, base, 1 / out->unit, e->coder->dims, out->x);
+}
+
+void
+kb_estimator_start(KbEstimator *estimator, KbMetric metric, const double *query)
+{
+	estimator->metric = metric;
+	estimator->query = query;
+	estimator->whole.unit = 0;
+	estimator->planes_ready = false;
+	if (metric == KB_INNER)
+		narrow_query(estimator, estimator->coder->zeros, 0, &estimator->whole);
+}
+
+/* The true cosine distance is itself rounded by about this much. */
+static inline double
+cosine_margin(const KbEstimator *e)
+{
+	return 4e-16 * (e->coder->dims + 8);
+}
+
+/* No row within `limit` by the metric is further than this in the Euclidean sense. */
+static inline double
+euclidean_limit(const KbEstimator *e, double limit)
+{
+	return e->metric == KB_COSINE ? sqrt(2 * (limit + cosine_margin(e))) : limit * (1 + 1e-11);
+}
+
+static inline double
+whole_length(const KbEstimator *e)
+{
+	return sqrt(e->whole.norm2) * (1 + 1e-6) * e->whole.unit;
+}
+
+bool
+kb_estimator_enter(KbEstimator *e, const double *centre, const KbBall *ball, double limit)
+{
+	const int dims = e->coder->dims;
+	KbNarrowed *residual = &e->residual;
+
+	e->ball = *ball;
+	if (e->metric == KB_INNER)
+	{
+		double size = kb_float_distance(KB_L2, centre, e->coder->zeros, dims) + ball->radius;
+
+		residual->unit = kb_unit_of(ball->unit);
+		e->shift = kb_float_distance(KB_INNER, e->query, centre, dims);
+		e->shift_error =
+			whole_length(e) * (cosine_margin(e) * size + LOST_SQUARES * residual->unit) + 0x1p-1040;
+		if (!isfinite(e->shift))
+			e->shift = NAN;
+		return !(e->shift - e->shift_error - whole_length(e) * ball->radius > limit);
+	}
+
+	/* The cell's own unit nearly always suits the query too, and saves a pass. */
+	residual->unit = kb_unit_of(ball->unit);
+	residual->norm2 = kb_kernels->narrow(e->query, centre, 1 / residual->unit, dims, residual->x);
+	if (!(residual->norm2 < KB_FLOAT_REACH * KB_FLOAT_REACH))
+		narrow_query(e, centre, ball->unit, residual);
+	e->planes_ready = false;
+	return !(sqrt(residual->norm2) * (1 - 1e-6) * residual->unit - ball->radius >
+			 euclidean_limit(e, limit));
+}
+
+static void
+cut_into_planes(KbEstimator *e, const KbNarrowed *query)
+{
+	const int padded = e->coder->rotation->padded;
+
+	memcpy(e->rotated, query->x, sizeof(float) * e->coder->dims);
+	kb_rotate(e->coder->rotation, e->rotated);
+	e->plane_step = PLANE_STEP * sqrt(query->norm2 / padded) + 1e-20;
+	e->plane_error =
+		kb_kernels->cut_planes(e->rotated, (float) e->plane_step, e->coder->words, e->planes) *
+		e->plane_step * e->plane_step;
+	e->planes_ready = true;
+}
+
+float
+kb_estimator_cutoff(const KbEstimator *e, double z, double limit)
+{
+	double slop = z == KB_CERTAIN || isinf(e->ball.slop) ? e->ball.slop : 0;
+	double reach;
+
+	if (e->metric == KB_INNER)
+	{
+		reach = (limit - e->shift + e->shift_error + whole_length(e) * slop) / e->whole.unit /
+				e->residual.unit;
+		return isnan(reach) ? INFINITY : (float) (reach + 1e-6 * fabs(reach));
+	}
+	reach = (euclidean_limit(e, limit) + slop) / e->residual.unit + LOST_SQUARES;
+	return (float) (reach * reach * (1 + 1e-6) - e->residual.norm2 * (1 - SKETCH_MARGIN));
+}
+
+KbSignFilter
+kb_estimator_filter(KbEstimator *e, double z, double limit)
+{
+	const bool inner = e->metric == KB_INNER;
+	const KbNarrowed *query = inner ? &e->whole : &e->residual;
+	const double padded = e->coder->rotation->padded, bits = 32.0 * e->coder->words;
+	const double twice = inner ? 1 : 2;
+	KbSignFilter filter = {
+		.planes = e->planes,
+		.words = e->coder->words,
+		.certain = z == KB_CERTAIN,
+		.unit = (float) (e->ball.unit / e->residual.unit),
+		.square = inner ? 0 : (float) (1 - SKETCH_MARGIN),
+		.limit = kb_estimator_cutoff(e, z, limit),
+	};
+	double gain, aside;
+
+	if (!e->planes_ready)
+		cut_into_planes(e, query);
+	gain = twice * e->plane_step / sqrt(bits);
+	if (filter.certain)
+	{
+		/* Cauchy-Schwarz, on what the planes leave out and on what the signs leave out. */
+		filter.gain = (float) gain;
+		filter.lift = (float) ((sqrt(e->plane_error) + SKETCH_MARGIN * sqrt(query->norm2)) *
+							   sqrt(bits) / e->plane_step);
+		filter.spread = (float) (twice * sqrt(query->norm2) * (1 + SKETCH_MARGIN));
+		return filter;
+	}
+
+	/*
+	 * The estimate errs only by the part of the query that is across the row's residual, and for
+	 * a row within the limit that part is no longer than the limit.
+	 */
+	aside = query->norm2;
+	if (!inner)
+	{
+		double reach = euclidean_limit(e, limit) / query->unit;
+
+		aside = reach * reach < aside ? reach * reach : aside;
+	}
+	/* Rounding to planes shortens the query by its relative squared error. */
+	filter.gain =
+		(float) (gain * (1 + e->plane_error / (query->norm2 * bits / padded + e->plane_error)));
+	filter.spread = (float) (twice * z *
+							 sqrt(aside / (padded - 1) +
+								  e->plane_error / bits / (1 - SIGN_SHARE * bits / padded)));
+	return filter;
+}
+
+static inline double
+to_cosine(double chord)
+{
+	return chord > 0 ? chord * chord / 2 : 0;
+}
+
+static inline double
+code_size(const KbCode *code)
+{
+	return fabs(code->low) + 256 * fabs(code->step);
+}
+
+/* The distance to a code's point, a chord under cosine, and the unit in which it was summed. */
+static inline __attribute__((always_inline)) double
+code_distance(KbEstimator *e, const KbCode *code, const uint8_t *fine, double *unit)
+{
+	const bool on_grid = signbit(code->step), inner = e->metric == KB_INNER;
+	const KbNarrowed *query = on_grid || inner ? &e->whole : &e->residual;
+	const double step = fabs(code->step);
+	double scale, sum;
+
+	if (query->unit == 0)
+		narrow_query(e, e->coder->zeros, code_size(code), &e->whole);
+	*unit = inner ? kb_unit_of(code_size(code)) : query->unit;
+	scale = 1 / *unit;
+	sum =
+		kb_kernels->code_sum(inner                ? KB_SUM_PRODUCTS
+							 : e->metric == KB_L1 ? KB_SUM_GAPS
+												  : KB_SUM_SQUARES,
+							 query->x, code->level, fine,
+							 (float) ((fine ? code->low - KB_FINE_DROP * step : code->low) * scale),
+							 (float) ((fine ? KB_FINE_PART * step : step) * scale), e->coder->dims);
+	if (inner)
+		return (on_grid ? 0 : e->shift) - sum * *unit * query->unit;
+	return (e->metric == KB_L1 ? sum : sqrt(sum)) * *unit;
+}
+
+double
+kb_guess(KbEstimator *e, const KbCode *code)
+{
+	double unit, distance = code_distance(e, code, NULL, &unit);
+
+	return isfinite(distance) ? distance : INFINITY;
+}
+
+/* From the bytes, and the fine bits if given, which are together within `error` of the row. */
+static inline __attribute__((always_inline)) bool
+estimate(KbEstimator *e, const KbCode *code, const uint8_t *fine, double error, double limit,
+		 KbBounds *bounds)
+{
+	const bool inner = e->metric == KB_INNER;
+	const double size = code_size(code);
+	double unit, value = code_distance(e, code, fine, &unit);
+	double rounding = (4e-7 * size + LOST_SQUARES * unit) * e->diagonal;
+	double noise = e->likely * error;
+
+	if (inner)
+	{
+		double length = whole_length(e);
+
+		rounding = (rounding + e->drift * size * e->diagonal) * length + e->shift_error;
+		error *= length;
+		noise *= length;
+	}
+	else
+	{
+		rounding += e->drift * value;
+		if (value - error - rounding > euclidean_limit(e, limit) && isfinite(value))
+			return false;
+		/* Close to the row, its code's error adds to the distance rather than averaging out. */
+		noise += error * (error / (value + error + rounding));
+	}
+	error += rounding;
+	noise = noise + rounding < error ? noise + rounding : error;
+
+	if (!isfinite(fabs(value) + error))
+		*bounds = (KbBounds){-INFINITY, INFINITY, -INFINITY, INFINITY};
+	else if (e->metric == KB_COSINE)
+	{
+		double margin = cosine_margin(e);
+
+		*bounds = (KbBounds){to_cosine(value - error) - margin, to_cosine(value + error) + margin,
+							 to_cosine(value - noise) - margin, to_cosine(value + noise) + margin};
+	}
+	else
+		*bounds = (KbBounds){value - error, value + error, value - noise, value + noise};
+	if (bounds->low > limit)
+		return false;
+	if (!inner)
+	{
+		bounds->low = bounds->low > 0 ? bounds->low : 0;
+		bounds->near = bounds->near > 0 ? bounds->near : 0;
+	}
+	return true;
+}
+
+bool
+kb_estimate(KbEstimator *e, const KbCode *code, double limit, KbBounds *bounds)
+{
+	const uint8_t *fine = kb_fine_bits(e->coder, code);
+
+	/* The bytes alone turn most rows away. */
+	if (fine != NULL &&
+		!estimate(e, code, NULL, code->error + code->step / 2 * e->diagonal, limit, bounds))
+		return false;
+	return estimate(e, code, fine, code->error, limit, bounds);
+}

@@ -1,0 +1,322 @@
+/*
+ * Cut the codes into radius + 1 parts: a pair within the radius agrees on at least one of them.
+ * So for each part in turn, rows are grouped by a hash of that part, and only rows of one group
+ * are compared. A pair is reported under the first part that it agrees on.
+ *
+ * A group that is still large is cut again. The cuts share out the bits in which a sample of the
+ * group's pairs differ, so constant, sparse and already matched bits count for little. The same
+ * sample tells when cutting would not pay: a wide radius, or a crowd of near duplicates. The
+ * sample steers only the speed; any cuts give the same pairs.
+ */
+#include "core/search/multi_index.h"
+
+#include <string.h>
+
+#include "core/simd/kernels.h"
+#include "core/math/random.h"
+
+#define MAX_DEPTH 8
+#define SAMPLE_PAIRS 256
+#define TILE_WORDS 8192 /* of the codes that are compared at a time, to stay in the L1 cache */
+#define MAX_SLOT_BITS 18
+#define PREFETCH_ROWS 64
+
+/* Part p is bits cuts[p] up to cuts[p + 1]; the group in hand was hashed on `part`. */
+typedef struct Level
+{
+	int *cuts;
+	int part;
+} Level;
+
+typedef struct Finder
+{
+	const KbAllocator *allocator;
+	KbPairSearch search;
+	int parts;
+	int depth;
+	Level levels[MAX_DEPTH];
+	KbRandom random;
+	int tile_rows;
+	uint32_t *tile;
+	KbHit *hits;
+} Finder;
+
+/* Rows in ascending order. Pairs are wanted between [0, left_end) and [right_start, count). */
+typedef struct Group
+{
+	const int *rows;
+	int count;
+	int left_end;
+	int right_start;
+} Group;
+
+static void search_group(Finder *finder, const int *rows, int count);
+
+static inline const uint32_t *
+code_of(const Finder *finder, int row)
+{
+	return finder->search.codes + (size_t) row * (size_t) finder->search.words;
+}
+
+/* Those bits of word w that lie in [from, to). */
+static inline uint32_t
+word_mask(int w, int from, int to)
+{
+	uint32_t mask = from > w * 32 ? ~0U << (from - w * 32) : ~0U;
+
+	return to < w * 32 + 32 ? mask & ~(~0U << (to - w * 32)) : mask;
+}
+
+static inline bool
+agree(const uint32_t *a, const uint32_t *b, const int *cuts, int part)
+{
+	for (int w = cuts[part] / 32; w * 32 < cuts[part + 1]; w++)
+		if (((a[w] ^ b[w]) & word_mask(w, cuts[part], cuts[part + 1])) != 0)
+			return false;
+	return true;
+}
+
+static inline uint32_t
+hash_part(const uint32_t *code, const int *cuts, int part)
+{
+	uint64_t hash = 0;
+
+	for (int w = cuts[part] / 32; w * 32 < cuts[part + 1]; w++)
+		hash = kb_mix(hash + (code[w] & word_mask(w, cuts[part], cuts[part + 1])));
+	return (uint32_t) (hash >> 32);
+}
+
+/* Is this the one group, of all that hold both codes, that reports them? */
+static bool
+reported_here(const Finder *finder, const uint32_t *a, const uint32_t *b)
+{
+	for (const Level *level = finder->levels; level < finder->levels + finder->depth; level++)
+		for (int part = 0; part <= level->part; part++)
+			if (agree(a, b, level->cuts, part) != (part == level->part))
+				return false;
+	return true;
+}
+
+static void
+fill_tile(Finder *finder, const int *rows, int count)
+{
+	const int words = finder->search.words;
+
+	for (int i = 0; i < count; i++)
+	{
+		const uint32_t *code = code_of(finder, rows[i]);
+		uint32_t *lane = finder->tile + (i - i % KB_BLOCK_ROWS) * words + i % KB_BLOCK_ROWS;
+
+		for (int w = 0; w < words && i + 2 < count; w += 16)
+			__builtin_prefetch(code_of(finder, rows[i + 2]) + w);
+		for (int w = 0; w < words; w++)
+			lane[w * KB_BLOCK_ROWS] = code[w];
+	}
+}
+
+static void
+compare_all(Finder *finder, Group group)
+{
+	const KbPairSearch *search = &finder->search;
+	KbBitFilter filter = {.words = search->words, .base = (float) search->radius};
+
+	for (int first = 0; first < group.left_end; first += finder->tile_rows)
+	{
+		int left = group.left_end - first;
+		int count = left < finder->tile_rows ? left : finder->tile_rows;
+
+		fill_tile(finder, group.rows + first, count);
+		for (int j = first < group.right_start ? group.right_start : first + 1; j < group.count;
+			 j++)
+		{
+			int found;
+
+			if (j % 16 == 1)
+				finder->allocator->check_interrupts();
+			filter.query = code_of(finder, group.rows[j]);
+			found = kb_kernels->filter_bits(&filter, finder->tile, first,
+											j - first < count ? j - first : count, finder->hits);
+			for (const KbHit *hit = finder->hits; hit < finder->hits + found; hit++)
+				if (reported_here(finder, code_of(finder, group.rows[hit->row]), filter.query))
+					search->report(search->context, group.rows[hit->row], group.rows[j],
+								   (int) hit->score);
+		}
+	}
+}
+
+static void
+draw_pair(Finder *finder, Group group, const uint32_t **a, const uint32_t **b)
+{
+	uint32_t i = kb_random_below(&finder->random, (uint32_t) group.left_end);
+	uint32_t j = kb_random_below(&finder->random, (uint32_t) (group.count - group.right_start));
+
+	*a = code_of(finder, group.rows[i]);
+	*b = code_of(finder, group.rows[group.right_start + (int) j]);
+}
+
+/* Cuts so that sampled pairs differ about equally often in each part. */
+static void
+choose_cuts(Finder *finder, Group group, int *cuts)
+{
+	const int bits = finder->search.words * 32;
+	int *differences = finder->allocator->alloc((size_t) bits * sizeof(int));
+	int64_t total = 0, passed = 0;
+	int bit = 0;
+
+	for (int sample = 0; sample < SAMPLE_PAIRS; sample++)
+	{
+		const uint32_t *a, *b;
+
+		draw_pair(finder, group, &a, &b);
+		for (int w = 0; w < finder->search.words; w++)
+			for (uint32_t x = a[w] ^ b[w]; x != 0; x &= x - 1, total++)
+				differences[w * 32 + __builtin_ctz(x)]++;
+	}
+	for (int part = 0; part < finder->parts; part++)
+	{
+		while (bit < bits && (2 * passed + differences[bit]) * finder->parts < 2 * total * part)
+			passed += differences[bit++];
+		cuts[part] = bit;
+	}
+	cuts[finder->parts] = bits;
+	finder->allocator->release(differences);
+}
+
+/* The mean number of parts that a pair agrees on: the share of comparisons that cuts leave. */
+static double
+share_left(Finder *finder, Group group, const int *cuts)
+{
+	int agreements = 0;
+
+	for (int sample = 0; sample < SAMPLE_PAIRS; sample++)
+	{
+		const uint32_t *a, *b;
+
+		draw_pair(finder, group, &a, &b);
+		for (int part = 0; part < finder->parts; part++)
+			agreements += agree(a, b, cuts, part);
+	}
+	return (double) agreements / SAMPLE_PAIRS;
+}
+
+/* The time to group the rows by every part, as a share of the time to compare all pairs. */
+static double
+grouping_share(const Finder *finder, Group group)
+{
+	static const double word_nanoseconds[KB_ISA_COUNT] = {
+		[KB_ISA_PLAIN] = 0.5, [KB_ISA_NEON] = 0.3, [KB_ISA_AVX2] = 0.12, [KB_ISA_AVX512] = 0.04};
+	const double words = finder->search.words;
+	double pairs = (double) group.left_end * (group.count - group.right_start);
+
+	if (group.right_start < group.left_end)
+		pairs /= 2;
+	return (double) group.count * finder->parts * (12 + words) /
+		   (pairs * (words + 1) * word_nanoseconds[kb_kernels->isa]);
+}
+
+/* A counting sort by hash, which keeps each group's rows in ascending order. */
+static void
+search_parts(Finder *finder, Group group, int *cuts)
+{
+	const KbAllocator *allocator = finder->allocator;
+	Level *level = &finder->levels[finder->depth++];
+	const int words = finder->search.words;
+	int slot_bits = 1;
+	uint32_t *slots = allocator->alloc((size_t) group.count * sizeof(uint32_t));
+	int *sorted = allocator->alloc((size_t) group.count * sizeof(int));
+	int *ends;
+
+	/* Short codes are cheaper to compare than to keep apart; long ones want a slot each. */
+	while (slot_bits < MAX_SLOT_BITS &&
+		   (int64_t) 16 << slot_bits < (int64_t) group.count * (words < 64 ? words : 64))
+		slot_bits++;
+	ends = allocator->alloc(sizeof(int) << slot_bits);
+
+	level->cuts = cuts;
+	for (int part = 0; part < finder->parts; part++)
+	{
+		allocator->check_interrupts();
+		level->part = part;
+		memset(ends, 0, sizeof(int) << slot_bits);
+		for (int i = 0; i < group.count; i++)
+		{
+			slots[i] = hash_part(code_of(finder, group.rows[i]), cuts, part) >> (32 - slot_bits);
+			ends[slots[i]]++;
+		}
+		for (int slot = 0, start = 0; slot < 1 << slot_bits; slot++)
+		{
+			int size = ends[slot];
+
+			ends[slot] = start;
+			start += size;
+		}
+		for (int i = 0; i < group.count; i++)
+			sorted[ends[slots[i]]++] = group.rows[i];
+		for (int slot = 0, start = 0, ahead = 0; slot < 1 << slot_bits; start = ends[slot++])
+		{
+			if (ends[slot] - start < 2)
+				continue;
+			for (; ahead < ends[slot] + PREFETCH_ROWS && ahead < group.count; ahead++)
+				__builtin_prefetch(code_of(finder, sorted[ahead]));
+			search_group(finder, sorted + start, ends[slot] - start);
+		}
+	}
+	finder->depth--;
+	allocator->release(ends);
+	allocator->release(sorted);
+	allocator->release(slots);
+}
+
+static int
+count_below(const int *rows, int count, int bound)
+{
+	int below = 0;
+
+	for (int i = 0; i < count; i++)
+		below += rows[i] < bound;
+	return below;
+}
+
+static void
+search_group(Finder *finder, const int *rows, int count)
+{
+	const double worthwhile = 0.8;
+	Group group = {rows, count, count_below(rows, count, finder->search.left_end),
+				   count_below(rows, count, finder->search.right_start)};
+	double overhead;
+	int *cuts;
+
+	if (count < 2 || group.left_end == 0 || group.right_start == count)
+		return;
+	overhead = grouping_share(finder, group);
+	if (overhead >= worthwhile || finder->depth == MAX_DEPTH || count < SAMPLE_PAIRS)
+	{
+		compare_all(finder, group);
+		return;
+	}
+
+	cuts = finder->allocator->alloc((size_t) (finder->parts + 1) * sizeof(int));
+	choose_cuts(finder, group, cuts);
+	if (overhead + share_left(finder, group, cuts) < worthwhile)
+		search_parts(finder, group, cuts);
+	else
+		compare_all(finder, group);
+	finder->allocator->release(cuts);
+}
+
+void
+kb_find_pairs(const KbAllocator *allocator, const KbPairSearch *search)
+{
+	Finder finder = {.allocator = allocator, .search = *search, .parts = search->radius + 1};
+	int *rows = allocator->alloc((size_t) search->rows * sizeof(int));
+
+	finder.tile_rows = (TILE_WORDS / KB_BLOCK_ROWS / search->words + 1) * KB_BLOCK_ROWS;
+	finder.tile = allocator->alloc((size_t) finder.tile_rows * search->words * sizeof(uint32_t));
+	finder.hits = allocator->alloc((size_t) finder.tile_rows * sizeof(KbHit));
+	for (int i = 0; i < search->rows; i++)
+		rows[i] = i;
+	search_group(&finder, rows, search->rows);
+	allocator->release(finder.hits);
+	allocator->release(finder.tile);
+	allocator->release(rows);
+}

@@ -1,0 +1,27 @@
+/* Every pair of codes within a Hamming radius, exactly, by hashing on substrings. */
+#ifndef KB_CORE_SEARCH_MULTI_INDEX_H
+#define KB_CORE_SEARCH_MULTI_INDEX_H
+
+#include <stdint.h>
+
+#include "core/allocator.h"
+
+/* The working memory that a search usually takes for each row, besides its code. */
+#define KB_PAIRS_ROW_BYTES 14
+
+/* Asks for the pairs of rows i < j with i < left_end and j >= right_start. */
+typedef struct KbPairSearch
+{
+	const uint32_t *codes; /* row after row, padded with zeros to whole words */
+	int words;
+	int rows;
+	int left_end;
+	int right_start;
+	int radius;
+	void (*report)(void *context, int i, int j, int distance); /* once a pair, in no order */
+	void *context;
+} KbPairSearch;
+
+extern void kb_find_pairs(const KbAllocator *allocator, const KbPairSearch *search);
+
+#endif

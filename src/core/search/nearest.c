@@ -1,0 +1,242 @@
+/*
+ * A walk through the tree of images bounds the span to each row that it meets. The k least upper
+ * bounds set the radius, and the few rows whose lower bound is within it get their true distance.
+ * Bit strings, and points too extreme for floats, are scanned.
+ */
+#include <string.h>
+
+#include "core/search/kdtree.h"
+#include "core/search/projection.h"
+#include "core/simd/kernels.h"
+#include "core/search/nearest.h"
+
+/* A row waits for this many visits while its code is fetched from memory. */
+#define DELAY 8
+
+struct KbNearest
+{
+	KbWalk walk; /* first, so that a visit can find the rest */
+	const KbAllocator *allocator;
+	KbMetric metric;
+	const KbRow *rows;
+	int count;
+	int bytes;
+
+	KbImages images;
+	KbBoxTree *tree; /* or NULL */
+	uint8_t *copies; /* at most the row's; 0 for a row that has no distance to anything */
+
+	/* The search in progress. */
+	int k;
+	double radius;
+	double *heap; /* the least upper bounds so far, the greatest on top */
+	int heap_size;
+	int heap_capacity;
+	KbVoter *found; /* `distance` is a lower bound, until the end */
+	int found_count;
+	int found_capacity;
+	uint32_t waiting[DELAY];
+	int visits;
+};
+
+static void
+push_distance(KbNearest *nearest, double distance)
+{
+	double *heap = nearest->heap;
+	int at = 0, size = nearest->heap_size;
+
+	if (size < nearest->k)
+		for (at = nearest->heap_size++; at > 0 && heap[(at - 1) / 2] < distance; at = (at - 1) / 2)
+			heap[at] = heap[(at - 1) / 2];
+	else
+		for (int child = 1; child < size; at = child, child = 2 * child + 1)
+		{
+			child += child + 1 < size && heap[child + 1] > heap[child];
+			if (heap[child] <= distance)
+				break;
+			heap[at] = heap[child];
+		}
+	heap[at] = distance;
+	if (nearest->heap_size == nearest->k)
+		nearest->radius = heap[0];
+}
+
+static void
+drop_outsiders(KbNearest *nearest)
+{
+	int kept = 0;
+
+	for (int i = 0; i < nearest->found_count; i++)
+	{
+		nearest->found[kept] = nearest->found[i];
+		kept += nearest->found[i].distance <= nearest->radius;
+	}
+	nearest->found_count = kept;
+}
+
+static void
+make_room(KbNearest *nearest)
+{
+	KbVoter *old = nearest->found;
+
+	nearest->allocator->check_interrupts();
+	drop_outsiders(nearest);
+	if (nearest->found_count < nearest->found_capacity / 2)
+		return;
+	nearest->found_capacity *= 2;
+	nearest->found = nearest->allocator->alloc(nearest->found_capacity * sizeof *old);
+	memcpy(nearest->found, old, nearest->found_count * sizeof *old);
+	nearest->allocator->release(old);
+}
+
+static inline void
+consider(KbNearest *nearest, uint32_t row, double least, double most, int copies)
+{
+	if (!(least <= nearest->radius))
+		return;
+	if (nearest->found_count == nearest->found_capacity)
+		make_room(nearest);
+	nearest->found[nearest->found_count++] = (KbVoter){.distance = least, .row = row};
+	for (; copies > 0 && most < nearest->radius; copies--)
+		push_distance(nearest, most);
+}
+
+static void
+visit(KbWalk *walk, uint32_t row, float score)
+{
+	KbNearest *nearest = (KbNearest *) walk;
+	double bounds[2];
+
+	kb_span_bounds(&nearest->images, row, score, bounds);
+	consider(nearest, row, bounds[0], bounds[1], nearest->copies[row]);
+	walk->limit = kb_score_limit(&nearest->images, nearest->radius);
+}
+
+static void
+visit_later(KbWalk *walk, uint32_t row, float score)
+{
+	KbNearest *nearest = (KbNearest *) walk;
+	const char *code = nearest->images.codes + row * nearest->images.code_size;
+	uint32_t *place = &nearest->waiting[nearest->visits % DELAY];
+
+	for (size_t at = 0; at < nearest->images.code_size; at += 64)
+		__builtin_prefetch(code + at);
+	if (nearest->visits++ >= DELAY)
+		visit(walk, *place, 0);
+	*place = row;
+}
+
+static void
+walk_tree(KbNearest *nearest)
+{
+	nearest->visits = 0;
+	kb_boxtree_walk(nearest->tree, &nearest->walk);
+	for (int i = 0; i < nearest->visits && i < DELAY; i++)
+		visit(&nearest->walk, nearest->waiting[i], 0);
+}
+
+static void
+plant_tree(KbNearest *nearest)
+{
+	const KbAllocator *allocator = nearest->allocator;
+	int dims = nearest->bytes / 8;
+	float *images = kb_images_build(allocator, &nearest->images, nearest->metric, nearest->rows,
+									nearest->count, dims);
+
+	if (images == NULL)
+		return;
+	nearest->tree = kb_boxtree_build(allocator, images, nearest->count, nearest->images.image_dims,
+									 nearest->metric == KB_L1);
+	allocator->release(images);
+	nearest->walk = (KbWalk){.query = nearest->images.image,
+							 .visit = nearest->images.codes ? visit_later : visit};
+	nearest->copies = allocator->alloc(nearest->count);
+	for (int n = 0; n < nearest->count; n++)
+	{
+		const KbRow *row = &nearest->rows[n];
+
+		if (nearest->metric != KB_COSINE || kb_kernels->dot(row->point, row->point, dims) > 0)
+			nearest->copies[n] = row->copies < UINT8_MAX ? (uint8_t) row->copies : UINT8_MAX;
+	}
+}
+
+KbNearest *
+kb_nearest_new(const KbAllocator *allocator, KbMetric metric, const KbRow *rows, int count,
+			   int bytes)
+{
+	KbNearest *nearest = allocator->alloc(sizeof *nearest);
+
+	*nearest = (KbNearest){.allocator = allocator,
+						   .metric = metric,
+						   .rows = rows,
+						   .count = count,
+						   .bytes = bytes,
+						   .heap_capacity = 64,
+						   .found_capacity = 256};
+	nearest->heap = allocator->alloc(nearest->heap_capacity * sizeof(double));
+	nearest->found = allocator->alloc(nearest->found_capacity * sizeof(KbVoter));
+	if (count > 0 && !kb_metric_on_bits(metric))
+		plant_tree(nearest);
+	return nearest;
+}
+
+size_t
+kb_nearest_row_memory(int bytes)
+{
+	/* The point, its image before and after the tree is built, and the tables. */
+	return (size_t) bytes * 2 + 96;
+}
+
+/* Gives the rows that are left their true distances, and keeps those that have a place. */
+static int
+settle(KbNearest *nearest, const void *query)
+{
+	KbVoter *found = nearest->found;
+	int count = 0, kept = 0;
+
+	drop_outsiders(nearest);
+	for (int i = 0; i < nearest->found_count; i++)
+		__builtin_prefetch(nearest->rows[found[i].row].point);
+	for (int i = 0; i < nearest->found_count; i++)
+	{
+		const KbRow *row = &nearest->rows[found[i].row];
+
+		found[count] =
+			(KbVoter){kb_point_distance(nearest->metric, query, row->point, nearest->bytes),
+					  row->copies, row->value, found[i].row};
+		count += !isnan(found[count].distance);
+	}
+	kb_vote_sort(found, count);
+	for (double rows = 0;
+		 kept < count && (rows < nearest->k || found[kept].distance == found[kept - 1].distance);)
+		rows += found[kept++].weight;
+	return kept;
+}
+
+int
+kb_nearest_find(KbNearest *nearest, const void *query, int k, KbVoter **voters)
+{
+	nearest->allocator->check_interrupts();
+	if (k > nearest->heap_capacity)
+	{
+		nearest->allocator->release(nearest->heap);
+		nearest->heap = nearest->allocator->alloc(k * sizeof(double));
+		nearest->heap_capacity = k;
+	}
+	nearest->k = k;
+	nearest->heap_size = nearest->found_count = 0;
+	nearest->radius = nearest->walk.limit = INFINITY;
+
+	if (nearest->tree != NULL && kb_image_of(&nearest->images, query))
+		walk_tree(nearest);
+	else
+		for (int n = 0; n < nearest->count; n++)
+		{
+			const KbRow *row = &nearest->rows[n];
+			double distance = kb_point_distance(nearest->metric, query, row->point, nearest->bytes);
+
+			consider(nearest, n, distance, distance, row->copies < k ? (int) row->copies : k);
+		}
+	*voters = nearest->found;
+	return settle(nearest, query);
+}

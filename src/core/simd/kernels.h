@@ -1,0 +1,162 @@
+/* The inner loops, in one table per instruction set. */
+#ifndef KB_CORE_SIMD_KERNELS_H
+#define KB_CORE_SIMD_KERNELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum KbIsa
+{
+	KB_ISA_PLAIN,
+	KB_ISA_NEON,
+	KB_ISA_AVX2,
+	KB_ISA_AVX512,
+	KB_ISA_COUNT
+} KbIsa;
+
+#define KB_TARGET_AVX2 __attribute__((target("avx2,fma,bmi,bmi2,popcnt")))
+#define KB_TARGET_AVX512                                                                           \
+	__attribute__((target("avx512f,avx512vl,avx512bw,avx512dq,avx512vpopcntdq,avx512vnni,"         \
+						  "avx2,fma,bmi,bmi2,popcnt")))
+
+/* A block holds this many rows, interleaved by 32-bit word: word w of row r is [w * 16 + r]. */
+#define KB_BLOCK_ROWS 16
+
+/* A query is cut into this many bit planes before it meets sign sketches. */
+#define KB_PLANES 4
+
+/* A fine code has this many more bits below each byte. */
+#define KB_FINE_BITS 4
+#define KB_FINE_MASK ((1 << KB_FINE_BITS) - 1)
+
+/* A panel holds this many points, interleaved by coordinate: coordinate i of p is [i * 32 + p]. */
+#define KB_PANEL 32
+
+/*
+ * A point in bytes is its levels, four to a word, and this many floats: its squared length, the
+ * step between its levels, and their sum. A panel of them is interleaved by word.
+ */
+#define KB_BYTE_TRAILER 3
+
+/* A row that passed a block filter. */
+typedef struct KbHit
+{
+	uint32_t row;
+	float score;
+} KbHit;
+
+/* Keeps rows whose Hamming distance to `query`, the score, is at most base + slope * weight. */
+typedef struct KbBitFilter
+{
+	const uint32_t *query;
+	int words;
+	bool weighted; /* does a float, the row's weight, follow its words? */
+	float base;
+	float slope;
+	const char *ahead; /* as many bytes as are scored are prefetched from here, if not NULL */
+} KbBitFilter;
+
+/*
+ * A sign sketch is followed by two floats, `along` and `across`: the lengths of the row's
+ * residual along its sign vector and across it. With `agreement` the query's planes times the
+ * signs, and norm2 = along^2 + across^2,
+ *
+ *     score = square * norm2 - gain * (agreement + lift) * weight - spread * across * stretch
+ *
+ * where, for an estimate, weight = norm2 / along and stretch = sqrt(norm2) / along, and for a
+ * certain bound weight = along and stretch = 1. Keeps rows whose score is at most `limit`.
+ */
+typedef struct KbSignFilter
+{
+	const uint32_t *planes; /* [word * KB_PLANES + plane], the lowest plane first */
+	int words;
+	bool certain;
+	float unit; /* multiplies the two stored floats */
+	float square;
+	float gain;
+	float lift;
+	float spread;
+	float limit;
+	const char *ahead; /* as in KbBitFilter */
+} KbSignFilter;
+
+/* What a code kernel adds up, over query[i] and x[i] = low + step * code[i]. */
+typedef enum KbCodeSum
+{
+	KB_SUM_SQUARES,
+	KB_SUM_PRODUCTS,
+	KB_SUM_GAPS
+} KbCodeSum;
+
+typedef struct KbKernels
+{
+	KbIsa isa;
+	const char *name;
+
+	/* Sums in double precision, in an order that is the same for every table. No alignment. */
+	double (*squared_gaps)(const double *a, const double *b, int n);
+	double (*absolute_gaps)(const double *a, const double *b, int n);
+	double (*dot)(const double *a, const double *b, int n);
+
+	uint32_t (*hamming)(const uint8_t *a, const uint8_t *b, int bytes);
+	uint32_t (*ones)(const uint8_t *a, int bytes);
+
+	/* These score `rows` rows of whole blocks, number them from `first`, and count the hits. */
+	int (*filter_bits)(const KbBitFilter *filter, const uint32_t *blocks, int first, int rows,
+					   KbHit *hits);
+	int (*filter_signs)(const KbSignFilter *filter, const uint32_t *blocks, int first, int rows,
+						KbHit *hits);
+
+	/* The largest |a[i] - b[i]|. */
+	double (*widest_gap)(const double *a, const double *b, int n);
+	/* out = (a - b) * scale; returns its squared length. */
+	float (*narrow)(const double *a, const double *b, double scale, int n, float *out);
+	/* Multiplies by `signs`, then applies the Walsh-Hadamard transform. n = 32, 64, 128... */
+	void (*hadamard)(float *x, const float *signs, int n);
+	/* Rounds x / step to odd numbers below 2^KB_PLANES; returns the squared error, in steps. */
+	float (*cut_planes)(const float *x, float step, int words, uint32_t *planes);
+	/* Sets a bit for each x[i] > 0, and returns the sum of |x[i]|. */
+	float (*cut_signs)(const float *x, int words, uint32_t *signs);
+	/* The least and greatest a[i] - b[i]. */
+	void (*gap_range)(const double *a, const double *b, int n, double range[2]);
+	/*
+	 * Rounds (a - b - low) / step into `code`, and if `rest` is given says there, a byte each, in
+	 * which part of its step a coordinate lies. errors[] gets the L1 and squared error, in steps
+	 * or in those parts.
+	 */
+	void (*round_code)(const double *a, const double *b, double low, double step, int n,
+					   uint8_t *code, uint8_t *rest, double errors[2]);
+	/* out[i] = base[i] + (low + step * code[i]), with the same bits from every table. */
+	void (*expand_code)(const uint8_t *code, const double *base, double low, double step, int n,
+						double *out);
+	/*
+	 * If `fine` is given, n is 32 or more, and a step is of the longer levels. Their last bits are
+	 * the low halves of its bytes for the first (n + 1) / 2 coordinates, then the high halves.
+	 */
+	float (*code_sum)(KbCodeSum sum, const float *query, const uint8_t *code, const uint8_t *fine,
+					  float low, float step, int n);
+
+	/* out[q * KB_PANEL + p] = the squared distance from queries[q] to point p of the panel. */
+	void (*panel_distances)(const float *const *queries, int count, const float *panel, int dims,
+							float *out);
+	/* Rounds x - origin to signed levels, or for a panel to 7 bits with 64 added. */
+	void (*to_bytes)(const float *x, const float *origin, int dims, bool for_panel, uint32_t *out);
+	/* panel_distances, roughly, for points in bytes that lie one after another. */
+	void (*byte_distances)(const uint32_t *points, int count, const uint32_t *panel, int words,
+						   float *out);
+	/* Updates each row's nearest with a panel's distances. `least` need not be set if first is 0.
+	 */
+	void (*keep_nearest)(const float *distances, int rows, int first, int32_t *least, int *nearest);
+} KbKernels;
+
+extern const KbKernels kb_kernels_plain, kb_kernels_neon, kb_kernels_avx2, kb_kernels_avx512;
+
+/* The table in use: plain C until the allocator chooses. */
+extern const KbKernels *kb_kernels;
+
+/* NULL if this CPU cannot run the table. */
+extern const KbKernels *kb_kernels_for(KbIsa isa);
+extern const KbKernels *kb_kernels_best(void);
+
+#endif

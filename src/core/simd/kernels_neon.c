@@ -1,0 +1,74 @@
+#include "core/simd/kernels.h"
+
+#ifdef __aarch64__
+#include <arm_neon.h>
+
+#define TABLE kb_kernels_neon
+#define ISA KB_ISA_NEON
+#define NAME "neon"
+#define TARGET
+#define LANES 4
+#include "core/simd/lanes.h"
+
+PRIMITIVE Words
+tally(Words partial, Words x)
+{
+	return partial + (Words) vcntq_u8((uint8x16_t) x);
+}
+
+PRIMITIVE Words
+tally_total(Words partial)
+{
+	return vpaddlq_u16(vpaddlq_u8((uint8x16_t) partial));
+}
+
+PRIMITIVE unsigned
+negative(Ints x)
+{
+	return vaddvq_u32((Words) (x >> 31) & (Words){1, 2, 4, 8});
+}
+
+PRIMITIVE unsigned
+greater(Floats a, Floats b)
+{
+	return negative(a > b);
+}
+
+PRIMITIVE Floats
+fused(Floats a, Floats b, Floats c)
+{
+	return vfmaq_f32(c, a, b);
+}
+
+PRIMITIVE Floats
+root(Floats x)
+{
+	return vsqrtq_f32(x);
+}
+
+PRIMITIVE Words
+widen(const uint8_t *bytes)
+{
+	uint32_t four;
+
+	memcpy(&four, bytes, sizeof four);
+	return vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four))));
+}
+
+PRIMITIVE Doubles
+larger(Doubles a, Doubles b)
+{
+	return vmaxq_f64(a, b);
+}
+
+PRIMITIVE Ints
+add_products(Ints sum, Words a, uint32_t b)
+{
+	int8x16_t x = (int8x16_t) a, y = (int8x16_t) vdupq_n_u32(b);
+
+	return vpadalq_s16(sum,
+					   vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y)), vmull_high_s8(x, y)));
+}
+
+#include "core/simd/kernels_body.h"
+#endif

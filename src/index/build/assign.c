@@ -1,0 +1,329 @@
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "catalog/index.h"
+#include "catalog/pg_operator.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/tuplesort.h"
+
+#include "index/build/assign.h"
+#include "index/parallel.h"
+#include "index/cell_builder.h"
+#include "types/allocator.h"
+
+/* Kilobytes for the batches and sorts of all processes. The centres have the rest. */
+#define ASSIGN_MEMORY (maintenance_work_mem / 4 * 3)
+
+/* A run ends once it is this long. It then has fewer rows than any cell has room for. */
+#define RUN_BYTES 4096
+
+enum
+{
+	KEY_JOB,
+	KEY_FRAME,
+	KEY_CENTRES,
+	KEY_SCAN,
+	KEY_SORT,
+	KEYS
+};
+
+/* What a worker is told. */
+typedef struct Job
+{
+	bool concurrent;
+	int memory; /* kilobytes for each process */
+} Job;
+
+struct KannAssignment
+{
+	ParallelContext *crew;
+	Snapshot snapshot;
+	Tuplesortstate *sort;
+	TupleTableSlot *slot;
+	KannRun *run; /* an aligned copy */
+};
+
+typedef struct Row
+{
+	KannRef ref;
+	uint32 hash;
+	float slop;
+	double item[FLEXIBLE_ARRAY_MEMBER];
+} Row;
+
+/* Rows wait in batches, since finding their centres is a matrix product. */
+typedef struct Assigner
+{
+	const KannIndex *index;
+	const KbCentres *centres;
+	Tuplesortstate *sort;
+	TupleTableSlot *slot;
+	MemoryContext per_row;
+
+	KbPoints batch; /* each item is in a Row */
+	int room;
+	double *centre;
+	char *image;
+	KannRun *run;
+} Assigner;
+
+static TupleDesc
+sort_fields(void)
+{
+	TupleDesc fields = CreateTemplateTupleDesc(2);
+
+	TupleDescInitEntry(fields, 1, NULL, INT4OID, -1, 0);
+	TupleDescInitEntry(fields, 2, NULL, BYTEAOID, -1, 0);
+	return fields;
+}
+
+static Tuplesortstate *
+begin_sort(int memory, SortCoordinate coordinate)
+{
+	return tuplesort_begin_heap(sort_fields(), 1, (AttrNumber[]){1}, (Oid[]){Int4LessOperator},
+								(Oid[]){InvalidOid}, (bool[]){false}, Max(memory, 64), coordinate,
+								TUPLESORT_NONE);
+}
+
+static KannRun *
+new_run(const KannSpace *space)
+{
+	return palloc(sizeof(KannRun) + RUN_BYTES + space->layout[0].image_bytes + sizeof(uint32));
+}
+
+static Row *
+row_of(const void *item)
+{
+	return (Row *) ((char *) item - offsetof(Row, item));
+}
+
+/* Encodes rows of one leaf, and gives them to the sort. */
+static void
+emit(Assigner *a, int leaf, const void **items, int count)
+{
+	const KannSpace *space = a->index->space;
+	const int level = leaf == KANN_NO_LEAF ? KANN_ASIDE : 0;
+	const KannLayout *layout = &space->layout[level];
+	const KannColumn *rung = &layout->column[KANN_RUNG];
+	KannRun *run = a->run;
+
+	if (level == 0 && count > 0 && !kann_holds_bits(space, 0))
+		kb_centre_mean(a->batch.frame, a->centres, leaf, a->centre);
+	for (int i = 0; i < count;)
+	{
+		TupleTableSlot *slot = ExecClearTuple(a->slot);
+		char *end = run->rows;
+
+		*run = (KannRun){0,
+						 leaf,
+						 0,
+						 rung->row_bytes > 0 ? rung->image_offset : layout->image_bytes,
+						 {a->batch.frame->unit}};
+		for (; i < count && end < run->rows + RUN_BYTES; i++, run->count++)
+		{
+			const Row *row = row_of(items[i]);
+			const KannValue value = {row->ref, kann_holds_bits(space, 0) ? row->item : NULL,
+									 row->item, row->slop};
+
+			__builtin_prefetch(row_of(items[Min(i + 4, count - 1)]));
+			kann_encode(space, level, a->centre, &run->ball, &value, a->image);
+			memcpy(end, a->image, run->image_bytes);
+			memcpy(end + run->image_bytes, &row->hash, sizeof row->hash);
+			end += run->image_bytes + sizeof row->hash;
+		}
+		SET_VARSIZE(run, end - (char *) run);
+		slot->tts_values[0] = Int32GetDatum(leaf);
+		slot->tts_values[1] = PointerGetDatum(run);
+		slot->tts_isnull[0] = slot->tts_isnull[1] = false;
+		tuplesort_puttupleslot(a->sort, ExecStoreVirtualTuple(slot));
+	}
+}
+
+static void
+flush_batch(Assigner *a)
+{
+	KbBuckets leaves = kb_assign(&kb_palloc, a->centres, a->batch);
+
+	for (int leaf = 0; leaf < a->centres->count; leaf++)
+	{
+		const KbPoints rows = kb_bucket(leaves, leaf);
+
+		CHECK_FOR_INTERRUPTS();
+		emit(a, leaf, rows.item, rows.count);
+	}
+	pfree(leaves.points.item);
+	a->batch.count = 0;
+}
+
+static void
+assign_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool alive,
+		   void *argument)
+{
+	Assigner *a = argument;
+	const KannSpace *space = a->index->space;
+	const void **next = &a->batch.item[a->batch.count];
+	Row *row = row_of(*next);
+	MemoryContext caller = MemoryContextSwitchTo(a->per_row);
+	KannValue value = {0};
+	const void *item;
+
+	if (!isnull[0])
+		value = kann_row_value(space, kann_index_data(a->index, values[0]), row->item);
+	item = kann_item(a->batch, &value);
+	*row = (Row){kann_heap_ref(tid), item ? kann_hash(space, value.data) : 0, (float) value.slop};
+	if (item == NULL)
+	{
+		row->ref.tag |= isnull[0] ? 0 : KANN_ZERO_VECTOR;
+		emit(a, KANN_NO_LEAF, next, 1);
+	}
+	else
+	{
+		if (item != row->item)
+			memcpy(row->item, item, a->batch.bytes);
+		if (++a->batch.count == a->room)
+			flush_batch(a);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(a->per_row);
+}
+
+/* Scans this process's part of the table into a sort, and performs it. */
+static Tuplesortstate *
+assign_rows(const KannIndex *index, IndexInfo *info, const KbFrame *frame, const KbCentres *centres,
+			int memory, ParallelTableScanDesc shared_scan, Sharedsort *shared_sort)
+{
+	const KannSpace *space = index->space;
+	const size_t row_bytes = sizeof(Row) + MAXALIGN(kann_data_bytes(space));
+	const double fit = memory * 1024.0 * 0.3 / (double) (row_bytes + 32);
+	/* Each batch packs every group's centres afresh, which bits are small enough to make rare. */
+	const double wanted = (kann_holds_bits(space, 0) ? 1024.0 : 192.0) * centres->groups;
+	SortCoordinateData coordinate = {true, -1, shared_sort};
+	Assigner a = {index, centres, begin_sort(memory / 2, shared_sort ? &coordinate : NULL)};
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "kann batch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	char *rows;
+
+	a.slot = MakeSingleTupleTableSlot(sort_fields(), &TTSOpsVirtual);
+	a.per_row = AllocSetContextCreate(context, "kann row", ALLOCSET_DEFAULT_SIZES);
+	a.room = (int) Max(Min(fit, wanted), 1);
+	a.batch = kann_points(space, 0);
+	kb_points_frame(&kb_palloc, &a.batch, frame);
+	a.batch.item = palloc_extended(sizeof(void *) * a.room, MCXT_ALLOC_HUGE);
+	rows = palloc_extended(row_bytes * a.room, MCXT_ALLOC_HUGE);
+	for (size_t i = 0; i < (size_t) a.room; i++)
+		a.batch.item[i] = ((Row *) (rows + i * row_bytes))->item;
+	a.centre = palloc(sizeof(double) * space->dims);
+	a.image = palloc(space->layout[0].image_bytes);
+	a.run = new_run(space);
+
+	table_index_build_scan(index->heap, index->store.index, info, shared_scan != NULL,
+						   !IsParallelWorker(), assign_row, &a,
+						   shared_scan ? table_beginscan_parallel(index->heap, shared_scan) : NULL);
+	flush_batch(&a);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	if (!IsParallelWorker())
+		kann_report_phase(KANN_SORTING);
+	tuplesort_performsort(a.sort);
+	return a.sort;
+}
+
+static void
+take_part(const KannIndex *index, shm_toc *toc)
+{
+	const Job *job = shm_toc_lookup(toc, KEY_JOB, false);
+	IndexInfo *info = BuildIndexInfo(index->store.index);
+
+	info->ii_Concurrent = job->concurrent;
+	tuplesort_end(assign_rows(
+		index, info, shm_toc_lookup(toc, KEY_FRAME, false), shm_toc_lookup(toc, KEY_CENTRES, false),
+		job->memory, shm_toc_lookup(toc, KEY_SCAN, false), shm_toc_lookup(toc, KEY_SORT, false)));
+}
+
+PGDLLEXPORT void kann_build_worker(dsm_segment *segment, shm_toc *toc);
+
+void
+kann_build_worker(dsm_segment *segment, shm_toc *toc)
+{
+	KannIndex index = kann_crew_join(toc);
+
+	tuplesort_attach_shared(shm_toc_lookup(toc, KEY_SORT, false), segment);
+	take_part(&index, toc);
+	kann_crew_leave(&index);
+}
+
+static void
+assign_in_parallel(KannAssignment *assignment, KannIndex *index, const KannTraining *training,
+				   bool concurrent, int workers)
+{
+	const Job job = {concurrent, ASSIGN_MEMORY / (workers + 1)};
+	Snapshot snapshot = concurrent ? RegisterSnapshot(GetTransactionSnapshot()) : SnapshotAny;
+	const KannShare shares[KEYS] = {
+		[KEY_JOB] = {sizeof job, &job},
+		[KEY_FRAME] = {KB_FRAME_BYTES(index->space->dims), training->frame},
+		[KEY_CENTRES] = {kb_centres_bytes(training->centres), training->centres},
+		[KEY_SCAN] = {table_parallelscan_estimate(index->heap, snapshot)},
+		[KEY_SORT] = {tuplesort_estimate_shared(workers + 1)},
+	};
+	ParallelContext *crew = kann_crew_begin(index, "kann_build_worker", workers, shares, KEYS);
+	Sharedsort *sort = shm_toc_lookup(crew->toc, KEY_SORT, false);
+
+	assignment->crew = crew;
+	assignment->snapshot = concurrent ? snapshot : NULL;
+	if (crew->seg == NULL)
+		return;
+	table_parallelscan_initialize(index->heap, shm_toc_lookup(crew->toc, KEY_SCAN, false),
+								  snapshot);
+	tuplesort_initialize_shared(sort, workers + 1, crew->seg);
+
+	LaunchParallelWorkers(crew);
+	take_part(index, crew->toc);
+	WaitForParallelWorkersToFinish(crew);
+	assignment->sort = begin_sort(maintenance_work_mem / 8,
+								  &(SortCoordinateData){false, crew->nworkers_launched + 1, sort});
+	tuplesort_performsort(assignment->sort);
+}
+
+KannAssignment *
+kann_assign(KannIndex *index, IndexInfo *info, const KannTraining *training, int workers)
+{
+	KannAssignment *assignment = palloc0(sizeof(KannAssignment));
+
+	kann_report_phase(KANN_ASSIGNING);
+	if (workers > 0)
+		assign_in_parallel(assignment, index, training, info->ii_Concurrent, workers);
+	if (assignment->sort == NULL)
+		assignment->sort =
+			assign_rows(index, info, training->frame, training->centres, ASSIGN_MEMORY, NULL, NULL);
+	assignment->slot = MakeSingleTupleTableSlot(sort_fields(), &TTSOpsMinimalTuple);
+	assignment->run = new_run(index->space);
+	return assignment;
+}
+
+const KannRun *
+kann_assigned_next(KannAssignment *assignment)
+{
+	TupleTableSlot *slot = assignment->slot;
+	const char *run;
+
+	if (!tuplesort_gettupleslot(assignment->sort, true, false, slot, NULL))
+		return NULL;
+	slot_getallattrs(slot);
+	run = DatumGetPointer(slot->tts_values[1]);
+	memcpy(VARDATA(assignment->run), VARDATA_ANY(run), VARSIZE_ANY_EXHDR(run));
+	return assignment->run;
+}
+
+void
+kann_assign_end(KannAssignment *assignment)
+{
+	ExecDropSingleTupleTableSlot(assignment->slot);
+	tuplesort_end(assignment->sort);
+	if (assignment->snapshot != NULL)
+		UnregisterSnapshot(assignment->snapshot);
+	if (assignment->crew != NULL)
+		kann_crew_end(assignment->crew);
+}

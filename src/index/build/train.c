@@ -1,0 +1,231 @@
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "commands/progress.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/memutils.h"
+
+#include "core/math/random.h"
+#include "core/cluster/lloyd.h"
+#include "index/cell_builder.h"
+#include "index/build/train.h"
+#include "types/allocator.h"
+
+#define SAMPLES_PER_CELL 40
+#define LEAST_SAMPLE 512
+#define MANY_CELLS 3072
+
+/* Further passes over the table, if memory holds under half of the sample that the cells need. */
+#define REFINING_PASSES 2
+
+/* Bytes beside each sampled point, here and in the clustering. */
+#define POINT_OVERHEAD 48
+
+/* Each row draws a lot, and is in the sample while that is below the rate. */
+typedef struct Sampler
+{
+	KannIndex *index;
+	MemoryContext lasting, per_row;
+	KbRandom random;
+	double rows;
+	double rate;
+
+	const void *early[KB_FRAME_ROWS]; /* held back until there is a frame */
+	KbPoints rows_read;               /* the form that rows come in */
+	KbPoints sample;                  /* and are kept in */
+	char *items;
+	float *lots;
+	int count, room;
+
+	KbRefinement *refinement; /* fed whenever the sample's memory is full */
+} Sampler;
+
+void
+kann_report_phase(KannPhase phase)
+{
+	pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, phase);
+}
+
+static int
+most_points(size_t bytes)
+{
+	return (int) Min(Max(maintenance_work_mem * 1024.0 * 0.6 / (double) (bytes + POINT_OVERHEAD),
+						 2 * KB_FRAME_ROWS),
+					 1e8);
+}
+
+/* Lowers the rate while it is more than the cells need, or there is no more room. */
+static void
+make_room(Sampler *s)
+{
+	const size_t bytes = s->sample.bytes;
+	const double enough = (double) SAMPLES_PER_CELL / s->index->space->cell_rows;
+	int kept = 0;
+
+	if (s->rate <= enough && s->room < most_points(bytes))
+	{
+		s->room = Min(2 * s->room, most_points(bytes));
+		s->items = repalloc_huge(s->items, bytes * s->room);
+		s->lots = repalloc_huge(s->lots, sizeof(float) * s->room);
+		return;
+	}
+	s->rate = s->rate > enough ? Max(0.5 * s->rate, enough) : 0.8 * s->rate;
+	for (int i = 0; i < s->count; i++)
+		if (s->lots[i] < s->rate)
+		{
+			s->lots[kept] = s->lots[i];
+			memmove(s->items + bytes * kept++, s->items + bytes * i, bytes);
+		}
+	s->count = kept;
+}
+
+static void
+keep(Sampler *s, const void *item, double lot)
+{
+	KbPoints row = s->rows_read;
+
+	row.item = &item;
+	row.count = 1;
+	memcpy(s->items + (size_t) s->sample.bytes * s->count,
+		   s->sample.form == row.form ? item : kb_point(&row, 0), s->sample.bytes);
+	s->lots[s->count++] = (float) lot;
+}
+
+static void
+fit_frame(Sampler *s)
+{
+	const int count = s->count;
+
+	s->rows_read.item = s->early;
+	s->rows_read.count = count;
+	kb_points_frame(&kb_palloc, &s->rows_read, NULL);
+	s->sample = kb_quick_form(s->rows_read);
+	s->room = Min(LEAST_SAMPLE, most_points(s->sample.bytes));
+	s->items = palloc_extended((size_t) s->sample.bytes * s->room, MCXT_ALLOC_HUGE);
+	s->lots = palloc(sizeof(float) * s->room);
+	s->count = 0;
+	for (int i = 0; i < count; i++)
+	{
+		keep(s, s->early[i], kb_random_unit(&s->random));
+		pfree((void *) s->early[i]);
+	}
+}
+
+static void
+add_item(Sampler *s, const void *item, double lot)
+{
+	if (s->items == NULL)
+	{
+		s->early[s->count++] = memcpy(palloc(s->rows_read.bytes), item, s->rows_read.bytes);
+		if (s->count == KB_FRAME_ROWS)
+			fit_frame(s);
+		return;
+	}
+	keep(s, item, lot);
+	if (s->refinement != NULL && s->count == s->sample.count)
+	{
+		kb_refine_add(s->refinement, s->sample);
+		s->count = 0;
+	}
+	while (s->count == s->room)
+		make_room(s);
+}
+
+static void
+sample_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool alive,
+		   void *argument)
+{
+	Sampler *s = argument;
+	double lot = kb_random_unit(&s->random);
+	MemoryContext caller;
+	KannValue value;
+
+	s->rows += !isnull[0];
+	if (isnull[0] || lot >= s->rate)
+		return;
+	caller = MemoryContextSwitchTo(s->per_row);
+	if (s->index->space->dims == 0)
+	{
+		int length;
+		const void *data = kann_datum_data(s->index->space->metric, values[0], &length);
+
+		kann_index_adopt(s->index, length, data);
+		s->rows_read = kann_points(s->index->space, 0);
+	}
+	value = kann_row_value(s->index->space, kann_index_data(s->index, values[0]),
+						   palloc(sizeof(double) * s->index->space->dims));
+	MemoryContextSwitchTo(s->lasting);
+	if (kann_item(s->rows_read, &value) != NULL)
+		add_item(s, kann_item(s->rows_read, &value), lot);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(s->per_row);
+}
+
+static void
+refine_centres(Sampler *s, IndexInfo *info, KbCentres *centres, double rows)
+{
+	KbPoints rest = s->sample;
+
+	s->rate = SAMPLES_PER_CELL * (double) centres->count / rows;
+	s->count = 0;
+	s->refinement = kb_refine_begin(&kb_palloc, centres);
+	table_index_build_scan(s->index->heap, s->index->store.index, info, false, true, sample_row, s,
+						   NULL);
+	rest.count = s->count;
+	kb_refine_add(s->refinement, rest);
+	kb_refine_end(s->refinement, rest);
+}
+
+/* Choosing among many cells is itself a search's cost, so a large table's are up to half as large
+ * again. */
+static double
+cells_for(const KannSpace *space, double rows)
+{
+	const double cells = rows / space->cell_rows;
+
+	return rint(cells / Min(Max(pow(cells / MANY_CELLS, 0.2), 1), 1.5));
+}
+
+KannTraining
+kann_train(KannIndex *index, IndexInfo *info)
+{
+	Sampler s = {index, CurrentMemoryContext,
+				 AllocSetContextCreate(CurrentMemoryContext, "kann sample", ALLOCSET_DEFAULT_SIZES),
+				 kb_random(index->space->shape.seed, 4), .rate = 1};
+	KannTraining training = {0};
+	double cells;
+
+	kann_report_phase(KANN_SAMPLING);
+	training.table_rows = table_index_build_scan(index->heap, index->store.index, info, false, true,
+												 sample_row, &s, NULL);
+	training.rows = s.rows;
+	if (s.count == 0)
+	{
+		kann_index_refresh(index);
+		return training;
+	}
+	if (s.items == NULL)
+		fit_frame(&s);
+
+	kann_report_phase(KANN_TRAINING);
+	s.sample.item = palloc_extended(sizeof(void *) * s.count, MCXT_ALLOC_HUGE);
+	s.sample.count = s.count;
+	for (size_t i = 0; i < (size_t) s.count; i++)
+		s.sample.item[i] = s.items + i * s.sample.bytes;
+	/* If memory holds too few points or centres for all the cells, writing divides the crowded
+	 * ones. */
+	cells = Min(cells_for(index->space, s.count / s.rate),
+				floor(Min(s.count, most_points(sizeof(float) * s.sample.dims)) / 4.0));
+	training.frame = s.sample.frame;
+	training.centres =
+		kb_kmeans(&kb_palloc, s.sample, (int) Max(cells, 1), index->space->shape.seed);
+	for (int pass = 0; pass < REFINING_PASSES && s.sample.count < cells * SAMPLES_PER_CELL / 2;
+		 pass++)
+		refine_centres(&s, info, training.centres, training.rows);
+	MemoryContextDelete(s.per_row);
+	pfree(s.sample.item);
+	pfree(s.items);
+	pfree(s.lots);
+	return training;
+}

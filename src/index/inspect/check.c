@@ -1,0 +1,358 @@
+/* kann_check. */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "catalog/index.h"
+#include "catalog/pg_operator.h"
+#include "common/pg_prng.h"
+#include "lib/bloomfilter.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/tuplesort.h"
+
+#include "core/simd/kernels.h"
+#include "index/search/heap.h"
+#include "index/inspect/inspect.h"
+#include "index/search/route.h"
+#include "storage/lookup.h"
+#include "storage/meta.h"
+#include "types/vector.h"
+
+typedef struct Check
+{
+	KannIndex index;
+	KannHeap *heap;
+	MemoryContext per_cell;
+	KannCell cell;
+	Tuplesortstate *rows;  /* while looking for doubled rows */
+	bloom_filter *indexed; /* while comparing with the table */
+	double *point, *other;
+	float *rotated;
+} Check;
+
+static void
+expect(Check *check, bool holds, const char *fault)
+{
+	if (!holds)
+		kann_corrupt(check->index.store.index, check->cell.block, fault);
+}
+
+/* Everything in the row of a bit vector follows from its bits. */
+static void
+check_bits(Check *check, const char *image, const void *bits)
+{
+	const KannSpace *space = check->index.space;
+	KannValue value = {.ref = *(const KannRef *) image, .data = bits};
+	char *proper = palloc(space->layout[0].image_bytes);
+
+	kann_encode(space, 0, NULL, NULL, &value, proper);
+	kann_encode_rungs(space, check->cell.head->first_rung, proper);
+	expect(check, memcmp(image, proper, space->layout[0].image_bytes) == 0,
+		   "a row's codes do not match its vector");
+	pfree(proper);
+}
+
+/* Could the row's sketch have been made from a point within `slop` of this one? */
+static bool
+sketch_fits(Check *check, const KbCoder *coder, const double *centre, const char *image,
+			const double *point, double slop)
+{
+	const int bits = 32 * coder->words;
+	const uint32 *signs =
+		(const uint32 *) (image + check->cell.layout->column[KANN_SKETCHES].image_offset);
+	const double unit = kb_unit_of(kb_kernels->widest_gap(point, centre, coder->dims));
+	const double length =
+		sqrt(kb_kernels->narrow(point, centre, 1 / unit, coder->dims, check->rotated));
+	const double scale = check->cell.head->ball.unit / unit;
+	/* The last term covers lengths that underflow in single precision. */
+	const double margin = slop / unit + 1e-3 * length + 1e-37 * scale;
+	double along = 0;
+	float lengths[2];
+
+	kb_rotate(coder->rotation, check->rotated);
+	for (int i = 0; i < bits; i++)
+		along += signs[i / 32] >> (i % 32) & 1 ? check->rotated[i] : -check->rotated[i];
+	memcpy(lengths, signs + coder->words, sizeof lengths);
+	/* NaN stands for a length that no float holds, and excludes nothing. */
+	return !(fabs(along / sqrt(bits) - lengths[0] * scale) > margin ||
+			 fabs(length - hypot((double) lengths[0], lengths[1]) * scale) > margin ||
+			 lengths[1] < 0);
+}
+
+/* The bounds that exact search relies on, against the row's vector or else its decoded one. */
+static void
+check_reals(Check *check, const double *centre, const char *image, const KannValue *value)
+{
+	const KannSpace *space = check->index.space;
+	const int level = check->cell.head->level;
+	const KbCode *code = (const KbCode *) (image + sizeof(KannRef));
+	const KbCoder *coder = level == 0 ? &space->coder : &space->router;
+	const KbBall *ball = &check->cell.head->ball;
+	const double *point = value ? value->point : check->other;
+	double slop = kb_decode(coder, centre, code, check->other);
+
+	expect(check, isfinite(code->low) && isfinite(code->step) && code->error >= 0,
+		   "a row's code is impossible");
+	if (value != NULL)
+	{
+		expect(check,
+			   kb_float_distance(coder->l1 ? KB_L1 : KB_L2, check->other, point, space->dims) <=
+				   slop * (1 + 1e-9),
+			   "a row's codes do not match its vector");
+		slop = 0;
+	}
+	expect(check,
+		   kb_float_distance(KB_L2, point, centre, space->dims) <=
+			   (ball->radius + slop) * (1 + 1e-9),
+		   "a row lies outside its cell's radius");
+	expect(check, level > 0 || sketch_fits(check, coder, centre, image, point, slop + ball->slop),
+		   "a row's sketch does not match its vector");
+}
+
+static void
+check_row(Check *check, const double *centre, const char *image)
+{
+	const KannSpace *space = check->index.space;
+	const KannRef ref = *(const KannRef *) image;
+	const int level = check->cell.head->level;
+	const bool of_table = level == 0 || level == KANN_ASIDE;
+	uint64 key = kann_row_key(ref);
+	KannValue value = {0};
+
+	kann_check_ref(&check->cell, ref);
+	if (of_table && check->rows != NULL)
+		tuplesort_putdatum(check->rows, Int64GetDatum((int64) key), false);
+	if (of_table && check->indexed != NULL)
+	{
+		const void *data;
+
+		bloom_add_element(check->indexed, (unsigned char *) &key, sizeof key);
+		if (!kann_heap_fetch(check->heap, ref))
+			return;
+		data = kann_heap_data(check->heap);
+		if (data != NULL && space->dims > 0)
+			value = kann_value(space, data, check->point);
+		expect(check, (value.point == NULL) == (level == KANN_ASIDE),
+			   "a row's codes do not match its vector");
+	}
+	if (kann_holds_bits(space, level))
+		check_bits(check, image, value.data ? value.data : kann_image_bits(space, image));
+	else if (level != KANN_ASIDE)
+		check_reals(check, centre, image, value.point ? &value : NULL);
+}
+
+/* Checks the open cell, and notes its pointers. False if it changed meanwhile. */
+static bool
+check_cell(Check *check, kann_set_hash *pointers)
+{
+	KannCell *cell = &check->cell;
+	const size_t size = cell->layout->image_bytes;
+	const int centre_bytes = cell->layout->column[KANN_CENTRE].row_bytes;
+	char *images = palloc0(size * cell->head->count);
+	double *centre = palloc(centre_bytes);
+	int deleted = 0;
+
+	if ((centre_bytes > 0 && !kann_cell_centre(cell, centre)) ||
+		!kann_cell_images(cell, 0, cell->head->count, images))
+		return false;
+	for (size_t row = 0; row < cell->head->count; row++)
+	{
+		const KannRef *ref = (const KannRef *) (images + row * size);
+
+		CHECK_FOR_INTERRUPTS();
+		if (ref->tag == 0)
+			deleted++;
+		/* On a standby, a pointer may be read halfway through being replaced. */
+		else if (pointers == NULL || !RecoveryInProgress())
+			check_row(check, centre, images + row * size);
+		if (ref->tag != 0 && pointers != NULL)
+			kann_set_add(pointers, kann_pointer_key(*ref));
+	}
+	/* VACUUM may have deleted more since the head was read. */
+	expect(check, deleted >= cell->head->deleted, "a cell miscounts its deleted rows");
+	return true;
+}
+
+/*
+ * Returns the pointers that a level holds, given those that lead to it. With `still`, nothing
+ * splits or merges, so the level must agree with its count and, once settled, with its parents.
+ */
+static kann_set_hash *
+check_level(Check *check, int level, kann_set_hash *parents, bool still)
+{
+	KannStore *store = &check->index.store;
+	const bool parented = still && level != KANN_ASIDE && kann_is_settled(store, level);
+	kann_set_hash *own = NULL;
+	uint32 cells = 0;
+
+	if (level > 0 && level != KANN_ASIDE)
+		own = kann_set_create(CurrentMemoryContext, 256, NULL);
+	if (still && !kann_is_settled(store, level))
+		ereport(DEBUG1,
+				(errmsg_internal("index \"%s\" has an unfinished split or merge on level %d",
+								 RelationGetRelationName(store->index), level)));
+	for (KannWalk walk = kann_walk(store, level); kann_walk_next(&walk, &check->cell); cells++)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(check->per_cell);
+		const KannRef pointer = {check->cell.block, check->cell.head->split};
+
+		if (!check_cell(check, own))
+			kann_walk_again(&walk);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(check->per_cell);
+		if (parented)
+			expect(check,
+				   parents ? kann_set_lookup(parents, kann_pointer_key(pointer)) != NULL
+						   : cells == 0,
+				   "a cell has no parent");
+	}
+	if ((still && cells != store->meta.cells[level]) ||
+		(parented && parents != NULL && cells != parents->members))
+		kann_corrupt(store->index, KANN_META_BLOCK, "a level's cells are miscounted");
+	return own;
+}
+
+/* A row that the snapshot does not see may have been removed, and its place reused, meanwhile. */
+static void
+check_distinct(Check *check)
+{
+	Datum key;
+	bool null;
+
+	tuplesort_performsort(check->rows);
+	for (int64 last = 0; kb_tuplesort_getdatum(check->rows, &key, &null); last = DatumGetInt64(key))
+		if (DatumGetInt64(key) == last && kann_heap_fetch(check->heap, kann_key_row((uint64) last)))
+			kann_corrupt(check->index.store.index, KANN_META_BLOCK,
+						 psprintf("it holds row (%u,%u) twice", (uint32) (last >> 16),
+								  (uint32) (last & PG_UINT16_MAX)));
+	tuplesort_end(check->rows);
+	check->rows = NULL;
+}
+
+static void
+check_structure(Check *check)
+{
+	/* No lock holds back a standby's replay. */
+	const bool still = !RecoveryInProgress();
+	kann_set_hash *parents = NULL;
+
+	if (still)
+	{
+		check->rows = tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid, false,
+											maintenance_work_mem, NULL, TUPLESORT_NONE);
+		kann_lock_structure(check->index.store.index);
+	}
+	kann_index_refresh(&check->index);
+	for (int level = (int) check->index.store.meta.depth - 1; level >= 0; level--)
+		parents = check_level(check, level, parents, still);
+	check_level(check, KANN_ASIDE, NULL, still);
+	if (still)
+	{
+		kann_unlock_structure(check->index.store.index);
+		check_distinct(check);
+	}
+}
+
+static void
+check_lookup(Check *check, bool against_table)
+{
+	KannBucket *bucket = palloc(sizeof(KannBucket));
+	uint32 hash = 0;
+
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		hash = kann_lookup_copy(&check->index.store, hash, bucket);
+		for (int i = 0; against_table && i < bucket->count; i++)
+		{
+			const void *data;
+
+			if (!kann_heap_fetch(check->heap, kann_heap_ref(&bucket->tid[i])))
+				continue;
+			data = kann_heap_data(check->heap);
+			if (data == NULL || kann_hash(check->index.space, data) != bucket->hash[i])
+				kann_corrupt(check->index.store.index, KANN_NO_BLOCK,
+							 "a row's hash does not match its vector");
+		}
+	} while (hash != 0);
+}
+
+static void
+expect_indexed(Relation index, ItemPointer tid, Datum *values, bool *isnull, bool alive,
+			   void *argument)
+{
+	uint64 key = kann_row_key(kann_heap_ref(tid));
+
+	if (bloom_lacks_element(((Check *) argument)->indexed, (unsigned char *) &key, sizeof key))
+		kann_corrupt(index, KANN_META_BLOCK,
+					 psprintf("it lacks row (%u,%u)", ItemPointerGetBlockNumber(tid),
+							  ItemPointerGetOffsetNumber(tid)));
+}
+
+static void
+check_against_table(Check *check, Snapshot snapshot)
+{
+	KannIndex *index = &check->index;
+	IndexInfo *info = BuildIndexInfo(index->store.index);
+	int64 rows =
+		(int64) index->store.meta.cells[0] * index->space->layout[0].capacity +
+		(int64) index->store.meta.cells[KANN_ASIDE] * index->space->layout[KANN_ASIDE].capacity;
+
+	if (IsolationUsesXactSnapshot() && index->store.index->rd_index->indcheckxmin &&
+		!TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->store.index->rd_indextuple->t_data),
+							   snapshot->xmin))
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("index \"%s\" is newer than this transaction's snapshot",
+							   RelationGetRelationName(index->store.index))));
+	check->indexed =
+		bloom_create(rows + 1, maintenance_work_mem, pg_prng_uint64(&pg_global_prng_state));
+	check_level(check, 0, NULL, false);
+	check_level(check, KANN_ASIDE, NULL, false);
+	/* This makes the scan go by the snapshot. */
+	info->ii_Concurrent = true;
+	table_index_build_scan(index->heap, index->store.index, info, true, false, expect_indexed,
+						   check,
+						   table_beginscan_strat(index->heap, snapshot, 0, NULL, true, true));
+}
+
+PG_FUNCTION_INFO_V1(kann_check);
+
+Datum
+kann_check(PG_FUNCTION_ARGS)
+{
+	Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
+	Check check = {kann_inspect(PG_GETARG_OID(0))};
+	const Oid owner = check.index.heap->rd_rel->relowner;
+	Oid user;
+	int security, nesting;
+
+	if (!has_privs_of_role(GetUserId(), owner))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_INDEX,
+					   RelationGetRelationName(check.index.store.index));
+	/* Index expressions run as the table's owner, as they do in maintenance commands. */
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(owner, security | SECURITY_RESTRICTED_OPERATION);
+	nesting = NewGUCNestLevel();
+
+	check.heap = kann_heap_open(&check.index, snapshot);
+	check.per_cell =
+		AllocSetContextCreate(CurrentMemoryContext, "kann check", ALLOCSET_DEFAULT_SIZES);
+	check.cell = kann_cell_cursor(&check.index.store);
+	check.point = palloc(sizeof(double) * KB_MAX_DIMS);
+	check.other = palloc(sizeof(double) * KB_MAX_DIMS);
+	check.rotated = palloc(sizeof(float) * TYPEALIGN(32, KB_MAX_DIMS));
+	check_structure(&check);
+	check_lookup(&check, PG_GETARG_BOOL(1));
+	if (PG_GETARG_BOOL(1))
+		check_against_table(&check, snapshot);
+	kann_heap_close(check.heap);
+
+	AtEOXact_GUC(false, nesting);
+	SetUserIdAndSecContext(user, security);
+	UnregisterSnapshot(snapshot);
+	kann_inspect_end(&check.index);
+	PG_RETURN_VOID();
+}

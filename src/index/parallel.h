@@ -1,0 +1,28 @@
+/* Parallel workers on one index, for a build or a search. */
+#ifndef KB_INDEX_PARALLEL_H
+#define KB_INDEX_PARALLEL_H
+
+#include "access/parallel.h"
+
+#include "index/descriptor.h"
+
+/* How many workers a build of this many rows should ask for. */
+extern int kann_crew_size(const KannIndex *index, double rows);
+
+/* A piece of shared memory. Its key is its place among the shares. */
+typedef struct KannShare
+{
+	size_t bytes;
+	const void *contents; /* may be NULL */
+} KannShare;
+
+/* Enters parallel mode, with workers ready to launch at `entry`. */
+extern ParallelContext *kann_crew_begin(const KannIndex *index, const char *entry, int workers,
+										const KannShare *shares, int count);
+extern void kann_crew_end(ParallelContext *crew);
+
+/* A worker opens and closes the leader's index. */
+extern KannIndex kann_crew_join(shm_toc *toc);
+extern void kann_crew_leave(KannIndex *index);
+
+#endif

@@ -1,0 +1,81 @@
+/* The k nearest so far, of rows whose distances are known only within bounds. */
+#ifndef KB_INDEX_SEARCH_CANDIDATES_H
+#define KB_INDEX_SEARCH_CANDIDATES_H
+
+#include "core/quantize/estimate.h"
+#include "storage/page.h"
+
+typedef struct KannMatch
+{
+	KbBounds bounds;
+	KannRef ref;
+	uint32 source; /* the probe's, when it found the row */
+} KannMatch;
+
+static inline KbBounds
+kann_exactly(double distance)
+{
+	return (KbBounds){distance, distance, distance, distance};
+}
+
+static inline bool
+kann_is_exact(const KannMatch *match)
+{
+	return match->bounds.low == match->bounds.high;
+}
+
+/* A heap row's identity, in physical order. */
+static inline uint64
+kann_row_key(KannRef ref)
+{
+	return (uint64) ref.block << 16 | (ref.tag & PG_UINT16_MAX);
+}
+
+static inline KannRef
+kann_key_row(uint64 key)
+{
+	return (KannRef){(BlockNumber) (key >> 16), key & PG_UINT16_MAX};
+}
+
+/* Returns a row's true distance. */
+typedef double (*KannResolver)(void *argument, KannRef ref);
+
+typedef struct KannShortlist
+{
+	int k;
+	bool ties;    /* is a row as near as the k-th worth adding? */
+	double limit; /* no row with a greater `near` is */
+	KannMatch *match;
+	int count, room;
+	double *fars; /* a heap of the k least `far` bounds, the greatest first */
+	int held;
+	KannResolver resolve; /* may be NULL if every match is exact */
+	void *argument;
+} KannShortlist;
+
+extern KannShortlist kann_shortlist(int k, double limit, bool ties, KannResolver resolve,
+									void *argument);
+
+static inline bool
+kann_shortlist_full(const KannShortlist *list)
+{
+	return list->held == list->k;
+}
+
+extern void kann_shortlist_add(KannShortlist *list, const KannMatch *match);
+
+/* Adds matches as if their estimates were exact. */
+extern void kann_shortlist_guess(KannShortlist *list, const KannMatch *matches, int count);
+
+/*
+ * Leaves the k nearest, chosen by their likely bounds, in their true order; equal distances go
+ * by row. Resolves only those whose bounds overlap.
+ */
+extern void kann_shortlist_finish(KannShortlist *list);
+
+extern void kann_shortlist_free(KannShortlist *list);
+
+/* By `near`, then by row. */
+extern void kann_sort_matches(KannMatch *data, size_t n);
+
+#endif

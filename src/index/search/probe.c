@@ -1,0 +1,310 @@
+#include "postgres.h"
+
+#include <float.h>
+
+#include "index/search/probe.h"
+#include "storage/recent.h"
+#include "types/allocator.h"
+
+#define MATCH_ROOM 128
+#define BINS 64
+#define SAMPLED_HITS 12
+
+/* How far prefetching runs ahead of the records being read. */
+#define RECORD_BYTES_AHEAD 4096
+
+static int
+blind_sift(KannProbe *probe, double limit)
+{
+	for (int row = 0; row < probe->cell.head->count; row++)
+		probe->hits[row] = (KbHit){row, 0};
+	return probe->cell.head->count;
+}
+
+static float
+blind_cutoff(const KannProbe *probe, double limit)
+{
+	return INFINITY;
+}
+
+static bool
+blind_refine(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds)
+{
+	*bounds = probe->query ? (KbBounds){-INFINITY, INFINITY, -INFINITY, INFINITY} : kann_exactly(0);
+	return true;
+}
+
+static const KannScorer blind_scorer = {blind_sift, blind_cutoff, blind_refine};
+
+void
+kann_probe_init(KannProbe *probe, KannIndex *index, bool leaves)
+{
+	const KannSpace *space = index->space;
+	const int level = leaves ? 0 : 1;
+
+	*probe = (KannProbe){
+		.shrink = 1,
+		.cell = kann_cell_cursor(&index->store),
+		.space = space,
+		.leaves = leaves,
+		.hits = palloc(sizeof(KbHit) * space->layout[level].capacity),
+		.best = palloc(sizeof(KbHit) * space->layout[level].capacity),
+		.first_bytes = space->layout[level].column[KANN_RECORDS].row_bytes,
+		.matches = palloc(sizeof(KannMatch) * MATCH_ROOM),
+	};
+	if (kann_holds_bits(space, level))
+		probe->sketches =
+			palloc(sizeof(uint32) * (space->fold_words + space->rung_words * KB_LAST_RUNG));
+	else
+	{
+		kb_estimator_init(&probe->estimator, &kb_palloc, leaves ? &space->coder : &space->router);
+		probe->first_bytes = sizeof(KannRef) + sizeof(KbCode) + space->dims;
+		probe->decoded = leaves ? palloc(sizeof(double) * space->dims) : NULL;
+	}
+}
+
+void
+kann_probe_start(KannProbe *probe, KbMetric metric, const KannValue *query)
+{
+	probe->query = query;
+	probe->settled = false;
+	if (query == NULL || (probe->leaves && isinf(query->slop) && query->data != NULL))
+		probe->scorer = &blind_scorer;
+	else if (probe->sketches != NULL)
+	{
+		probe->scorer = &kann_bit_scorer;
+		probe->sketched = 0;
+		probe->crowded = false;
+		probe->ones = kb_kernels->ones(query->data, probe->space->code_bytes);
+		kb_cube_fold(query->data, probe->space->code_bytes, probe->sketches,
+					 probe->space->fold_words);
+	}
+	else
+	{
+		probe->scorer = probe->leaves ? &kann_real_scorer : &kann_centre_scorer;
+		kb_estimator_start(&probe->estimator, metric, query->point);
+	}
+}
+
+int
+kann_sift_column(KannProbe *probe, KannColumnId id, KbSignFilter *signs, KbBitFilter *bits)
+{
+	KannCell *cell = &probe->cell;
+	const KannColumn *column = &cell->layout->column[id];
+	const int total = cell->head->count;
+	const char *next_head = kann_prefetch_page(cell->store->index, probe->next);
+	int count = 0;
+
+	for (int item = column->head_items, run; item * KB_BLOCK_ROWS < total; item += run)
+		kann_prefetch_second_half(kann_cell_expect(cell, id, item, &run));
+	for (int row = 0, run; row < total; row += run * KB_BLOCK_ROWS)
+	{
+		const uint32 *blocks = kann_cell_read(cell, id, row / KB_BLOCK_ROWS, &run);
+		const int rows = Min(run * KB_BLOCK_ROWS, total - row), left = total - row - rows;
+		const char *ahead = next_head;
+		int wanted = cell->layout->column[KANN_SKETCHES].head_offset,
+			covered = rows * column->row_bytes;
+
+		if (blocks == NULL)
+			return -1;
+		/* While a page is scored the next one streams in: this cell's, or the next cell's head. */
+		if (left > 0)
+		{
+			ahead = kann_cell_expect(cell, id, (row + rows) / KB_BLOCK_ROWS, NULL);
+			wanted = Min((int) TYPEALIGN(KB_BLOCK_ROWS, left) * column->row_bytes,
+						 column->page_items * column->item_bytes);
+		}
+		else
+			wanted += KANN_PAYLOAD_START + column->head_items * column->item_bytes;
+		if (signs != NULL)
+		{
+			signs->ahead = ahead;
+			count += kb_kernels->filter_signs(signs, blocks, row, rows, probe->hits + count);
+		}
+		else
+		{
+			bits->ahead = ahead;
+			count += kb_kernels->filter_bits(bits, blocks, row, rows, probe->hits + count);
+		}
+		if (ahead != NULL && wanted > covered)
+			kann_prefetch_bytes(ahead + covered, Min(wanted, BLCKSZ) - covered);
+	}
+	return count;
+}
+
+/* A score that about `wanted` hits do not exceed, or a few more. Many are judged by a sample. */
+static float
+score_of_best(const KbHit *hits, int count, int wanted)
+{
+	const int stride = Max(wanted / SAMPLED_HITS, 1);
+	float low = FLT_MAX, high = -FLT_MAX, scale;
+	uint16 bins[BINS] = {0};
+	int bin = 0;
+
+	for (int i = 0; i < count; i += stride)
+	{
+		low = hits[i].score < low ? hits[i].score : low;
+		high = hits[i].score > high ? hits[i].score : high;
+	}
+	scale = (BINS - 1) / (high - low);
+	if (!(scale > 0 && scale < FLT_MAX))
+		return INFINITY;
+	for (int i = 0; i < count; i += stride)
+		bins[hits[i].score > low ? (int) ((hits[i].score - low) * scale) : 0]++;
+	wanted = stride > 1 ? wanted / stride * 3 / 2 : wanted;
+	for (int seen = bins[0]; seen < wanted; seen += bins[bin])
+		bin++;
+	return low + (float) (bin + 1) / scale;
+}
+
+/* Records that lie together on a page, so that only the first need be looked for. */
+typedef struct Run
+{
+	const char *start;
+	uint32 first, end;
+} Run;
+
+static inline const char *
+record_in(const Run *run, uint32 row, size_t stride)
+{
+	return run->start + (row - run->first) * stride;
+}
+
+static void
+hand_over(KannProbe *probe, int count)
+{
+	kann_cell_release(&probe->cell);
+	if (count > 0)
+		probe->take(probe->argument, probe->matches, count);
+}
+
+static inline void
+prefetch_record(const KannCell *cell, Run *run, uint32 row, size_t stride, size_t bytes)
+{
+	if (row >= run->end)
+	{
+		int length;
+
+		run->start = kann_cell_expect(cell, KANN_RECORDS, (int) row, &length);
+		run->first = row;
+		run->end = row + length;
+	}
+	if (run->start != NULL)
+		kann_prefetch_bytes(record_in(run, row, stride), bytes);
+}
+
+/* False if the cell has changed. */
+static bool
+refine_hits(KannProbe *probe, const KbHit *hits, int count)
+{
+	KannCell *cell = &probe->cell;
+	const size_t stride = cell->layout->column[KANN_RECORDS].row_bytes;
+	const size_t first_bytes = Min(probe->first_bytes, RECORD_BYTES_AHEAD / 2);
+	const int lead = (int) (RECORD_BYTES_AHEAD / Max(first_bytes, 256));
+	const bool certain = probe->z == KB_CERTAIN || probe->shrink < 1;
+	int matched = 0, expected = 0;
+	Run run = {0}, ahead = {0};
+
+	for (int i = 0; i < count; i++)
+	{
+		KannMatch *match = &probe->matches[matched];
+		const char *record;
+
+		for (; expected < Min(i + lead, count); expected++)
+			prefetch_record(cell, &ahead, hits[expected].row, stride, first_bytes);
+		if (hits[i].row >= run.end)
+		{
+			int length;
+
+			run.start = kann_cell_read(cell, KANN_RECORDS, (int) hits[i].row, &length);
+			run.first = hits[i].row;
+			run.end = run.first + length;
+			if (run.start == NULL)
+				return false;
+		}
+		record = record_in(&run, hits[i].row, stride);
+		match->ref = *(const KannRef *) record;
+		if (match->ref.tag == 0)
+			continue;
+		kann_check_ref(cell, match->ref);
+		probe->counts.reranked++;
+		if (!probe->scorer->refine(probe, hits[i], record, &match->bounds))
+			continue;
+		match->source = probe->source;
+		if (certain)
+		{
+			match->bounds.near = match->bounds.low;
+			match->bounds.far = match->bounds.high;
+		}
+		if (match->bounds.near <= probe->limit && ++matched == MATCH_ROOM)
+		{
+			hand_over(probe, matched);
+			matched = 0;
+			run.end = 0;
+		}
+	}
+	hand_over(probe, matched);
+	return true;
+}
+
+/* Copies the hits that score more than `least` and no more than `most`; a NaN is below both. */
+static int
+select_hits(const KbHit *hits, int count, float least, float most, KbHit *out)
+{
+	const bool first = isnan(least);
+	int kept = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		out[kept] = hits[i];
+		kept += (first | (hits[i].score > least)) & !(hits[i].score > most);
+	}
+	return kept;
+}
+
+/* Refines about `wanted` of the best hits. Returns how many others are still in reach, or -1. */
+static int
+refine_best(KannProbe *probe, int count, int wanted)
+{
+	const float best = score_of_best(probe->hits, count, wanted);
+
+	if (!refine_hits(probe, probe->best, select_hits(probe->hits, count, NAN, best, probe->best)))
+		return -1;
+	return select_hits(probe->hits, count, best,
+					   probe->scorer->cutoff(probe, probe->limit * probe->shrink), probe->hits);
+}
+
+bool
+kann_probe_cell(KannProbe *probe)
+{
+	int count = kann_cell_rows(&probe->cell) > 0
+					? probe->scorer->sift(probe, probe->limit * probe->shrink)
+					: 0;
+
+	probe->counts.cells++;
+	/* The most promising rows go first: they lower the limit, which spares most of the others. */
+	for (int batch = probe->batch; count > 0; batch = Min(4 * batch, PG_UINT16_MAX))
+	{
+		const double before = probe->limit;
+
+		if (count <= 2 * batch + 8 || (probe->settled && isfinite(before)))
+			count = refine_hits(probe, probe->hits, count) ? 0 : -1;
+		else
+			count = refine_best(probe, count, batch + 4);
+		probe->settled = probe->limit == before;
+	}
+	kann_cell_release(&probe->cell);
+	return count == 0;
+}
+
+void
+kann_probe_level(KannProbe *probe, int level)
+{
+	for (KannWalk walk = kann_walk(probe->cell.store, level); kann_walk_next(&walk, &probe->cell);)
+	{
+		probe->source = probe->cell.block;
+		probe->next = walk.next.block;
+		if (!kann_probe_cell(probe))
+			kann_walk_again(&walk);
+	}
+}

@@ -1,0 +1,78 @@
+/* Finding the cells nearest to a point, through the levels above them. */
+#ifndef KB_INDEX_SEARCH_ROUTE_H
+#define KB_INDEX_SEARCH_ROUTE_H
+
+#include "index/search/probe.h"
+
+/* An index of so few leaves is always searched exactly. */
+#define KANN_FEW_CELLS 4
+
+/* A set of rows, or of cell versions. */
+typedef struct KannKey
+{
+	uint64 key;
+	char status;
+} KannKey;
+
+#define SH_PREFIX kann_set
+#define SH_ELEMENT_TYPE KannKey
+#define SH_KEY_TYPE uint64
+#define SH_SCOPE extern
+#define SH_DECLARE
+#include "lib/simplehash.h"
+
+/* Adds a key; false if it was there. */
+static inline bool
+kann_set_add(kann_set_hash *set, uint64 key)
+{
+	bool found;
+
+	kann_set_insert(set, key, &found);
+	return !found;
+}
+
+static inline uint64
+kann_pointer_key(KannRef pointer)
+{
+	return (uint64) pointer.block << 32 | pointer.tag;
+}
+
+static inline KannRef
+kann_key_pointer(uint64 key)
+{
+	return (KannRef){(BlockNumber) (key >> 32), (uint32) key};
+}
+
+typedef struct KannRouter
+{
+	KannIndex *index;
+	KannProbe probe;
+	KannShortlist *list;
+	bool stale; /* set when a pointer proves out of date */
+	bool lost;  /* set when one leads to no cell, whose rows may then be anywhere */
+} KannRouter;
+
+extern void kann_router_init(KannRouter *router, KannIndex *index);
+
+/* A query by inner product goes where that is greatest; all else goes to the nearest centres. */
+extern void kann_router_start(KannRouter *router, const KannValue *value, bool inner_product);
+
+/*
+ * Pointers to the `count` nearest cells of a level below the top, nearest first, or fewer if
+ * there are fewer. Each one's source is its parent. The caller frees the list.
+ */
+extern KannShortlist kann_route(KannRouter *router, int level, int count);
+
+/* A search's progress through the leaves, nearest first. */
+typedef struct KannTour
+{
+	kann_set_hash *seen; /* the pointers followed, and the stamps of the cells probed */
+	KbStop stop;         /* the latest cell; its rank is the source of its matches */
+	bool (*worth_probing)(void *argument, KbStop stop);
+	void *argument;
+} KannTour;
+
+/* Takes a tour on through the `count` nearest leaves. False if one was not worth probing. */
+extern bool kann_tour(KannRouter *router, KannProbe *probe, KannTour *tour, int count);
+
+#endif

@@ -1,0 +1,42 @@
+/* Changing cells. The caller holds the locks that pager.h asks for, and no buffer lock. */
+#ifndef KB_STORAGE_WRITE_H
+#define KB_STORAGE_WRITE_H
+
+#include "storage/cell.h"
+
+/* Overwrites a row, or appends one if `row` is the count, and stores the cursor's head. */
+extern void kann_cell_put(KannCell *cell, int row, const char *image);
+
+/* Marks rows as deleted, given in rising order, in the cell and in the cursor's head. */
+extern void kann_cell_delete(KannCell *cell, const int *rows, int count);
+
+/* The contents of a cell to be. */
+typedef struct KannDraft
+{
+	int level;
+	int first_rung;
+	KbBall ball;
+	double *centre;       /* that the codes are measured from */
+	const double *anchor; /* where a parent should place the cell; not stored in it */
+	char *images;
+	int count;
+} KannDraft;
+
+/*
+ * Each of these takes effect in one WAL record, so a crash leaves at most some pages that
+ * nothing points to. They leave the cursors out of date. Those that make a cell return the
+ * pointer that a parent should hold. A split or a merge leaves its level unsettled.
+ */
+
+/* Puts a cell first on its level. Only for a level that has none, or during a build. */
+extern KannRef kann_cell_create(KannStore *store, const KannDraft *draft);
+
+extern void kann_cell_rewrite(KannCell *cell, const KannDraft *draft);
+
+/* The cell becomes `left`, and `right` its new neighbour, which no parent knows yet. */
+extern KannRef kann_cell_split(KannCell *cell, const KannDraft *left, const KannDraft *right);
+
+/* The cell becomes the draft, and its right neighbour goes. Both parents are then out of date. */
+extern void kann_cell_merge(KannCell *cell, KannCell *neighbour, const KannDraft *draft);
+
+#endif

@@ -1,0 +1,135 @@
+/* Type descriptors: the one place that knows which SQL types are vectors, and how to read them. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/varbit.h"
+
+#include "types/bitvec.h"
+#include "types/vector.h"
+#include "types/vector_type.h"
+
+/* The stored form of pgvector's vector and halfvec. */
+typedef struct PgVector
+{
+	int32 vl_len_;
+	int16 dims;
+	int16 unused;
+	char elements[FLEXIBLE_ARRAY_MEMBER];
+} PgVector;
+
+static const void *
+view_array(Datum value, int *length)
+{
+	const KbVector vector = kb_vector(value);
+
+	*length = vector.dims;
+	return vector.x;
+}
+
+static const void *
+view_bitvec(Datum value, int *length)
+{
+	const KbBits bits = kb_bits(value);
+
+	*length = bits.bits;
+	return bits.data;
+}
+
+static const void *
+view_varbit(Datum value, int *length)
+{
+	VarBit *bits = DatumGetVarBitP(value);
+
+	kb_check_bit_length(VARBITLEN(bits));
+	*length = VARBITLEN(bits);
+	return VARBITS(bits);
+}
+
+/* pgvector's input functions refuse NaN, infinity and lengths outside 1 to 16,000. */
+static const void *
+view_pgvector(Datum value, int *length)
+{
+	const PgVector *vector = (const PgVector *) PG_DETOAST_DATUM(value);
+	const float *x = (const float *) vector->elements;
+	const int dims = *length = vector->dims;
+	double *wide = palloc(sizeof(double) * dims);
+
+	for (int i = 0; i < dims; i++)
+		wide[i] = x[i];
+	return wide;
+}
+
+/* IEEE binary16: shifted into a float's fields, its exponent is too small by 112. */
+static const void *
+view_halfvec(Datum value, int *length)
+{
+	const PgVector *vector = (const PgVector *) PG_DETOAST_DATUM(value);
+	const uint16 *x = (const uint16 *) vector->elements;
+	const int dims = *length = vector->dims;
+	double *wide = palloc(sizeof(double) * dims);
+
+	for (int i = 0; i < dims; i++)
+	{
+		const uint32 bits = (uint32) (x[i] & 0x8000) << 16 | (uint32) (x[i] & 0x7fff) << 13;
+		float narrow;
+
+		memcpy(&narrow, &bits, sizeof narrow);
+		wide[i] = (double) narrow * 0x1p112;
+	}
+	return wide;
+}
+
+const KbVectorType kb_array_type = {false, view_array}, kb_bitvec_type = {true, view_bitvec},
+				   kb_varbit_type = {true, view_varbit}, kb_pgvector_type = {false, view_pgvector},
+				   kb_halfvec_type = {false, view_halfvec};
+
+/* An extension's type has no fixed OID or schema, so it is known by its input function's symbol. */
+static const KbVectorType *
+extension_type(Oid type)
+{
+	const KbVectorType *descriptor = NULL;
+	Oid input, parameter;
+	HeapTuple function;
+	bool null;
+
+	getTypeInputInfo(type, &input, &parameter);
+	function = SearchSysCache1(PROCOID, ObjectIdGetDatum(input));
+	if (((Form_pg_proc) GETSTRUCT(function))->prolang == ClanguageId)
+	{
+		const char *symbol =
+			TextDatumGetCString(SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosrc, &null));
+
+		descriptor = strcmp(symbol, "bitvec_in") == 0    ? &kb_bitvec_type
+					 : strcmp(symbol, "vector_in") == 0  ? &kb_pgvector_type
+					 : strcmp(symbol, "halfvec_in") == 0 ? &kb_halfvec_type
+														 : NULL;
+	}
+	ReleaseSysCache(function);
+	return descriptor;
+}
+
+const KbVectorType *
+kb_vector_type(Oid type)
+{
+	switch (type = getBaseType(type))
+	{
+		case FLOAT8ARRAYOID:
+		case FLOAT4ARRAYOID:
+		case INT2ARRAYOID:
+		case INT4ARRAYOID:
+		case INT8ARRAYOID:
+		case NUMERICARRAYOID:
+			return &kb_array_type;
+		case BITOID:
+		case VARBITOID:
+			return &kb_varbit_type;
+		default:
+			return extension_type(type);
+	}
+}
