@@ -1,3 +1,4 @@
+/* Resolves the tables and columns that a user names, and writes them as SQL. */
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
@@ -46,6 +47,7 @@ kb_find_column(Oid table, const char *name, KbColumn *column)
 	column->sql = quote_identifier(column->name);
 	get_atttypetypmodcoll(table, number, &column->type, &typmod, &column->collation);
 	column->base_type = getBaseType(column->type);
+	column->vector = kb_vector_type(column->base_type);
 	return true;
 }
 
@@ -67,6 +69,23 @@ kb_wrong_column_type(const KbColumn *column, const char *wanted)
 	ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("column \"%s\" of relation \"%s\" has type %s, not %s", column->name,
 				   get_rel_name(column->table), format_type_be(column->type), wanted));
+}
+
+bool
+kb_is_number_type(Oid base_type)
+{
+	return base_type == FLOAT8OID || base_type == FLOAT4OID || base_type == INT2OID ||
+		   base_type == INT4OID || base_type == INT8OID || base_type == NUMERICOID;
+}
+
+char *
+kb_vector_sql(FunctionCallInfo fcinfo, const KbColumn *column)
+{
+	if (column->vector->bits)
+		return psprintf("%s::%s.bitvec", column->sql, kb_schema_sql(fcinfo));
+	/* pgvector's types have a cast only to real[]. */
+	return psprintf("%s%s::pg_catalog.float8[]", column->sql,
+					column->vector == &kb_array_type ? "" : "::pg_catalog.float4[]");
 }
 
 const char *

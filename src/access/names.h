@@ -8,6 +8,8 @@
 
 #include "fmgr.h"
 
+#include "types/vector_type.h"
+
 typedef struct KbColumn
 {
 	const char *name;
@@ -16,6 +18,7 @@ typedef struct KbColumn
 	Oid type;
 	Oid base_type; /* beneath any domain */
 	Oid collation;
+	const KbVectorType *vector; /* NULL unless it is a vector column */
 } KbColumn;
 
 /* "schema"."table". Raises an error unless it is something that SELECT can read. */
@@ -30,6 +33,12 @@ extern KbColumn kb_column(Oid table, const char *name);
 /* Raises the error for a column of the wrong type. `wanted` completes "..., not %s". */
 extern void kb_wrong_column_type(const KbColumn *column, const char *wanted)
 	__attribute__((noreturn));
+
+/* Is it an integer, a float or numeric? */
+extern bool kb_is_number_type(Oid base_type);
+
+/* A vector column as float8[] or bitvec, by the casts that an expression index on it would have. */
+extern char *kb_vector_sql(FunctionCallInfo fcinfo, const KbColumn *column);
 
 /* The extension's schema, quoted, for a call to one of its functions. */
 extern const char *kb_schema_sql(FunctionCallInfo fcinfo);

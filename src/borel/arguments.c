@@ -9,7 +9,7 @@
 #include "utils/memutils.h"
 
 #include "borel/arguments.h"
-#include "learn/options.h"
+#include "access/call.h"
 #include "types/detoast.h"
 #include "access/names.h"
 
@@ -21,7 +21,12 @@ borel_site(FunctionCallInfo fcinfo)
 	FmgrInfo *function = fcinfo->flinfo;
 
 	if (function->fn_extra == NULL)
-		function->fn_extra = MemoryContextAllocZero(function->fn_mcxt, sizeof(BorelSite));
+	{
+		BorelSite *site = MemoryContextAllocZero(function->fn_mcxt, sizeof *site);
+
+		site->plans[0].context = site->plans[1].context = function->fn_mcxt;
+		function->fn_extra = site;
+	}
 	return function->fn_extra;
 }
 
@@ -179,5 +184,5 @@ borel_space(FunctionCallInfo fcinfo, int argument)
 	static const char *const names[KB_SPACES + 1] = {
 		[KB_SPACE_PLAIN] = "l2", [KB_SPACE_FITTED] = "map"};
 
-	return knn_parse_word("metric", knn_text_argument(fcinfo, argument), names);
+	return kb_parse_word("metric", kb_text_argument(fcinfo, argument), names);
 }

@@ -2,9 +2,9 @@
 #ifndef KB_BOREL_ARGUMENTS_H
 #define KB_BOREL_ARGUMENTS_H
 
-#include "executor/spi.h"
 #include "fmgr.h"
 
+#include "access/reader.h"
 #include "core/borel/map.h"
 #include "types/vector.h"
 
@@ -24,19 +24,12 @@ typedef struct BorelLastBounds
 	BorelBounds bounds;
 } BorelLastBounds;
 
-typedef struct BorelPlan
-{
-	char *sql;
-	SPIPlanPtr plan;
-	MemoryContextCallback cleanup;
-} BorelPlan;
-
 /* What one call site keeps from call to call, in fn_extra. */
 typedef struct BorelSite
 {
 	BorelLastBounds last;
 	FmgrInfo fetched; /* for kb_detoast_argument, which needs an fn_extra to itself */
-	BorelPlan plans[2];
+	KbKeptPlan plans[2];
 } BorelSite;
 
 extern BorelSite *borel_site(FunctionCallInfo fcinfo);

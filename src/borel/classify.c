@@ -4,44 +4,25 @@
 #include <math.h>
 
 #include "catalog/pg_type.h"
-#include "executor/tuptable.h"
 
 #include "borel/table.h"
-#include "learn/classes.h"
+#include "access/classes.h"
 
 /* Takes rows of (key, label). Any number may share a key, so they are merged as they come. */
 typedef struct Ballot
 {
-	DestReceiver receiver;
-	MemoryContext context;
 	double query;
-	KnnClasses *classes;
-	KbVoter *voters;
+	KbClasses *classes;
+	KbNeighbor *voters;
 	int count;
 	int room;
 } Ballot;
 
-static void
-open_ballot(DestReceiver *receiver, int operation, TupleDesc columns)
-{
-	Ballot *ballot = (Ballot *) receiver;
-	MemoryContext caller = MemoryContextSwitchTo(ballot->context);
-
-	ballot->classes = knn_classes_new(TupleDescAttr(columns, 1)->atttypid,
-									  TupleDescAttr(columns, 1)->attcollation);
-	ballot->room = 32;
-	ballot->voters = palloc(ballot->room * sizeof(KbVoter));
-	MemoryContextSwitchTo(caller);
-}
-
 static bool
-take_voter(TupleTableSlot *row, DestReceiver *receiver)
+take_voter(void *state, const Datum *values, const bool *nulls)
 {
-	Ballot *ballot = (Ballot *) receiver;
-
-	slot_getallattrs(row);
-
-	double key = DatumGetFloat8(row->tts_values[0]);
+	Ballot *ballot = state;
+	double key = DatumGetFloat8(values[0]);
 
 	if (!isfinite(key))
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
@@ -50,21 +31,13 @@ take_voter(TupleTableSlot *row, DestReceiver *receiver)
 	{
 		ballot->count = kb_vote_merge(ballot->voters, ballot->count);
 		ballot->room = Max(ballot->room, 2 * ballot->count);
-		ballot->voters = repalloc(ballot->voters, ballot->room * sizeof(KbVoter));
+		ballot->voters = repalloc(ballot->voters, ballot->room * sizeof(KbNeighbor));
 	}
 	ballot->voters[ballot->count++] =
-		(KbVoter){.distance = fabs(key - ballot->query),
-				  .weight = 1,
-				  .value = knn_class_number(ballot->classes, row->tts_values[1])};
+		(KbNeighbor){.distance = fabs(key - ballot->query),
+					 .weight = 1,
+					 .value = kb_class_number(ballot->classes, values[1])};
 	return true;
-}
-
-static void
-close_ballot(DestReceiver *receiver)
-{
-	Ballot *ballot = (Ballot *) receiver;
-
-	ballot->count = kb_vote_merge(ballot->voters, ballot->count);
 }
 
 PG_FUNCTION_INFO_V1(borel_classify);
@@ -74,30 +47,25 @@ borel_classify(PG_FUNCTION_ARGS)
 	const Oid train = PG_GETARG_OID(0);
 	const char *table = kb_table_sql(train);
 	const char *key = borel_key_sql(train, NameStr(*PG_GETARG_NAME(1)));
-	const char *label = kb_column(train, NameStr(*PG_GETARG_NAME(2))).sql;
+	const KbColumn label = kb_column(train, NameStr(*PG_GETARG_NAME(2)));
 	const int k = borel_int_within(fcinfo, 4, "k", 1, PG_INT32_MAX);
-	const BorelParameter query = {FLOAT8OID, PG_GETARG_DATUM(3)};
-	Ballot ballot = {.receiver = {.receiveSlot = take_voter,
-								  .rStartup = open_ballot,
-								  .rShutdown = close_ballot,
-								  .mydest = DestNone},
-					 .context = CurrentMemoryContext,
-					 .query = PG_GETARG_FLOAT8(3)};
+	const KbQuery query = {borel_line_sql(table, key, psprintf("%s, t.%s", key, label.sql),
+										  psprintf("t.%s IS DISTINCT FROM NULL", label.sql), k,
+										  "WITH TIES"),
+						   borel_site(fcinfo)->plans,
+						   {{FLOAT8OID, PG_GETARG_DATUM(3)}}};
+	Ballot ballot = {PG_GETARG_FLOAT8(3), kb_classes_new(label.type, label.collation),
+					 palloc(32 * sizeof(KbNeighbor)), .room = 32};
 
 	if (!isfinite(ballot.query))
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("query_key cannot be %s", isnan(ballot.query) ? "NaN" : "infinity"));
 
-	SPI_connect();
-	borel_run(fcinfo, 0,
-			  borel_line_sql(table, key, psprintf("%s, t.%s", key, label),
-							 psprintf("t.%s IS DISTINCT FROM NULL", label), k, "WITH TIES"),
-			  &query, 1, &ballot.receiver);
-	SPI_finish();
-
+	kb_read_rows(&query, take_voter, &ballot);
+	ballot.count = kb_vote_merge(ballot.voters, ballot.count);
 	if (ballot.count == 0)
 		PG_RETURN_NULL();
-	kb_vote_tally(ballot.voters, kb_vote_seat(ballot.voters, ballot.count, k, false),
-				  knn_class_order(ballot.classes));
-	PG_RETURN_TEXT_P(knn_class_text(ballot.classes, (int) ballot.voters[0].value));
+	kb_vote_tally(ballot.voters, kb_vote_weigh(ballot.voters, ballot.count, k, false),
+				  kb_class_order(ballot.classes));
+	PG_RETURN_TEXT_P(kb_class_text(ballot.classes, (int) ballot.voters[0].value));
 }

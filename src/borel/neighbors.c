@@ -5,10 +5,9 @@
 
 #include "catalog/pg_type.h"
 #include "funcapi.h"
-#include "parser/parse_coerce.h"
-#include "utils/lsyscache.h"
 #include "utils/tuplestore.h"
 
+#include "access/call.h"
 #include "borel/ranges.h"
 #include "borel/table.h"
 #include "types/allocator.h"
@@ -33,17 +32,31 @@ typedef struct Search
 	const char *id;
 	const char *distance;
 	const char *has_vector;
-	BorelParameter parameters[4];
+	KbQuery sql;
 } Search;
 
-/* Leaves the k nearest rows of these ranges in SPI_tuptable. */
-static void
+static bool
+return_row(void *fcinfo, const Datum *values, const bool *nulls)
+{
+	kb_add_row(fcinfo, values, nulls);
+	return true;
+}
+
+static bool
+take_distance(void *distance, const Datum *values, const bool *nulls)
+{
+	*(double *) distance = DatumGetFloat8(values[0]);
+	return true;
+}
+
+/* Makes the k nearest rows of these ranges the result, and returns their number. */
+static int64
 read_ranges(Search *search, BorelRanges ranges)
 {
 	double *firsts, *lasts;
 
-	search->parameters[0] = (BorelParameter){FLOAT8ARRAYOID, kb_vector_new(ranges.count, &firsts)};
-	search->parameters[3] = (BorelParameter){FLOAT8ARRAYOID, kb_vector_new(ranges.count, &lasts)};
+	search->sql.parameters[0] = (KbParameter){FLOAT8ARRAYOID, kb_vector_new(ranges.count, &firsts)};
+	search->sql.parameters[3] = (KbParameter){FLOAT8ARRAYOID, kb_vector_new(ranges.count, &lasts)};
 	for (int i = 0; i < ranges.count; i++)
 	{
 		firsts[i] = kb_key_value(ranges.items[i].first);
@@ -51,15 +64,17 @@ read_ranges(Search *search, BorelRanges ranges)
 	}
 
 	/* OFFSET 0 keeps each range a scan of its own; as a join, it is taken for 1/9 of the table. */
-	borel_run(search->fcinfo, 0,
-			  psprintf("SELECT s.id::pg_catalog.text, s.distance FROM (SELECT n.* FROM"
-					   " ROWS FROM (pg_catalog.unnest($1), pg_catalog.unnest($4)) r(lo, hi),"
-					   " LATERAL (SELECT t.%s, %s FROM %s t WHERE %s"
-					   " AND %s OPERATOR(pg_catalog.>=) r.lo AND %s OPERATOR(pg_catalog.<=) r.hi"
-					   " OFFSET 0) n(id, distance) ORDER BY 2, 1 LIMIT %d) s",
-					   search->id, search->distance, search->table, search->has_vector, search->key,
-					   search->key, search->k),
-			  search->parameters, 4, NULL);
+	search->sql.kept = &borel_site(search->fcinfo)->plans[0];
+	search->sql.sql =
+		psprintf("SELECT s.id::pg_catalog.text, s.distance FROM (SELECT n.* FROM"
+				 " ROWS FROM (pg_catalog.unnest($1), pg_catalog.unnest($4)) r(lo, hi),"
+				 " LATERAL (SELECT t.%s, %s FROM %s t WHERE %s"
+				 " AND %s OPERATOR(pg_catalog.>=) r.lo AND %s OPERATOR(pg_catalog.<=) r.hi"
+				 " OFFSET 0) n(id, distance) ORDER BY 2, 1 LIMIT %d) s",
+				 search->id, search->distance, search->table, search->has_vector, search->key,
+				 search->key, search->k);
+	tuplestore_clear(((ReturnSetInfo *) search->fcinfo->resultinfo)->setResult);
+	return kb_read_rows(&search->sql, return_row, search->fcinfo);
 }
 
 /* Reads the nearest cells, and more of them for as long as they hold fewer than k rows. */
@@ -72,13 +87,10 @@ search_cells(Search *search, int64 cells)
 		cells = (int64) Max(map->visits[search->space], MIN_CELLS) * Max(search->k, VISITS_K) /
 				VISITS_K;
 	for (;; cells *= 2)
-	{
-		read_ranges(search, borel_near_ranges(map, search->space, search->query.x,
-											  (int) Min(cells, map->count)));
-		if (SPI_processed == (uint64) search->k || cells >= map->count)
+		if (read_ranges(search, borel_near_ranges(map, search->space, search->query.x,
+												  (int) Min(cells, map->count))) == search->k ||
+			cells >= map->count)
 			return;
-		SPI_freetuptable(SPI_tuptable);
-	}
 }
 
 /* Exact: the rows next to the query on the line give a radius, and its box holds the answer. */
@@ -87,22 +99,20 @@ search_box(Search *search)
 {
 	const KbMap *map = search->map;
 	KbKeyRange corners = {0, ((uint64) 1 << KB_KEY_BITS) - 1};
+	double radius;
 
-	search->parameters[0] = (BorelParameter){
+	search->sql.parameters[0] = (KbParameter){
 		FLOAT8OID, Float8GetDatum(kb_key_value(kb_map_key(map, search->query.x, &kb_palloc)))};
-	borel_run(search->fcinfo, 1,
-			  psprintf("SELECT * FROM (%s) s ORDER BY 1 OFFSET %d LIMIT 1",
-					   borel_line_sql(search->table, search->key, search->distance,
-									  search->has_vector, search->k, "ONLY"),
-					   search->k - 1),
-			  search->parameters, 2, NULL);
-	if (SPI_processed > 0)
+	search->sql.kept = &borel_site(search->fcinfo)->plans[1];
+	search->sql.sql = psprintf("SELECT * FROM (%s) s ORDER BY 1 OFFSET %d LIMIT 1",
+							   borel_line_sql(search->table, search->key, search->distance,
+											  search->has_vector, search->k, "ONLY"),
+							   search->k - 1);
+	if (kb_read_rows(&search->sql, take_distance, &radius) > 0)
 	{
-		bool null;
-		Datum distance = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &null);
-		double radius = DatumGetFloat8(distance) * (1 + 1e-9); /* for the distance's rounding */
 		double *lo = palloc(2 * sizeof(double) * map->dims), *hi = lo + map->dims;
 
+		radius *= 1 + 1e-9; /* for the distance's rounding */
 		for (int i = 0; i < map->dims; i++)
 		{
 			lo[i] = Max(search->query.x[i] - radius, -DBL_MAX);
@@ -125,14 +135,15 @@ describe_table(Search *search, FunctionCallInfo fcinfo)
 
 	KbColumn key = kb_column(table, NameStr(*PG_GETARG_NAME(2)));
 	KbColumn features = kb_column(table, NameStr(*PG_GETARG_NAME(3)));
-	Oid element = get_element_type(features.base_type);
-	char *vector = psprintf("t.%s::pg_catalog.float8[]", features.sql);
 
 	/* Any other type rounds the key, which can put a row outside its range. */
 	if (key.base_type != FLOAT8OID)
 		kb_wrong_column_type(&key, "double precision");
-	if (!OidIsValid(element) || TypeCategory(element) != TYPCATEGORY_NUMERIC)
+	if (features.vector == NULL || features.vector->bits)
 		kb_wrong_column_type(&features, "an array of numbers");
+
+	char *vector = psprintf("t.%s", kb_vector_sql(fcinfo, &features));
+
 	if (search->space == KB_SPACE_FITTED)
 		vector = psprintf("%s.borel_transform(%s, $3)", schema, vector);
 	search->distance = psprintf("%s.knn_l2_distance(%s, $2)", schema, vector);
@@ -143,7 +154,6 @@ PG_FUNCTION_INFO_V1(borel_neighbors);
 Datum
 borel_neighbors(PG_FUNCTION_ARGS)
 {
-	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	const KbMap *map = borel_map_argument(fcinfo, 4);
 	const int cells = borel_int_within(fcinfo, 7, "cells", 0, PG_INT32_MAX);
 	Search search = {.fcinfo = fcinfo,
@@ -157,21 +167,17 @@ borel_neighbors(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a map of quantiles searches only by l2"));
 	describe_table(&search, fcinfo);
-	search.parameters[1] = (BorelParameter){FLOAT8ARRAYOID, kb_vector_new(map->dims, &target)};
-	search.parameters[2] = (BorelParameter){kb_argument_type(fcinfo, 4), PointerGetDatum(map)};
+	search.sql.parameters[1] = (KbParameter){FLOAT8ARRAYOID, kb_vector_new(map->dims, &target)};
+	search.sql.parameters[2] = (KbParameter){kb_argument_type(fcinfo, 4), PointerGetDatum(map)};
 	if (search.space == KB_SPACE_FITTED)
 		kb_map_transform(map, search.query.x, target, &kb_palloc);
 	else
 		memcpy(target, search.query.x, map->dims * sizeof(double));
 
-	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	SPI_connect();
+	kb_begin_rows(fcinfo);
 	if (map->kind == KB_MAP_CELLS)
 		search_cells(&search, cells);
 	else
 		search_box(&search);
-	for (uint64 row = 0; row < SPI_processed; row++)
-		tuplestore_puttuple(result->setResult, SPI_tuptable->vals[row]);
-	SPI_finish();
 	return (Datum) 0;
 }

@@ -2,7 +2,7 @@
 
 #include "borel/arguments.h"
 #include "borel/ranges.h"
-#include "learn/answer.h"
+#include "access/call.h"
 #include "types/allocator.h"
 
 BorelRanges
@@ -25,14 +25,14 @@ borel_near_ranges(const KbMap *map, KbMapSpace space, const double *query, int c
 static Datum
 return_ranges(FunctionCallInfo fcinfo, BorelRanges ranges)
 {
-	knn_begin_rows(fcinfo);
+	kb_begin_rows(fcinfo);
 	for (int i = 0; i < ranges.count; i++)
 	{
 		Datum values[] = {Float8GetDatum(kb_key_value(ranges.items[i].first)),
 						  Float8GetDatum(kb_key_value(ranges.items[i].last))};
 		bool nulls[] = {false, false};
 
-		knn_add_row(fcinfo, values, nulls);
+		kb_add_row(fcinfo, values, nulls);
 	}
 	return (Datum) 0;
 }

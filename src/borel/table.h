@@ -15,17 +15,4 @@ extern char *borel_key_sql(Oid table, const char *name);
 extern char *borel_line_sql(const char *table, const char *key, const char *columns,
 							const char *condition, int k, const char *ties);
 
-typedef struct BorelParameter
-{
-	Oid type;
-	Datum value;
-} BorelParameter;
-
-/*
- * Runs `sql` as the caller, inside SPI, into `receiver` or else SPI_tuptable. The call site keeps
- * the plan in one of its slots for as long as the text stays the same.
- */
-extern void borel_run(FunctionCallInfo fcinfo, int slot, const char *sql,
-					  const BorelParameter *parameters, int count, DestReceiver *receiver);
-
 #endif

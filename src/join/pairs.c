@@ -8,7 +8,6 @@
 #include <math.h>
 
 #include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
@@ -23,6 +22,7 @@
 #include "types/bitvec.h"
 #include "types/allocator.h"
 #include "access/names.h"
+#include "access/reader.h"
 #include "types/vector.h"
 
 /* Row numbers must fit an int, whatever the memory setting. */
@@ -30,7 +30,6 @@
 
 typedef struct Pairs
 {
-	DestReceiver receiver; /* first, so that the executor's pointer is ours */
 	ReturnSetInfo *result;
 	int radius;
 
@@ -51,7 +50,6 @@ typedef struct Pairs
 	Tuplestorestate *earlier;
 	TupleTableSlot *slot;
 
-	MemoryContext memory;
 	MemoryContext id_memory[2]; /* for each half */
 	MemoryContext row_memory;
 } Pairs;
@@ -123,15 +121,12 @@ copy_id(Pairs *pairs, Datum id, int half)
 
 /* Takes a row of (id, code) into the first or second half, and tells whether that is now full. */
 static bool
-add_row(Pairs *pairs, TupleTableSlot *slot, int half)
+add_row(Pairs *pairs, const Datum *values, const bool *nulls, int half)
 {
 	MemoryContext caller = MemoryContextSwitchTo(pairs->row_memory);
-	NullableDatum id;
-	KbBits code;
+	NullableDatum id = {values[0], nulls[0]};
+	const KbBits code = kb_bits(values[1]);
 
-	slot_getallattrs(slot);
-	id = (NullableDatum){slot->tts_values[0], slot->tts_isnull[0]};
-	code = kb_bits(slot->tts_values[1]);
 	if (pairs->bits == 0)
 	{
 		pairs->bits = code.bits;
@@ -180,7 +175,9 @@ search_batch(Pairs *pairs)
 		{
 			CHECK_FOR_INTERRUPTS();
 			more = tuplestore_gettupleslot(pairs->earlier, true, false, pairs->slot);
-		} while (more && !add_row(pairs, pairs->slot, 1));
+			if (more)
+				slot_getallattrs(pairs->slot);
+		} while (more && !add_row(pairs, pairs->slot->tts_values, pairs->slot->tts_isnull, 1));
 		search(pairs, batch, batch);
 	}
 	clear_half(pairs, 1, batch);
@@ -203,11 +200,11 @@ spill_batch(Pairs *pairs)
 }
 
 static bool
-receive_row(TupleTableSlot *slot, DestReceiver *receiver)
+receive_row(void *state, const Datum *values, const bool *nulls)
 {
-	Pairs *pairs = (Pairs *) receiver;
+	Pairs *pairs = state;
 
-	if (!slot_attisnull(slot, 2) && add_row(pairs, slot, 0))
+	if (!nulls[1] && add_row(pairs, values, nulls, 0))
 	{
 		search_batch(pairs);
 		spill_batch(pairs);
@@ -216,39 +213,36 @@ receive_row(TupleTableSlot *slot, DestReceiver *receiver)
 }
 
 static void
-start_rows(DestReceiver *receiver, int operation, TupleDesc columns)
+start_rows(Pairs *pairs, const KbColumn *id, Oid bitvec)
 {
-	Pairs *pairs = (Pairs *) receiver;
-	Form_pg_attribute id = TupleDescAttr(columns, 0);
+	TupleDesc columns = CreateTemplateTupleDesc(2);
 	Oid wanted = TupleDescAttr(pairs->result->setDesc, 0)->atttypid;
-	MemoryContext caller = MemoryContextSwitchTo(pairs->memory);
 
-	pairs->type = lookup_type_cache(id->atttypid, TYPECACHE_CMP_PROC_FINFO);
-	pairs->collation = id->attcollation;
-	if (wanted != id->atttypid && wanted != getBaseType(id->atttypid))
+	pairs->type = lookup_type_cache(id->type, TYPECACHE_CMP_PROC_FINFO);
+	pairs->collation = id->collation;
+	if (wanted != id->type && wanted != getBaseType(id->type))
 	{
 		Oid output;
 		bool varlena;
 
 		if (wanted != TEXTOID)
 			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-					errmsg("the id column is of type %s, not %s", format_type_be(id->atttypid),
+					errmsg("the id column is of type %s, not %s", format_type_be(id->type),
 						   format_type_be(wanted)));
-		getTypeOutputInfo(id->atttypid, &output, &varlena);
+		getTypeOutputInfo(id->type, &output, &varlena);
 		fmgr_info(output, &pairs->output);
 	}
 	pairs->codes = palloc(0);
 	pairs->ids = palloc(0);
-	pairs->slot = MakeSingleTupleTableSlot(CreateTupleDescCopy(columns), &TTSOpsMinimalTuple);
+	TupleDescInitEntry(columns, 1, NULL, id->type, -1, 0);
+	TupleDescInitEntry(columns, 2, NULL, bitvec, -1, 0);
+	pairs->slot = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
 	pairs->earlier = tuplestore_begin_heap(false, false, 64);
-	MemoryContextSwitchTo(caller);
 }
 
 static void
-end_rows(DestReceiver *receiver)
+end_rows(Pairs *pairs)
 {
-	Pairs *pairs = (Pairs *) receiver;
-
 	if (pairs->count > 0)
 		search_batch(pairs);
 	ExecDropSingleTupleTableSlot(pairs->slot);
@@ -257,23 +251,22 @@ end_rows(DestReceiver *receiver)
 
 /* The rows are read by an ordinary query, so privileges and row security apply. */
 static char *
-row_query(FunctionCallInfo fcinfo)
+row_query(FunctionCallInfo fcinfo, KbColumn *id)
 {
 	const char *table = kb_table_sql(PG_GETARG_OID(0));
-	KbColumn id = kb_column(PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(1)));
 	KbColumn code = kb_column(PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(2)));
-	Oid bitvec = kb_own_type(fcinfo, "bitvec");
 
+	*id = kb_column(PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(1)));
 	if (TypeCategory(code.base_type) == TYPCATEGORY_STRING)
 		ereport(
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("column \"%s\" holds text, not bits", code.name),
 			errhint("Convert hexadecimal with bitvec_from_hex, in a generated column or a view."));
 	/* Not every type with a cast: an integer's sign would count as 33 bits. */
-	if (code.base_type != bitvec && code.base_type != BITOID && code.base_type != VARBITOID &&
-		code.base_type != BYTEAOID && code.base_type != INT8OID)
+	if ((code.vector == NULL || !code.vector->bits) && code.base_type != BYTEAOID &&
+		code.base_type != INT8OID)
 		kb_wrong_column_type(&code, "bitvec, bit, varbit, bytea or bigint");
-	return psprintf("SELECT %s, %s::%s.bitvec FROM %s", id.sql, code.sql, kb_schema_sql(fcinfo),
+	return psprintf("SELECT %s, %s::%s.bitvec FROM %s", id->sql, code.sql, kb_schema_sql(fcinfo),
 					table);
 }
 
@@ -281,9 +274,9 @@ PG_FUNCTION_INFO_V1(knn_pairs);
 Datum
 knn_pairs(PG_FUNCTION_ARGS)
 {
-	Pairs pairs = {.receiver = {receive_row, start_rows, end_rows, NULL, DestNone},
-				   .result = (ReturnSetInfo *) fcinfo->resultinfo};
-	SPIExecuteOptions options = {.read_only = true, .dest = &pairs.receiver};
+	Pairs pairs = {.result = (ReturnSetInfo *) fcinfo->resultinfo};
+	KbQuery query = {0};
+	KbColumn id;
 	double radius;
 
 	InitMaterializedSRF(fcinfo, 0);
@@ -295,13 +288,14 @@ knn_pairs(PG_FUNCTION_ARGS)
 				errmsg("the radius must be a number that is not negative"));
 	pairs.radius = (int) Min(radius, BITVEC_MAX_BITS);
 
-	SPI_connect();
-	pairs.memory = CurrentMemoryContext;
-	pairs.row_memory = AllocSetContextCreate(pairs.memory, "pairs row", ALLOCSET_DEFAULT_SIZES);
+	query.sql = row_query(fcinfo, &id);
+	pairs.row_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "pairs row", ALLOCSET_DEFAULT_SIZES);
 	for (int half = 0; half < 2; half++)
 		pairs.id_memory[half] =
-			AllocSetContextCreate(pairs.memory, "pairs ids", ALLOCSET_DEFAULT_SIZES);
-	SPI_execute_extended(row_query(fcinfo), &options);
-	SPI_finish();
+			AllocSetContextCreate(CurrentMemoryContext, "pairs ids", ALLOCSET_DEFAULT_SIZES);
+	start_rows(&pairs, &id, kb_own_type(fcinfo, "bitvec"));
+	kb_read_rows(&query, receive_row, &pairs);
+	end_rows(&pairs);
 	return (Datum) 0;
 }

@@ -3,15 +3,15 @@
 
 #include <math.h>
 
-#include "learn/classes.h"
+#include "access/classes.h"
 
 /* Twice as many would not fit one allocation. */
 #define MAX_BALLOTS (1 << 24)
 
 typedef struct Ballots
 {
-	KnnClasses *classes; /* NULL for a mean */
-	KbVoter *voters;
+	KbClasses *classes; /* NULL for a mean */
+	KbNeighbor *voters;
 	int count;
 	int capacity;
 	double heaviest;
@@ -43,10 +43,10 @@ add_ballot(FunctionCallInfo fcinfo, bool labelled)
 
 		ballots = palloc0(sizeof *ballots);
 		ballots->capacity = 8;
-		ballots->voters = palloc(ballots->capacity * sizeof(KbVoter));
+		ballots->voters = palloc(ballots->capacity * sizeof(KbNeighbor));
 		if (labelled)
 			ballots->classes =
-				knn_classes_new(get_fn_expr_argtype(fcinfo->flinfo, 1), PG_GET_COLLATION());
+				kb_classes_new(get_fn_expr_argtype(fcinfo->flinfo, 1), PG_GET_COLLATION());
 		MemoryContextSwitchTo(caller);
 	}
 	else
@@ -61,32 +61,32 @@ add_ballot(FunctionCallInfo fcinfo, bool labelled)
 				errhint("Pass only the nearest rows, with ORDER BY and LIMIT."));
 	if (ballots->count == ballots->capacity)
 	{
-		ballots->voters = repalloc(ballots->voters, sizeof(KbVoter) * 2 * ballots->capacity);
+		ballots->voters = repalloc(ballots->voters, sizeof(KbNeighbor) * 2 * ballots->capacity);
 		ballots->capacity *= 2;
 	}
 	ballots->voters[ballots->count++] =
-		(KbVoter){.distance = PG_GETARG_FLOAT8(2),
-				  .weight = weight,
-				  .value = labelled ? knn_class_number(ballots->classes, PG_GETARG_DATUM(1))
-									: PG_GETARG_FLOAT8(1)};
+		(KbNeighbor){.distance = PG_GETARG_FLOAT8(2),
+					 .weight = weight,
+					 .value = labelled ? kb_class_number(ballots->classes, PG_GETARG_DATUM(1))
+									   : PG_GETARG_FLOAT8(1)};
 	ballots->heaviest = Max(ballots->heaviest, weight);
 	PG_RETURN_POINTER(ballots);
 }
 
 /* A copy, since a window calls the final function again. Infinite weights take the whole vote. */
 static int
-copy_voters(FunctionCallInfo fcinfo, KbVoter **voters)
+copy_voters(FunctionCallInfo fcinfo, KbNeighbor **voters)
 {
 	const Ballots *ballots = PG_ARGISNULL(0) ? NULL : (Ballots *) PG_GETARG_POINTER(0);
 	int count = 0, exponent;
 
 	if (ballots == NULL)
 		return 0;
-	*voters = palloc(ballots->count * sizeof(KbVoter));
+	*voters = palloc(ballots->count * sizeof(KbNeighbor));
 	(void) frexp(ballots->heaviest, &exponent);
 	for (int i = 0; i < ballots->count; i++)
 	{
-		KbVoter voter = ballots->voters[i];
+		KbNeighbor voter = ballots->voters[i];
 
 		if (isinf(ballots->heaviest))
 			voter.weight = isinf(voter.weight) ? 1 : 0;
@@ -109,15 +109,15 @@ PG_FUNCTION_INFO_V1(knn_vote_final);
 Datum
 knn_vote_final(PG_FUNCTION_ARGS)
 {
-	KbVoter *voters;
+	KbNeighbor *voters;
 	int count = copy_voters(fcinfo, &voters);
-	KnnClasses *classes;
+	KbClasses *classes;
 
 	if (count == 0)
 		PG_RETURN_NULL();
 	classes = ((Ballots *) PG_GETARG_POINTER(0))->classes;
-	kb_vote_tally(voters, count, knn_class_order(classes));
-	return knn_class_label(classes, (int) voters[0].value);
+	kb_vote_tally(voters, count, kb_class_order(classes));
+	return kb_class_label(classes, (int) voters[0].value);
 }
 
 PG_FUNCTION_INFO_V1(knn_mean_step);
@@ -131,7 +131,7 @@ PG_FUNCTION_INFO_V1(knn_mean_final);
 Datum
 knn_mean_final(PG_FUNCTION_ARGS)
 {
-	KbVoter *voters;
+	KbNeighbor *voters;
 	int count = copy_voters(fcinfo, &voters);
 
 	if (count == 0)

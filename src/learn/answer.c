@@ -7,26 +7,12 @@
 
 #include "learn/answer.h"
 
-void
-knn_begin_rows(FunctionCallInfo fcinfo)
-{
-	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-}
-
-void
-knn_add_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
-{
-	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-
-	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
-}
-
 Datum
 knn_value_text(const KnnSource *source, double value)
 {
 	if (source->classes == NULL)
 		return CStringGetTextDatum(float8out_internal(value));
-	return datumCopy(PointerGetDatum(knn_class_text(source->classes, (int) value)), false, -1);
+	return datumCopy(PointerGetDatum(kb_class_text(source->classes, (int) value)), false, -1);
 }
 
 Datum
@@ -36,7 +22,7 @@ knn_answer_label(FunctionCallInfo fcinfo, const KnnSource *source, KnnNeighbors 
 		PG_RETURN_NULL();
 	if (source->classes == NULL)
 		return knn_value_text(source, kb_vote_mean(seated.voters, seated.count));
-	kb_vote_tally(seated.voters, seated.count, knn_class_order(source->classes));
+	kb_vote_tally(seated.voters, seated.count, kb_class_order(source->classes));
 	return knn_value_text(source, seated.voters[0].value);
 }
 
@@ -51,13 +37,13 @@ knn_answer_mean(FunctionCallInfo fcinfo, KnnNeighbors seated)
 Datum
 knn_answer_probabilities(FunctionCallInfo fcinfo, const KnnSource *source, KnnNeighbors seated)
 {
-	knn_begin_rows(fcinfo);
+	kb_begin_rows(fcinfo);
 	if (seated.count > 0)
-		seated.count = kb_vote_tally(seated.voters, seated.count, knn_class_order(source->classes));
+		seated.count = kb_vote_tally(seated.voters, seated.count, kb_class_order(source->classes));
 	for (int i = 0; i < seated.count; i++)
-		knn_add_row(fcinfo,
-					(Datum[]){knn_value_text(source, seated.voters[i].value),
-							  Float8GetDatum(seated.voters[i].weight)},
-					(bool[2]){false});
+		kb_add_row(fcinfo,
+				   (Datum[]){knn_value_text(source, seated.voters[i].value),
+							 Float8GetDatum(seated.voters[i].weight)},
+				   (bool[2]){false});
 	return (Datum) 0;
 }

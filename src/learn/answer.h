@@ -2,6 +2,7 @@
 #ifndef KB_LEARN_ANSWER_H
 #define KB_LEARN_ANSWER_H
 
+#include "access/call.h"
 #include "learn/finder.h"
 
 /* The winning label as text; for a source of targets, their mean as text. */
@@ -12,9 +13,5 @@ extern Datum knn_answer_probabilities(FunctionCallInfo fcinfo, const KnnSource *
 									  KnnNeighbors seated);
 
 extern Datum knn_value_text(const KnnSource *source, double value);
-
-/* For any set-returning function. */
-extern void knn_begin_rows(FunctionCallInfo fcinfo);
-extern void knn_add_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
 
 #endif

@@ -11,10 +11,10 @@
 
 /* A cell is a row whose point is the actual class, and whose value is the predicted one. */
 KnnConfusion
-knn_confusion_new(KnnClasses *actual, KnnClasses *predicted)
+knn_confusion_new(KbClasses *actual, KbClasses *predicted)
 {
 	return (KnnConfusion){actual, predicted,
-						  kb_rowset_new(&kb_palloc, sizeof(int), INT_MAX, KB_CLASSES),
+						  kb_rowset_new(&kb_palloc, sizeof(int), false, INT_MAX, KB_CLASSES),
 						  CurrentMemoryContext};
 }
 
@@ -28,9 +28,9 @@ knn_confusion_add(KnnConfusion *confusion, int actual, int predicted, double row
 }
 
 static int
-compare_classes(const KnnClasses *classes, int a, int b)
+compare_classes(const KbClasses *classes, int a, int b)
 {
-	const KbClassOrder *order = knn_class_order(classes);
+	const KbClassOrder *order = kb_class_order(classes);
 
 	if (a == b)
 		return 0;
@@ -61,8 +61,8 @@ knn_confusion_cells(KnnConfusion *confusion)
 		const KbRow *cell = &cells->rows[i];
 		int predicted = (int) cell->value;
 		const text *fields[] = {
-			knn_class_text(confusion->actual, *(int *) cell->point),
-			predicted == KNN_NO_CLASS ? NULL : knn_class_text(confusion->predicted, predicted),
+			kb_class_text(confusion->actual, *(int *) cell->point),
+			predicted == KNN_NO_CLASS ? NULL : kb_class_text(confusion->predicted, predicted),
 			cstring_to_text(psprintf("%.0f", cell->copies))};
 
 		for (size_t f = 0; f < lengthof(fields); f++)
@@ -84,6 +84,6 @@ knn_return_confusion(FunctionCallInfo fcinfo, ArrayType *cells)
 	{
 		if (!nulls[i + 2])
 			values[i + 2] = Int64GetDatum(pg_strtoint64(TextDatumGetCString(values[i + 2])));
-		knn_add_row(fcinfo, values + i, nulls + i);
+		kb_add_row(fcinfo, values + i, nulls + i);
 	}
 }

@@ -5,19 +5,19 @@
 #include "utils/array.h"
 
 #include "core/math/rowset.h"
-#include "learn/classes.h"
+#include "access/classes.h"
 
 #define KNN_NO_CLASS (-1)
 
 typedef struct KnnConfusion
 {
-	KnnClasses *actual;
-	KnnClasses *predicted;
+	KbClasses *actual;
+	KbClasses *predicted;
 	KbRowSet *cells;
 	MemoryContext context;
 } KnnConfusion;
 
-extern KnnConfusion knn_confusion_new(KnnClasses *actual, KnnClasses *predicted);
+extern KnnConfusion knn_confusion_new(KbClasses *actual, KbClasses *predicted);
 extern void knn_confusion_add(KnnConfusion *confusion, int actual, int predicted, double rows);
 
 /* A text[] of actual, predicted (or NULL) and count, cell after cell, in the labels' order. */

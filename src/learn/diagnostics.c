@@ -45,7 +45,7 @@ typedef struct Reading
 static Survey
 load_survey(FunctionCallInfo fcinfo, const KnnSource *source, int metric_argument)
 {
-	Survey survey = {knn_parse_metric(knn_text_argument(fcinfo, metric_argument), source->bits)};
+	Survey survey = {kb_parse_metric(kb_text_argument(fcinfo, metric_argument), source->bits)};
 	KbRowSet *set =
 		knn_source_load(source, Max(knn_cache_size * (size_t) 1024, MIN_MEMORY), INT_MAX / 8, true)
 			.set;
@@ -53,11 +53,9 @@ load_survey(FunctionCallInfo fcinfo, const KnnSource *source, int metric_argumen
 
 	if (set == NULL || set->count == 0)
 		return survey;
-	survey.rows =
-		memcpy(kb_palloc.alloc(set->count * sizeof(KbRow)), set->rows, set->count * sizeof(KbRow));
-	kb_rowset_shuffle(set);
+	survey.rows = set->rows;
 	affordable = WORK_BYTES / set->count / (set->bytes + 128);
-	survey.shuffled = set->rows;
+	survey.shuffled = kb_rowset_sample(set).rows;
 	survey.count = set->count;
 	survey.bytes = set->bytes;
 	survey.queries = Min(set->count, (int) Max(MIN_QUERIES, Min(MAX_QUERIES, affordable)));
@@ -107,12 +105,12 @@ static void
 add_query(Instability *sums, const Survey *survey, KbNearest *nearest, int query, int k, double c)
 {
 	const KbRow *row = &survey->shuffled[query];
-	KbVoter *voters;
+	KbNeighbor *voters;
 	int count = kb_nearest_find(nearest, row->point, k + 1, &voters);
 	double radius, within = -1;
 
 	count = kb_vote_leave_out(voters, kb_vote_merge(voters, count), row->value, false);
-	count = kb_vote_seat(voters, count, k, false);
+	count = kb_vote_weigh(voters, count, k, false);
 	if (count == 0)
 		return;
 	radius = voters[count - 1].distance;
@@ -170,7 +168,7 @@ knn_instability(PG_FUNCTION_ARGS)
 
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1) || PG_ARGISNULL(2) || PG_ARGISNULL(3))
 		PG_RETURN_NULL();
-	k = knn_check_k(PG_GETARG_INT32(2));
+	k = kb_check_k(PG_GETARG_INT32(2));
 	c = PG_GETARG_FLOAT8(3);
 	if (!(c >= 0) || isinf(c))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -207,7 +205,7 @@ knn_margin_profile(PG_FUNCTION_ARGS)
 	Reading *margins;
 	double total = 0, below = 0, steps = 0;
 
-	knn_begin_rows(fcinfo);
+	kb_begin_rows(fcinfo);
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1) || PG_ARGISNULL(2))
 		return (Datum) 0;
 	source = knn_source(fcinfo, PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(1)));
@@ -231,9 +229,9 @@ knn_margin_profile(PG_FUNCTION_ARGS)
 			(floor(below * PROFILE_STEPS / total) == steps && isfinite(margins[i + 1].value)))
 			continue;
 		steps = floor(below * PROFILE_STEPS / total);
-		knn_add_row(fcinfo,
-					(Datum[]){Float8GetDatum(margins[i].value), Float8GetDatum(below / total)},
-					(bool[2]){false});
+		kb_add_row(fcinfo,
+				   (Datum[]){Float8GetDatum(margins[i].value), Float8GetDatum(below / total)},
+				   (bool[2]){false});
 	}
 	return (Datum) 0;
 }

@@ -16,7 +16,6 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/plancache.h"
 
 #include "core/search/nearest.h"
 #include "core/search/recall.h"
@@ -40,10 +39,7 @@ struct KnnFinder
 	const KnnSource *source;
 	KbMetric metric;
 	MemoryContext context;
-	MemoryContextCallback cleanup;
-
-	int planned_k;
-	SPIPlanPtr plans[LIMIT_TRIES];
+	KbKeptPlan plans[LIMIT_TRIES];
 
 	bool surveyed;
 	bool small;
@@ -108,19 +104,6 @@ knn_keep_state(FunctionCallInfo fcinfo, Oid table, size_t size)
 	return kept->state;
 }
 
-static void
-free_plans(void *argument)
-{
-	KnnFinder *finder = argument;
-
-	for (int i = 0; i < LIMIT_TRIES; i++)
-	{
-		if (finder->plans[i] != NULL)
-			SPI_freeplan(finder->plans[i]);
-		finder->plans[i] = NULL;
-	}
-}
-
 KnnFinder *
 knn_finder_new(const KnnSource *source, KbMetric metric)
 {
@@ -129,35 +112,25 @@ knn_finder_new(const KnnSource *source, KbMetric metric)
 	finder->source = source;
 	finder->metric = metric;
 	finder->context = CurrentMemoryContext;
-	finder->cleanup = (MemoryContextCallback){.func = free_plans, .arg = finder};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &finder->cleanup);
+	for (int i = 0; i < LIMIT_TRIES; i++)
+		finder->plans[i].context = CurrentMemoryContext;
 	return finder;
 }
 
-/* The LIMIT is in the text, so that a plan that is kept for every query still knows it. */
-static SPIPlanPtr
-search_plan(KnnFinder *finder, int k, int attempt)
+/* The LIMIT is in the text, so that a generic plan knows it. */
+static KbQuery
+search_query(KnnFinder *finder, Datum vector, int k, int attempt)
 {
 	const KnnSource *source = finder->source;
+	char *sql =
+		knn_source_sql(source, psprintf("%s OPERATOR(%s.%s) $1", source->vector, source->schema,
+										kb_metric_operator(finder->metric)));
 
-	if (k != finder->planned_k)
-		free_plans(finder);
-	finder->planned_k = k;
-	if (finder->plans[attempt] == NULL)
-	{
-		char *sql =
-			knn_source_sql(source, psprintf("%s OPERATOR(%s.%s) $1", source->vector, source->schema,
-											knn_metric_operator(finder->metric)));
-		SPIPlanPtr plan =
-			knn_prepare(attempt == LIMIT_TRIES - 1 ? psprintf("%s ORDER BY 1", sql)
-												   : psprintf("%s ORDER BY 1 LIMIT %.0f", sql,
-															  (k + 1) * pow(LIMIT_GROWTH, attempt)),
-						knn_vector_type(source));
-
-		SPI_keepplan(plan);
-		finder->plans[attempt] = plan;
-	}
-	return finder->plans[attempt];
+	return (KbQuery){attempt == LIMIT_TRIES - 1 ? psprintf("%s ORDER BY 1", sql)
+												: psprintf("%s ORDER BY 1 LIMIT %.0f", sql,
+														   (k + 1) * pow(LIMIT_GROWTH, attempt)),
+					 &finder->plans[attempt],
+					 {{knn_vector_type(source), vector}}};
 }
 
 /* Might the plan find its rows without reading them all? Another server may have an index. */
@@ -193,24 +166,6 @@ may_use_index(const Plan *plan)
 	return may_use_index(plan->lefttree);
 }
 
-typedef struct PlanFacts
-{
-	double rows;
-	bool indexed;
-} PlanFacts;
-
-static PlanFacts
-plan_facts(SPIPlanPtr prepared)
-{
-	CachedPlan *cached =
-		GetCachedPlan(linitial(SPI_plan_get_plan_sources(prepared)), NULL, NULL, NULL);
-	const Plan *plan = linitial_node(PlannedStmt, cached->stmt_list)->planTree;
-	PlanFacts facts = {plan->plan_rows, may_use_index(plan)};
-
-	ReleaseCachedPlan(cached, NULL);
-	return facts;
-}
-
 /* Has the session asked for a particular approximation? */
 static bool
 approximation_chosen(void)
@@ -224,8 +179,9 @@ approximation_chosen(void)
 static void
 survey(KnnFinder *finder, int bytes, int k)
 {
-	double rows = plan_facts(knn_prepare(knn_source_sql(finder->source, "1"), InvalidOid)).rows;
-	bool indexed = plan_facts(search_plan(finder, k, 0)).indexed;
+	const KbQuery query = search_query(finder, 0, k, 0);
+	double rows = kb_query_plan(&(KbQuery){knn_source_sql(finder->source, "1")})->plan_rows;
+	bool indexed = may_use_index(kb_query_plan(&query));
 	bool fits = rows * (double) kb_nearest_row_memory(bytes) <= knn_cache_size * 1024.0;
 
 	/* Bit strings are scanned in memory, which costs as much as a wider float row does. */
@@ -247,7 +203,7 @@ load(KnnFinder *finder)
 		knn_source_load(finder->source, knn_cache_size * (size_t) 1024, INT_MAX / 8, false);
 
 	finder->may_load = false;
-	if (rows.set != NULL && rows.set->halvings == 0)
+	if (rows.set != NULL && !kb_rowset_overflowed(rows.set))
 	{
 		finder->nearest = kb_nearest_new(&kb_palloc, finder->metric, rows.set->rows,
 										 rows.set->count, rows.set->bytes);
@@ -282,11 +238,11 @@ take_neighbor(void *state, const Datum *values, const bool *nulls)
 	if (found->count == search->capacity)
 	{
 		search->capacity *= 2;
-		found->voters = repalloc(found->voters, search->capacity * sizeof(KbVoter));
+		found->voters = repalloc(found->voters, search->capacity * sizeof(KbNeighbor));
 		found->ids = repalloc(found->ids, search->capacity * sizeof(text *));
 	}
 	found->voters[found->count] =
-		(KbVoter){distance, 1, knn_value(search->source, values[1]), found->count};
+		(KbNeighbor){distance, 1, knn_value(search->source, values[1]), found->count};
 	MemoryContextSwitchTo(search->context);
 	found->ids[found->count++] =
 		search->source->id == NULL || nulls[2] ? NULL : DatumGetTextPCopy(values[2]);
@@ -300,14 +256,10 @@ search_table(KnnFinder *finder, KnnPoint query, Datum vector, int k)
 					 .context = CurrentMemoryContext,
 					 .k = k,
 					 .capacity = 32,
-					 .found = {palloc(32 * sizeof(KbVoter)), 0, palloc(32 * sizeof(text *))}};
-	ParamListInfo params = makeParamList(1);
+					 .found = {palloc(32 * sizeof(KbNeighbor)), 0, palloc(32 * sizeof(text *))}};
 	int settings = NewGUCNestLevel();
 	instr_time start, end;
 
-	params->params[0] =
-		(ParamExternData){vector, false, PARAM_FLAG_CONST, knn_vector_type(finder->source)};
-	SPI_connect();
 	if (!finder->surveyed)
 		survey(finder, query.bytes, k);
 	if (finder->small)
@@ -317,8 +269,10 @@ search_table(KnnFinder *finder, KnnPoint query, Datum vector, int k)
 	INSTR_TIME_SET_CURRENT(start);
 	for (int attempt = 0; attempt < LIMIT_TRIES; attempt++)
 	{
+		const KbQuery sql = search_query(finder, vector, k, attempt);
+
 		search.found.count = 0;
-		knn_stream(search_plan(finder, k, attempt), params, take_neighbor, &search);
+		kb_read_rows(&sql, take_neighbor, &search);
 		if (search.passed_ties || search.found.count < (k + 1) * pow(LIMIT_GROWTH, attempt))
 			break;
 	}
@@ -326,7 +280,6 @@ search_table(KnnFinder *finder, KnnPoint query, Datum vector, int k)
 	if (!finder->prefers_sql || search.found.count > CROWD + k)
 		finder->seconds_left -= INSTR_TIME_GET_DOUBLE(end) - INSTR_TIME_GET_DOUBLE(start);
 
-	SPI_finish();
 	AtEOXact_GUC(true, settings);
 	return search.found;
 }
@@ -353,7 +306,7 @@ knn_find(KnnFinder *finder, KnnPoint query, Datum vector, int k)
 	error_context_stack = context.previous;
 
 	if (finder->source->id != NULL)
-		kb_vote_sort(found.voters, found.count);
+		kb_neighbors_sort(found.voters, found.count);
 	else
 		found.count = kb_vote_merge(found.voters, found.count);
 	return found;

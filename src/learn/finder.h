@@ -8,7 +8,7 @@ typedef struct KnnFinder KnnFinder;
 
 typedef struct KnnNeighbors
 {
-	KbVoter *voters; /* sorted; the caller may change them, until the next search */
+	KbNeighbor *voters; /* sorted; the caller may change them, until the next search */
 	int count;
 	text **ids; /* by a voter's `row`, if the source has an id, which must then be text */
 } KnnNeighbors;

@@ -31,7 +31,7 @@ typedef struct Live
 static KbMetric
 metric_argument(FunctionCallInfo fcinfo, const KnnSource *source)
 {
-	return knn_parse_metric(knn_text_argument(fcinfo, ARG_METRIC), source->bits);
+	return kb_parse_metric(kb_text_argument(fcinfo, ARG_METRIC), source->bits);
 }
 
 static Live *
@@ -82,15 +82,15 @@ seat_voters(FunctionCallInfo fcinfo, bool target, const KnnSource **source)
 	for (int i = 0; i < ARG_METRIC; i++)
 		if (PG_ARGISNULL(i))
 			return found;
-	k = knn_check_k(PG_GETARG_INT32(ARG_K));
-	by_distance = knn_parse_weights(knn_text_argument(fcinfo, ARG_WEIGHTS));
+	k = kb_check_k(PG_GETARG_INT32(ARG_K));
+	by_distance = knn_parse_weights(kb_text_argument(fcinfo, ARG_WEIGHTS));
 	live = open_table(fcinfo, target);
 	*source = live->source;
 
 	vector = live->text_query ? knn_parse_vector(*source, DatumGetTextPP(vector))
 							  : PointerGetDatum(PG_DETOAST_DATUM(vector));
 	found = knn_find(live->finder, knn_point(*source, vector), vector, k);
-	found.count = kb_vote_seat(found.voters, found.count, k, by_distance);
+	found.count = kb_vote_weigh(found.voters, found.count, k, by_distance);
 	for (int i = 0; target && i < found.count; i++)
 		knn_check_number(NameStr(live->label), found.voters[i].value);
 	return found;

@@ -38,9 +38,8 @@ open_model(FunctionCallInfo fcinfo)
 	model->choice = &model->recipe->candidates[0];
 	model->source = knn_source(fcinfo, table, "features");
 	knn_source_set_label(model->source, "label", model->recipe->request.score == KNN_RMSE);
-	model->finder =
-		knn_finder_new(model->source, knn_parse_metric(knn_metric_name(model->choice->metric),
-													   model->source->bits));
+	model->finder = knn_finder_new(
+		model->source, kb_parse_metric(kb_metric_name(model->choice->metric), model->source->bits));
 	model->row_query =
 		knn_row_query_new(model->recipe->request.features, knn_vector_type(model->source));
 	model->query_type = kb_argument_type(fcinfo, 1);
@@ -117,7 +116,7 @@ seat_voters(const Model *model, Datum vector, const double *own)
 
 	if (own != NULL)
 		found.count = kb_vote_leave_out(found.voters, found.count, *own, false);
-	found.count = kb_vote_seat(found.voters, found.count, k, model->choice->by_distance);
+	found.count = kb_vote_weigh(found.voters, found.count, k, model->choice->by_distance);
 	return found;
 }
 
@@ -179,15 +178,15 @@ static int
 compare_neighbors(const void *left, const void *right, void *state)
 {
 	const Explanation *explanation = state;
-	const KnnClasses *classes = explanation->model->source->classes;
-	const KbVoter *a = left, *b = right;
+	const KbClasses *classes = explanation->model->source->classes;
+	const KbNeighbor *a = left, *b = right;
 	const text *a_id = explanation->ids[a->row], *b_id = explanation->ids[b->row];
 
 	if (a->distance != b->distance)
 		return a->distance < b->distance ? -1 : 1;
 	if (a->value != b->value && classes != NULL)
-		return knn_class_order(classes)->precedes(knn_class_order(classes)->state, (int) a->value,
-												  (int) b->value)
+		return kb_class_order(classes)->precedes(kb_class_order(classes)->state, (int) a->value,
+												 (int) b->value)
 				   ? -1
 				   : 1;
 	if (a->value != b->value)
@@ -209,22 +208,22 @@ knn_neighbors(PG_FUNCTION_ARGS)
 
 	model->source->id = "id::pg_catalog.text";
 	seated = seat_for_query(fcinfo, model);
-	knn_begin_rows(fcinfo);
+	kb_begin_rows(fcinfo);
 	if (seated.count > 0)
-		qsort_interruptible(seated.voters, seated.count, sizeof(KbVoter), compare_neighbors,
+		qsort_interruptible(seated.voters, seated.count, sizeof(KbNeighbor), compare_neighbors,
 							&(Explanation){model, seated.ids});
 	for (int i = 0; i < seated.count; i++)
 		total += seated.voters[i].weight;
 	for (int i = 0; i < seated.count; i++)
 	{
-		const KbVoter *voter = &seated.voters[i];
+		const KbNeighbor *voter = &seated.voters[i];
 		const text *id = seated.ids[voter->row];
 
-		knn_add_row(fcinfo,
-					(Datum[]){PointerGetDatum(id), knn_value_text(model->source, voter->value),
-							  Float8GetDatum(voter->distance),
-							  Float8GetDatum(voter->weight / total)},
-					(bool[4]){id == NULL});
+		kb_add_row(fcinfo,
+				   (Datum[]){PointerGetDatum(id), knn_value_text(model->source, voter->value),
+							 Float8GetDatum(voter->distance),
+							 Float8GetDatum(voter->weight / total)},
+				   (bool[4]){id == NULL});
 	}
 	return (Datum) 0;
 }
@@ -235,14 +234,14 @@ knn_evaluate(PG_FUNCTION_ARGS)
 {
 	const KnnRecipe *recipe = knn_read_recipe(fcinfo, PG_GETARG_OID(0));
 
-	knn_begin_rows(fcinfo);
+	kb_begin_rows(fcinfo);
 	for (int i = 0; i < recipe->candidate_count; i++)
 	{
 		const KnnCandidate *candidate = &recipe->candidates[i];
 		Datum values[7] = {CStringGetTextDatum(knn_scale_names[candidate->scale]),
 						   Int32GetDatum(candidate->k),
 						   CStringGetTextDatum(knn_weights_name(candidate->by_distance)),
-						   [6] = CStringGetTextDatum(knn_metric_name(candidate->metric))};
+						   [6] = CStringGetTextDatum(kb_metric_name(candidate->metric))};
 		bool nulls[7] = {false};
 
 		for (int score = 0; score < KNN_SCORE_COUNT; score++)
@@ -250,7 +249,7 @@ knn_evaluate(PG_FUNCTION_ARGS)
 			values[3 + score] = Float8GetDatum(candidate->scores[score]);
 			nulls[3 + score] = isnan(candidate->scores[score]);
 		}
-		knn_add_row(fcinfo, values, nulls);
+		kb_add_row(fcinfo, values, nulls);
 	}
 	return (Datum) 0;
 }
@@ -275,7 +274,7 @@ examine_row(void *state, const Datum *values, const bool *nulls)
 	else if (!nulls[0])
 		seated = seat_voters(model, scale_vector(model, values[0]), NULL);
 	if (seated.count > 0)
-		kb_vote_tally(seated.voters, seated.count, knn_class_order(model->source->classes));
+		kb_vote_tally(seated.voters, seated.count, kb_class_order(model->source->classes));
 	knn_confusion_add(&examination->confusion, (int) actual,
 					  seated.count > 0 ? (int) seated.voters[0].value : KNN_NO_CLASS, 1);
 	return true;
@@ -302,7 +301,7 @@ knn_confusion(PG_FUNCTION_ARGS)
 	const Model *model;
 	const KnnSource *test;
 
-	knn_begin_rows(fcinfo);
+	kb_begin_rows(fcinfo);
 	if (PG_ARGISNULL(0))
 		return (Datum) 0;
 	model = open_model_of_kind(fcinfo, false);
@@ -314,10 +313,7 @@ knn_confusion(PG_FUNCTION_ARGS)
 	test = PG_ARGISNULL(1) ? model->source : test_source(fcinfo, model, PG_GETARG_OID(1));
 	examination =
 		(Examination){model, test, knn_confusion_new(test->classes, model->source->classes)};
-	SPI_connect();
-	knn_stream(knn_prepare(knn_source_sql(test, test->vector), InvalidOid), NULL, examine_row,
-			   &examination);
-	SPI_finish();
+	kb_read_rows(&(KbQuery){knn_source_sql(test, test->vector)}, examine_row, &examination);
 	knn_return_confusion(fcinfo, knn_confusion_cells(&examination.confusion));
 	return (Datum) 0;
 }

@@ -223,7 +223,7 @@ get_candidates(const Fields *fields, KnnRecipe *recipe)
 	{
 		require(fields,
 				row[0] >= 0 && row[0] <= KNN_SCALE_NCA && row[1] >= 0 && row[1] <= KB_JACCARD &&
-					(int) row[1] != KB_INNER && row[2] >= 1 && row[2] <= KNN_MAX_K,
+					(int) row[1] != KB_INNER && row[2] >= 1 && row[2] <= KB_MAX_K,
 				"candidates");
 		recipe->candidates[i] =
 			(KnnCandidate){(KnnScale) row[0], (KbMetric) row[1], (int) row[2], row[3] != 0, {0}};
@@ -256,11 +256,11 @@ parse_recipe(Oid model, HeapTupleHeader header)
 					 .features = knn_name_list(fields.values[FEATURES]),
 					 .label = get_text(&fields, LABEL),
 					 .id = get_text(&fields, ID),
-					 .k = fields.nulls[K] ? 0 : knn_check_k(DatumGetInt32(fields.values[K])),
+					 .k = fields.nulls[K] ? 0 : kb_check_k(DatumGetInt32(fields.values[K])),
 					 .scale = get_text(&fields, SCALE),
 					 .metric = get_text(&fields, METRIC),
 					 .weights = get_text(&fields, WEIGHTS),
-					 .score = knn_parse_word("score", get_text(&fields, SCORE), knn_score_names)};
+					 .score = kb_parse_word("score", get_text(&fields, SCORE), knn_score_names)};
 	require(&fields, recipe->request.features != NIL, "features");
 	get_scaling(&fields, &recipe->scaling);
 	get_candidates(&fields, recipe);

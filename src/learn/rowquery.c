@@ -72,7 +72,8 @@ plan_cast(Form_pg_attribute column, Oid type)
 		return NULL;
 	input->typeId = column->atttypid;
 	input->typeMod = -1;
-	if (type == FLOAT8ARRAYOID && knn_is_foreign_vector_type(getBaseType(column->atttypid)))
+	if (type == FLOAT8ARRAYOID && kb_vector_type(column->atttypid) != NULL &&
+		kb_vector_type(column->atttypid) != &kb_array_type)
 		value = cast_to(value, FLOAT4ARRAYOID);
 	value = cast_to(value, type);
 	if (value == NULL)
@@ -99,8 +100,7 @@ match_columns(KnnRowQuery *query, HeapTupleHeader row)
 		column = TupleDescAttr(shape, query->columns[i]);
 		type = getBaseType(column->atttypid);
 		query->whole_vector = query->vector_type != FLOAT8ARRAYOID ||
-							  (list_length(query->features) == 1 &&
-							   (type_is_array(type) || knn_is_foreign_vector_type(type)));
+							  (list_length(query->features) == 1 && kb_vector_type(type) != NULL);
 		query->casts[i] = plan_cast(column, query->whole_vector ? query->vector_type : FLOAT8OID);
 	}
 	query->values = palloc(shape->natts * sizeof(Datum));

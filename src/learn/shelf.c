@@ -197,8 +197,7 @@ knn_fill_model(FunctionCallInfo fcinfo, Oid model, bool is_new, const KnnSource 
 	writer.work = palloc(sizeof(double) * 2 * recipe->scaling.dims);
 	write_row(&writer, (Datum[]){0, 0, 0, knn_recipe_datum(fcinfo, recipe)},
 			  (bool[]){true, true, true, false});
-	knn_stream(knn_prepare(knn_source_sql(source, source->vector), InvalidOid), NULL, write_example,
-			   &writer);
+	kb_read_rows(&(KbQuery){knn_source_sql(source, source->vector)}, write_example, &writer);
 	FreeBulkInsertState(writer.bulk);
 	ExecDropSingleTupleTableSlot(writer.slot);
 	table_finish_bulk_insert(writer.table, TABLE_INSERT_SKIP_FSM | TABLE_INSERT_FROZEN);
@@ -208,7 +207,6 @@ knn_fill_model(FunctionCallInfo fcinfo, Oid model, bool is_new, const KnnSource 
 	run(psprintf(is_new ? "CREATE INDEX ON %s ((true)) WHERE features IS NULL" : "REINDEX TABLE %s",
 				 table));
 	run(psprintf("CREATE INDEX ON %s USING kann (features %s.%s_%s_ops)", table, source->schema,
-				 source->bits ? "bitvec" : "float8",
-				 knn_metric_name(recipe->candidates[0].metric)));
+				 source->bits ? "bitvec" : "float8", kb_metric_name(recipe->candidates[0].metric)));
 	return writer.rows;
 }

@@ -4,7 +4,6 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "parser/parse_coerce.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -17,43 +16,12 @@
 #include "types/allocator.h"
 #include "types/vector.h"
 
-bool
-knn_is_number_type(Oid base_type)
-{
-	return base_type == FLOAT8OID || base_type == FLOAT4OID || base_type == INT2OID ||
-		   base_type == INT4OID || base_type == INT8OID || base_type == NUMERICOID;
-}
-
-bool
-knn_is_foreign_vector_type(Oid base_type)
-{
-	Oid function;
-
-	return find_coercion_pathway(FLOAT4ARRAYOID, base_type, COERCION_EXPLICIT, &function) ==
-		   COERCION_PATH_FUNC;
-}
-
-/* The casts are those that an expression index on such a column has. NULL for other types. */
-static const char *
-vector_sql(KnnSource *source, const KbColumn *column)
-{
-	Oid type = column->base_type, element = get_element_type(type);
-
-	source->bits = type == source->bitvec_type || type == BITOID || type == VARBITOID;
-	if (source->bits)
-		return psprintf("%s::%s.bitvec", column->sql, source->schema);
-	if (OidIsValid(element) && knn_is_number_type(getBaseType(element)))
-		return psprintf("%s::pg_catalog.float8[]", column->sql);
-	if (knn_is_foreign_vector_type(type))
-		return psprintf("%s::pg_catalog.float4[]::pg_catalog.float8[]", column->sql);
-	return NULL;
-}
-
 KnnSource *
 knn_source_of_columns(FunctionCallInfo fcinfo, Oid table, List *features)
 {
 	KnnSource *source = palloc0(sizeof *source);
 	StringInfo elements = makeStringInfo(), filter = makeStringInfo();
+	const KbColumn *leading = linitial(features);
 	ListCell *cell;
 
 	source->table = table;
@@ -61,15 +29,18 @@ knn_source_of_columns(FunctionCallInfo fcinfo, Oid table, List *features)
 	source->schema = kb_schema_sql(fcinfo);
 	source->bitvec_type = kb_own_type(fcinfo, "bitvec");
 	source->label = "NULL::pg_catalog.float8";
-	if (list_length(features) == 1)
-		source->vector = vector_sql(source, linitial(features));
+	if (list_length(features) == 1 && leading->vector != NULL)
+	{
+		source->bits = leading->vector->bits;
+		source->vector = kb_vector_sql(fcinfo, leading);
+	}
 
 	foreach (cell, features)
 	{
 		const KbColumn *column = lfirst(cell);
 		bool first = foreach_current_index(cell) == 0;
 
-		if (source->vector == NULL && !knn_is_number_type(column->base_type))
+		if (source->vector == NULL && !kb_is_number_type(column->base_type))
 			kb_wrong_column_type(column,
 								 list_length(features) == 1 ? "a vector or a number" : "a number");
 		source->columns = lappend(source->columns, pstrdup(column->name));
@@ -97,11 +68,11 @@ knn_source_set_label(KnnSource *source, const char *label, bool target)
 {
 	KbColumn column = kb_column(source->table, label);
 
-	if (target && !knn_is_number_type(column.base_type))
+	if (target && !kb_is_number_type(column.base_type))
 		kb_wrong_column_type(&column, "a number");
 	if (!OidIsValid(lookup_type_cache(column.base_type, TYPECACHE_EQ_OPR)->eq_opr))
 		kb_wrong_column_type(&column, "a type with equality");
-	source->classes = target ? NULL : knn_classes_new(column.base_type, column.collation);
+	source->classes = target ? NULL : kb_classes_new(column.base_type, column.collation);
 	source->label = target ? psprintf("%s::pg_catalog.float8", column.sql) : column.sql;
 	/* IS NOT NULL would look inside a composite label. */
 	source->filter = psprintf("%s AND %s IS DISTINCT FROM NULL", source->filter, column.sql);
@@ -189,7 +160,7 @@ knn_parse_vector(const KnnSource *source, const text *literal)
 double
 knn_value(const KnnSource *source, Datum label)
 {
-	return source->classes ? knn_class_number(source->classes, label) : DatumGetFloat8(label);
+	return source->classes ? kb_class_number(source->classes, label) : DatumGetFloat8(label);
 }
 
 char *
@@ -198,53 +169,6 @@ knn_source_sql(const KnnSource *source, const char *first)
 	return psprintf("SELECT %s, %s%s%s FROM %s WHERE %s", first, source->label,
 					source->id ? ", " : "", source->id ? source->id : "",
 					kb_table_sql(source->table), source->filter);
-}
-
-typedef struct Stream
-{
-	DestReceiver receiver;
-	MemoryContext row_context;
-	KnnTaker take;
-	void *state;
-} Stream;
-
-static bool
-receive_row(TupleTableSlot *slot, DestReceiver *receiver)
-{
-	Stream *stream = (Stream *) receiver;
-	MemoryContext caller;
-	bool more;
-
-	slot_getallattrs(slot);
-	caller = MemoryContextSwitchTo(stream->row_context);
-	more = stream->take(stream->state, slot->tts_values, slot->tts_isnull);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(stream->row_context);
-	return more;
-}
-
-void
-knn_stream(SPIPlanPtr plan, ParamListInfo params, KnnTaker take, void *state)
-{
-	Stream stream = {*None_Receiver,
-					 AllocSetContextCreate(CurrentMemoryContext, "knn row", ALLOCSET_DEFAULT_SIZES),
-					 take, state};
-	SPIExecuteOptions options = {.params = params, .read_only = true, .dest = &stream.receiver};
-
-	stream.receiver.receiveSlot = receive_row;
-	if (SPI_execute_plan_extended(plan, &options) < 0)
-		elog(ERROR, "could not read the training rows");
-	MemoryContextDelete(stream.row_context);
-}
-
-SPIPlanPtr
-knn_prepare(const char *sql, Oid parameter_type)
-{
-	SPIPlanPtr plan = SPI_prepare(sql, OidIsValid(parameter_type) ? 1 : 0, &parameter_type);
-
-	if (plan == NULL)
-		elog(ERROR, "could not prepare \"%s\": %s", sql, SPI_result_code_string(SPI_result));
-	return plan;
 }
 
 typedef struct Loader
@@ -271,12 +195,13 @@ load_row(void *state, const Datum *values, const bool *nulls)
 		size_t fit = loader->memory / kb_nearest_row_memory(point.bytes);
 
 		rows->length = point.length;
-		rows->set = kb_rowset_new(&kb_palloc, point.bytes, (int) Min(fit, (size_t) loader->most),
+		rows->set = kb_rowset_new(&kb_palloc, point.bytes, !loader->source->bits,
+								  (int) Max(1, Min(fit, (size_t) loader->most)),
 								  loader->source->classes ? KB_CLASSES : KB_TARGETS);
 	}
 	kb_check_same_length(point.length, rows->length);
 	kb_rowset_add(rows->set, point.data, value, 1);
-	return loader->sample || rows->set->halvings == 0;
+	return loader->sample || !kb_rowset_overflowed(rows->set);
 }
 
 KnnRows
@@ -286,10 +211,7 @@ knn_source_load(const KnnSource *source, size_t memory, int most, bool sample)
 	ErrorContextCallback context;
 
 	knn_push_error_context(&context, source);
-	SPI_connect();
-	knn_stream(knn_prepare(knn_source_sql(source, source->vector), InvalidOid), NULL, load_row,
-			   &loader);
-	SPI_finish();
+	kb_read_rows(&(KbQuery){knn_source_sql(source, source->vector)}, load_row, &loader);
 	error_context_stack = context.previous;
 	return loader.rows;
 }

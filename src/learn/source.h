@@ -2,11 +2,10 @@
 #ifndef KB_LEARN_SOURCE_H
 #define KB_LEARN_SOURCE_H
 
-#include "executor/spi.h"
-
+#include "access/reader.h"
 #include "core/math/distance.h"
 #include "core/math/rowset.h"
-#include "learn/classes.h"
+#include "access/classes.h"
 #include "access/names.h"
 
 /* A float8[] or a bitvec, wherever it lies. */
@@ -30,18 +29,13 @@ typedef struct KnnSource
 	const char *label; /* NULL::float8 where there is no label */
 	const char *id;    /* or NULL */
 	const char *filter;
-	KnnClasses *classes; /* NULL for regression targets */
+	KbClasses *classes; /* NULL for regression targets */
 } KnnSource;
 
 /* `features` is one vector column, or a list of numeric columns; it lists KbColumn pointers. */
 extern KnnSource *knn_source_of_columns(FunctionCallInfo fcinfo, Oid table, List *features);
 extern KnnSource *knn_source(FunctionCallInfo fcinfo, Oid table, const char *features);
 extern void knn_source_set_label(KnnSource *source, const char *label, bool target);
-
-extern bool knn_is_number_type(Oid base_type);
-
-/* Does a column of this type reach float8[] only by way of real[], as pgvector's types do? */
-extern bool knn_is_foreign_vector_type(Oid base_type);
 
 extern Oid knn_vector_type(const KnnSource *source);
 extern KnnPoint knn_point(const KnnSource *source, Datum vector);
@@ -61,13 +55,6 @@ extern double knn_value(const KnnSource *source, Datum label);
 
 /* SELECT `first`, the label and the id, if any, from the rows that can vote. */
 extern char *knn_source_sql(const KnnSource *source, const char *first);
-
-/* Takes each row, in a memory context that lasts for that row. Returns false to stop. */
-typedef bool (*KnnTaker)(void *state, const Datum *values, const bool *nulls);
-
-/* Runs a read-only query under the active snapshot. SPI must be connected. */
-extern void knn_stream(SPIPlanPtr plan, ParamListInfo params, KnnTaker take, void *state);
-extern SPIPlanPtr knn_prepare(const char *sql, Oid parameter_type);
 
 /* A source's rows in memory. */
 typedef struct KnnRows

@@ -84,10 +84,9 @@ choose_columns(FunctionCallInfo fcinfo, Oid table, KnnRequest *request)
 		if (flag(row, 2) || named_id || strcmp(name, request->label) == 0 ||
 			(request->id != NULL && strcmp(name, request->id) == 0))
 			continue;
-		if (knn_is_number_type(type))
+		if (kb_is_number_type(type))
 			numbers = lappend(numbers, name);
-		else if (knn_is_number_type(get_element_type(type)) || knn_is_foreign_vector_type(type) ||
-				 type == kb_own_type(fcinfo, "bitvec"))
+		else if (kb_vector_type(type) != NULL)
 			vectors = lappend(vectors, name);
 	}
 	if (request->id == NULL)
@@ -121,7 +120,7 @@ features_argument(FunctionCallInfo fcinfo, Oid table)
 	if (PG_ARGISNULL(ARG_FEATURES))
 		return NIL;
 	text = kb_argument_type(fcinfo, ARG_FEATURES) == TEXTOID
-			   ? knn_text_argument(fcinfo, ARG_FEATURES)
+			   ? kb_text_argument(fcinfo, ARG_FEATURES)
 			   : NULL;
 	if (text == NULL)
 		names = knn_name_list(PG_GETARG_DATUM(ARG_FEATURES));
@@ -147,13 +146,13 @@ read_request(FunctionCallInfo fcinfo, Oid table)
 	request.features = features_argument(fcinfo, table);
 	request.label = column_argument(fcinfo, ARG_LABEL);
 	request.id = column_argument(fcinfo, ARG_ID);
-	request.k = PG_ARGISNULL(ARG_K) ? 0 : knn_check_k(PG_GETARG_INT32(ARG_K));
-	request.scale = knn_text_argument(fcinfo, ARG_SCALE);
-	request.metric = knn_text_argument(fcinfo, ARG_METRIC);
-	request.weights = knn_text_argument(fcinfo, ARG_WEIGHTS);
+	request.k = PG_ARGISNULL(ARG_K) ? 0 : kb_check_k(PG_GETARG_INT32(ARG_K));
+	request.scale = kb_text_argument(fcinfo, ARG_SCALE);
+	request.metric = kb_text_argument(fcinfo, ARG_METRIC);
+	request.weights = kb_text_argument(fcinfo, ARG_WEIGHTS);
 	if (!PG_ARGISNULL(ARG_SCORE))
 		request.score =
-			knn_parse_word("score", knn_text_argument(fcinfo, ARG_SCORE), knn_score_names);
+			kb_parse_word("score", kb_text_argument(fcinfo, ARG_SCORE), knn_score_names);
 
 	/* knn_train(model, train, 'label') */
 	if (request.label == NULL && list_length(request.features) == 1)
@@ -194,7 +193,7 @@ summary(FunctionCallInfo fcinfo, Oid model, int64 rows, const KnnRecipe *recipe)
 					  Int64GetDatum(rows),
 					  Int32GetDatum(recipe->scaling.dims),
 					  CStringGetTextDatum(knn_scale_names[best->scale]),
-					  CStringGetTextDatum(knn_metric_name(best->metric)),
+					  CStringGetTextDatum(kb_metric_name(best->metric)),
 					  Int32GetDatum(best->k),
 					  CStringGetTextDatum(knn_weights_name(best->by_distance)),
 					  Float8GetDatum(score)};
@@ -209,10 +208,10 @@ summary(FunctionCallInfo fcinfo, Oid model, int64 rows, const KnnRecipe *recipe)
 static void
 suggest_regression(const KnnSource *source, const char *label, int64 rows)
 {
-	const int64 classes = source->classes ? knn_class_count(source->classes) : 0;
+	const int64 classes = source->classes ? kb_class_count(source->classes) : 0;
 
 	if (classes > MANY_CLASSES && 2 * classes > rows &&
-		knn_is_number_type(kb_column(source->table, label).base_type))
+		kb_is_number_type(kb_column(source->table, label).base_type))
 		ereport(NOTICE, errmsg("each distinct number in column \"%s\" is taken as a class", label),
 				errhint("To predict a quantity, train with score => 'rmse'."));
 }

@@ -99,7 +99,7 @@ band_targets(const Tuner *tuner, int *groups)
 static int
 group_classes(const Tuner *tuner, int *groups)
 {
-	int *numbers = palloc0(knn_class_count(tuner->source->classes) * sizeof(int)), count = 0;
+	int *numbers = palloc0(kb_class_count(tuner->source->classes) * sizeof(int)), count = 0;
 
 	for (int n = 0; n < tuner->examples.count; n++)
 	{
@@ -116,10 +116,10 @@ static void
 take_rows(Tuner *tuner, KnnRows rows)
 {
 	KbExamples *examples = &tuner->examples;
-	int *groups = palloc0(rows.set->count * sizeof(int));
+	const KbSample sample = kb_rowset_sample(rows.set);
+	int *groups = palloc0(sample.count * sizeof(int));
 
-	kb_rowset_shuffle(rows.set);
-	*examples = (KbExamples){rows.set->rows, groups, rows.set->count, rows.length, 0};
+	*examples = (KbExamples){sample.rows, groups, sample.count, rows.length, 0};
 	examples->group_count =
 		tuner->source->classes ? group_classes(tuner, groups) : band_targets(tuner, groups);
 	tuner->bytes = rows.set->bytes;
@@ -139,7 +139,7 @@ scale_rows(const Tuner *tuner, const KbScaling *scaling, KbMetric metric, const 
 	double *work = palloc(sizeof(double) * 2 * scaling->dims);
 	KbRowSet *set =
 		kb_rowset_new(&kb_palloc, bits ? tuner->bytes : scaling->out_dims * (int) sizeof(double),
-					  INT_MAX, tuner->source->classes ? KB_CLASSES : KB_POOLED_TARGETS);
+					  !bits, INT_MAX, tuner->source->classes ? KB_CLASSES : KB_POOLED_TARGETS);
 
 	for (int n = 0; n < tuner->examples.count; n++)
 	{
@@ -157,7 +157,7 @@ static void
 run_trials(Tuner *tuner, KnnScale scale, KbMetric metric, KbTrial *trials, int count,
 		   KnnConfusion *confusion)
 {
-	const KnnClasses *classes = tuner->source->classes;
+	const KbClasses *classes = tuner->source->classes;
 	int folds = scale == KNN_SCALE_NCA ? tuner->fold_count : 1;
 	MemoryContext caller = MemoryContextSwitchTo(tuner->scratch);
 
@@ -173,7 +173,7 @@ run_trials(Tuner *tuner, KnnScale scale, KbMetric metric, KbTrial *trials, int c
 			const KbProbe *probe = &tuner->probes[p];
 			const KbRow *row = &tuner->examples.rows[probe->row];
 
-			kb_try_probe(&kb_palloc, nearest, classes ? knn_class_order(classes) : NULL, probe,
+			kb_try_probe(&kb_palloc, nearest, classes ? kb_class_order(classes) : NULL, probe,
 						 points[probe->row], row->value, trials, count);
 			if (confusion != NULL)
 				knn_confusion_add(confusion, (int) row->value, trials[0].prediction, row->copies);
@@ -253,7 +253,7 @@ try_votes(Tuner *tuner, KnnScale scale, KbMetric metric, const int *ks)
 	if (count == 0)
 		return;
 	ereport(tuner->progress, errmsg("trying scale \"%s\" with metric \"%s\"",
-									knn_scale_names[scale], knn_metric_name(metric)));
+									knn_scale_names[scale], kb_metric_name(metric)));
 	if (tuner->probe_count > 0)
 		run_trials(tuner, scale, metric, trials, count, NULL);
 	for (int i = 0; i < count; i++)
@@ -402,8 +402,8 @@ int
 knn_tune(const KnnSource *source, KnnRecipe *recipe)
 {
 	const KnnRequest *request = &recipe->request;
-	int scale = knn_parse_word("scale", request->scale ? request->scale : "auto", knn_scale_names);
-	KbMetric metric = knn_parse_metric(request->metric, source->bits);
+	int scale = kb_parse_word("scale", request->scale ? request->scale : "auto", knn_scale_names);
+	KbMetric metric = kb_parse_metric(request->metric, source->bits);
 	Tuner *tuner = palloc0(sizeof *tuner);
 	const KnnCandidate *best = &tuner->entries[0].candidate;
 	KnnRows rows;

@@ -80,7 +80,7 @@ $node->safe_psql('postgres',
 my (undef, $out, $err) = $node->psql('postgres',
 	q{SELECT rows, score > 0.99 FROM knn_train('big', 'large', 'label', k => 3, scale => 'none')});
 is($out, '120000|t', 'a large model holds every row');
-like($err, qr/choosing on a sample of \d{5} of the 120000 rows.*trying.*storing.*indexing/s,
+like($err, qr/choosing on a sample of 100000 of the 120000 rows.*trying.*storing.*indexing/s,
 	'and its training samples and reports');
 
 (undef, undef, $err) = $node->psql('postgres',

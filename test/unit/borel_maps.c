@@ -63,7 +63,7 @@ make_row(Data data, int row, double *x)
 static KbSample
 take_sample(Data data, bool labelled, bool scrambled)
 {
-	KbSample sample = kb_sample(data.dims);
+	KbRowSet *set = kb_fit_rowset(data.dims, &allocator);
 	double x[MAX_DIMS];
 
 	/* Scrambled rows come backwards, twice, and under other labels. */
@@ -71,10 +71,9 @@ take_sample(Data data, bool labelled, bool scrambled)
 	{
 		int blob = make_row(data, scrambled ? data.rows - 1 - n % data.rows : n, x);
 
-		kb_sample_add(&sample, x, labelled ? (scrambled ? 9 - blob : blob) : 0, &allocator);
+		kb_rowset_add(set, x, labelled ? (scrambled ? 9 - blob : blob) : 0, 0);
 	}
-	kb_sample_settle(&sample);
-	return sample;
+	return kb_rowset_sample(set);
 }
 
 static KbMap *

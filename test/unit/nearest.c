@@ -49,18 +49,18 @@ static void
 check_query(KbNearest *nearest, const KbRowSet *set, KbMetric metric, const void *query, int k,
 			const char *name)
 {
-	KbVoter *all = test_alloc(set->count * sizeof *all), *found;
+	KbNeighbor *all = test_alloc(set->count * sizeof *all), *found;
 	int count = 0, wanted = 0, got = kb_nearest_find(nearest, query, k, &found);
 
 	for (int n = 0; n < set->count; n++)
 	{
 		const KbRow *row = &set->rows[n];
 
-		all[count] = (KbVoter){kb_point_distance(metric, query, row->point, set->bytes),
-							   row->copies, row->value, n};
+		all[count] = (KbNeighbor){kb_point_distance(metric, query, row->point, set->bytes),
+								  row->copies, row->value, n};
 		count += !isnan(all[count].distance);
 	}
-	kb_vote_sort(all, count);
+	kb_neighbors_sort(all, count);
 	for (double rows = 0;
 		 wanted < count && (rows < k || all[wanted].distance == all[wanted - 1].distance);)
 		rows += all[wanted++].weight;
@@ -78,7 +78,7 @@ check_shape(const Shape *shape, KbMetric metric)
 {
 	static const int ks[] = {1, 5, 300};
 	KbRandom random = kb_random(1, shape->rows);
-	KbRowSet *set = kb_rowset_new(&arena_host, shape->dims * 8, shape->rows, KB_CLASSES);
+	KbRowSet *set = kb_rowset_new(&arena_host, shape->dims * 8, true, shape->rows, KB_CLASSES);
 	KbNearest *nearest;
 	double x[130] = {0};
 
@@ -109,10 +109,10 @@ search_is_exact(void)
 			check_shape(&shapes[s], metrics[m]);
 }
 
-static KbRowSet *
+static KbSample
 sample_of(int step)
 {
-	KbRowSet *set = kb_rowset_new(&arena_host, 3, 1000, KB_CLASSES);
+	KbRowSet *set = kb_rowset_new(&arena_host, 3, false, 1000, KB_CLASSES);
 
 	for (int n = 0; n < 20000; n++)
 	{
@@ -121,19 +121,18 @@ sample_of(int step)
 
 		kb_rowset_add(set, point, number % 2, 1);
 	}
-	kb_rowset_shuffle(set);
-	return set;
+	return kb_rowset_sample(set);
 }
 
 static void
 sample_ignores_order(void)
 {
-	const KbRowSet *a = sample_of(1), *b = sample_of(7919);
+	const KbSample a = sample_of(1), b = sample_of(7919);
 
-	CHECK(a->count == b->count && a->count > 500 && a->count <= 1000, "%d, %d", a->count, b->count);
-	for (int n = 0; n < a->count; n++)
-		CHECK(memcmp(a->rows[n].point, b->rows[n].point, 3) == 0 && a->rows[n].copies == 2 &&
-				  b->rows[n].copies == 2,
+	CHECK(a.count == b.count && a.count == 1000, "%d, %d", a.count, b.count);
+	for (int n = 0; n < a.count; n++)
+		CHECK(memcmp(a.rows[n].point, b.rows[n].point, 3) == 0 && a.rows[n].copies == 2 &&
+				  b.rows[n].copies == 2,
 			  "row %d", n);
 	arena_clear();
 }

@@ -84,17 +84,17 @@ kb_fit_quantiles(const KbSample *sample, const KbAllocator *allocator)
 static void
 number_classes(KbCells *cells, const KbSample *sample)
 {
-	uint64_t *labels = cells->allocator->alloc(KB_MAP_MAX_CLASSES * sizeof(uint64_t));
+	double *labels = cells->allocator->alloc(KB_MAP_MAX_CLASSES * sizeof(double));
 
 	cells->row_class = cells->allocator->alloc(cells->rows * sizeof(int));
 	for (int row = 0; row < cells->rows; row++)
 	{
 		int label = 0;
 
-		while (label < cells->classes && labels[label] != sample->rows[row].label)
+		while (label < cells->classes && labels[label] != sample->rows[row].value)
 			label++;
 		if (label == cells->classes)
-			labels[cells->classes++] = sample->rows[row].label;
+			labels[cells->classes++] = sample->rows[row].value;
 		cells->row_class[row] = label;
 	}
 }

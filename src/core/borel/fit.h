@@ -6,11 +6,20 @@
 #define KB_CORE_BOREL_FIT_H
 
 #include "core/borel/map.h"
-#include "core/borel/sample.h"
+#include "core/math/rowset.h"
 
 #define KB_MAP_MAX_CLASSES 2048
 
-/* The sample is settled and not empty. */
+/* Collects the rows to fit to. Add each with 0 copies, so that duplicates change nothing. */
+static inline KbRowSet *
+kb_fit_rowset(int dims, const KbAllocator *allocator)
+{
+	const int limit = dims <= 128 ? 32768 : (1 << 22) / dims;
+
+	return kb_rowset_new(allocator, dims * (int) sizeof(double), true, limit, KB_CLASSES);
+}
+
+/* The sample is not empty. */
 extern KbMap *kb_fit_quantiles(const KbSample *sample, const KbAllocator *allocator);
 
 /* The same, with at most KB_MAP_MAX_CLASSES labels. Leaves working memory for the allocator to

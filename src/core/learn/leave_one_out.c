@@ -51,7 +51,7 @@ kb_choose_probes(const KbAllocator *allocator, const KbRow *rows, const int *gro
 }
 
 static void
-score_classes(KbTrial *trial, const KbProbe *probe, const KbVoter *classes, int count,
+score_classes(KbTrial *trial, const KbProbe *probe, const KbNeighbor *classes, int count,
 			  double actual)
 {
 	double error = 1;
@@ -72,7 +72,7 @@ kb_try_probe(const KbAllocator *allocator, KbNearest *nearest, const KbClassOrde
 			 const KbProbe *probe, const void *point, double value, KbTrial *trials,
 			 int trial_count)
 {
-	KbVoter *voters, *seated;
+	KbNeighbor *voters, *seated;
 	int count = kb_nearest_find(nearest, point, trials[trial_count - 1].k + 1, &voters);
 	int within = 0, agreeing = 0;
 	double rows = 0;
@@ -93,13 +93,13 @@ kb_try_probe(const KbAllocator *allocator, KbNearest *nearest, const KbClassOrde
 		if (within > 0 && within <= agreeing)
 		{
 			/* Most votes are unanimous. */
-			seated[0] = (KbVoter){.weight = 1, .value = voters[0].value};
+			seated[0] = (KbNeighbor){.weight = 1, .value = voters[0].value};
 			size = 1;
 		}
 		else
 		{
 			memcpy(seated, voters, within * sizeof *seated);
-			size = kb_vote_seat(seated, within, trial->k, trial->by_distance);
+			size = kb_vote_weigh(seated, within, trial->k, trial->by_distance);
 			if (order != NULL)
 				size = kb_vote_tally(seated, size, order);
 		}

@@ -2,6 +2,7 @@
 #ifndef KB_CORE_LEARN_LEAVE_ONE_OUT_H
 #define KB_CORE_LEARN_LEAVE_ONE_OUT_H
 
+#include "core/learn/vote.h"
 #include "core/search/nearest.h"
 
 /* A row to leave out, and what it counts for. Over all probes, each weight adds up to 1. */

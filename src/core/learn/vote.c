@@ -7,75 +7,22 @@
 /* Three thirds of a place must tie with a whole one, however they round. */
 #define TIE_TOLERANCE 1e-13
 
-#define LONG_LIST 256
-
-/* A total order, with NaN last. */
-static inline int
-compare(double a, double b)
-{
-	return a < b ? -1 : a > b ? 1 : (a != a) - (b != b);
-}
-
-static inline int
-nearest_first(const void *left, const void *right)
-{
-	const KbVoter *a = left, *b = right;
-
-	if (a->distance != b->distance)
-		return a->distance < b->distance ? -1 : 1;
-	return compare(a->value, b->value) ? compare(a->value, b->value)
-									   : compare(a->weight, b->weight);
-}
-
 static inline int
 by_class(const void *left, const void *right)
 {
-	const KbVoter *a = left, *b = right;
+	const KbNeighbor *a = left, *b = right;
 
-	return a->value != b->value ? compare(a->value, b->value) : nearest_first(a, b);
+	return a->value != b->value ? kb_compare(a->value, b->value) : kb_nearest_first(a, b);
 }
 
 static inline int
 heaviest_first(const void *left, const void *right)
 {
-	return compare(((const KbVoter *) right)->weight, ((const KbVoter *) left)->weight);
-}
-
-static inline int
-next_gap(int gap)
-{
-	return gap > 1 && gap < 9 ? 1 : gap / 3;
-}
-
-/* Most lists are short, and in this Shell sort the comparison is inlined. */
-static inline __attribute__((always_inline)) void
-sort(KbVoter *voters, int count, int (*order)(const void *, const void *))
-{
-	if (count > LONG_LIST)
-	{
-		qsort(voters, count, sizeof *voters, order);
-		return;
-	}
-	for (int gap = count > 24 ? count / 5 : 1; gap > 0; gap = next_gap(gap))
-		for (int i = gap; i < count; i++)
-		{
-			KbVoter moved = voters[i];
-			int j = i;
-
-			for (; j >= gap && order(&moved, &voters[j - gap]) < 0; j -= gap)
-				voters[j] = voters[j - gap];
-			voters[j] = moved;
-		}
-}
-
-void
-kb_vote_sort(KbVoter *voters, int count)
-{
-	sort(voters, count, nearest_first);
+	return kb_compare(((const KbNeighbor *) right)->weight, ((const KbNeighbor *) left)->weight);
 }
 
 static int
-join_runs(KbVoter *voters, int count, bool across_distances)
+join_runs(KbNeighbor *voters, int count, bool across_distances)
 {
 	int kept = 0;
 
@@ -89,15 +36,15 @@ join_runs(KbVoter *voters, int count, bool across_distances)
 }
 
 int
-kb_vote_merge(KbVoter *voters, int count)
+kb_vote_merge(KbNeighbor *voters, int count)
 {
-	kb_vote_sort(voters, count);
+	kb_neighbors_sort(voters, count);
 	return join_runs(voters, count, false);
 }
 
 /* Several points can lie at 0, as parallel vectors do by cosine, and any may be the row's own. */
 static int
-pool_zeros(KbVoter *voters, int count)
+pool_zeros(KbNeighbor *voters, int count)
 {
 	int zeros = 1;
 
@@ -114,7 +61,7 @@ pool_zeros(KbVoter *voters, int count)
 }
 
 int
-kb_vote_leave_out(KbVoter *voters, int count, double value, bool pooled)
+kb_vote_leave_out(KbNeighbor *voters, int count, double value, bool pooled)
 {
 	if (pooled)
 		count = pool_zeros(voters, count);
@@ -131,7 +78,7 @@ kb_vote_leave_out(KbVoter *voters, int count, double value, bool pooled)
 }
 
 int
-kb_vote_seat(KbVoter *voters, int count, int k, bool by_distance)
+kb_vote_weigh(KbNeighbor *voters, int count, int k, bool by_distance)
 {
 	double places = k;
 	int seated = 0;
@@ -158,15 +105,15 @@ kb_vote_seat(KbVoter *voters, int count, int k, bool by_distance)
 
 /* Orders classes whose votes are equal. */
 static void
-break_tie(KbVoter *classes, int count, const KbClassOrder *order)
+break_tie(KbNeighbor *classes, int count, const KbClassOrder *order)
 {
-	kb_vote_sort(classes, count);
+	kb_neighbors_sort(classes, count);
 
 	/* A Shell sort by label within each distance, since qsort takes no state. */
-	for (int gap = count / 2; gap > 0; gap = next_gap(gap))
+	for (int gap = count / 2; gap > 0; gap = kb_next_shell_gap(gap))
 		for (int i = gap; i < count; i++)
 		{
-			KbVoter moved = classes[i];
+			KbNeighbor moved = classes[i];
 			int j = i;
 
 			for (; j >= gap && classes[j - gap].distance == moved.distance &&
@@ -179,11 +126,11 @@ break_tie(KbVoter *classes, int count, const KbClassOrder *order)
 
 /* Either way, each class's weights are added nearest first. */
 static int
-join_classes(KbVoter *voters, int count)
+join_classes(KbNeighbor *voters, int count)
 {
 	int classes = 0;
 
-	if (count > LONG_LIST)
+	if (count > KB_SHORT_LIST)
 	{
 		qsort(voters, count, sizeof *voters, by_class);
 		return join_runs(voters, count, true);
@@ -203,12 +150,12 @@ join_classes(KbVoter *voters, int count)
 }
 
 int
-kb_vote_tally(KbVoter *voters, int count, const KbClassOrder *order)
+kb_vote_tally(KbNeighbor *voters, int count, const KbClassOrder *order)
 {
 	double total = 0;
 
 	count = join_classes(voters, count);
-	sort(voters, count, heaviest_first);
+	kb_neighbors_sort_by(voters, count, heaviest_first);
 	for (int i = 0; i < count; i++)
 		total += voters[i].weight;
 
@@ -225,7 +172,7 @@ kb_vote_tally(KbVoter *voters, int count, const KbClassOrder *order)
 }
 
 double
-kb_vote_mean(const KbVoter *voters, int count)
+kb_vote_mean(const KbNeighbor *voters, int count)
 {
 	double total = 0, sum = 0, least = INFINITY, greatest = -INFINITY, mean;
 

@@ -6,15 +6,8 @@
 #define KB_CORE_LEARN_VOTE_H
 
 #include <stdbool.h>
-#include <stdint.h>
 
-typedef struct KbVoter
-{
-	double distance; /* never NaN */
-	double weight;   /* before kb_vote_seat, the number of rows that this voter stands for */
-	double value;    /* a class number, or a regression target */
-	uint32_t row;    /* the caller's own */
-} KbVoter;
+#include "core/search/neighbor.h"
 
 /* Is the label of class a smaller than that of class b? */
 typedef struct KbClassOrder
@@ -23,32 +16,29 @@ typedef struct KbClassOrder
 	void *state;
 } KbClassOrder;
 
-/* Nearest first. */
-extern void kb_vote_sort(KbVoter *voters, int count);
-
 /* Sorts, joins the voters of equal distance and value, and returns how many are left. */
-extern int kb_vote_merge(KbVoter *voters, int count);
+extern int kb_vote_merge(KbNeighbor *voters, int count);
 
 /*
  * Takes one row of that value out of the sorted voters at distance 0, and returns how many are
  * left. With `pooled`, the voters' values are means, one for each point.
  */
-extern int kb_vote_leave_out(KbVoter *voters, int count, double value, bool pooled);
+extern int kb_vote_leave_out(KbNeighbor *voters, int count, double value, bool pooled);
 
 /*
  * Gives k places to sorted voters, and returns how many are seated. Rows tied with the k-th share
  * the places that are left. By distance, weights go as 1 / distance, and voters at 0 take all.
  */
-extern int kb_vote_seat(KbVoter *voters, int count, int k, bool by_distance);
+extern int kb_vote_weigh(KbNeighbor *voters, int count, int k, bool by_distance);
 
 /*
  * Turns sorted voters of positive weight into one per class, and returns how many. The winner comes
  * first; `weight` is a class's probability and `distance` that of its nearest member. A tie goes
  * to the class with the nearest member, then to the smaller label.
  */
-extern int kb_vote_tally(KbVoter *voters, int count, const KbClassOrder *order);
+extern int kb_vote_tally(KbNeighbor *voters, int count, const KbClassOrder *order);
 
 /* The weighted mean of the values of one or more sorted voters. */
-extern double kb_vote_mean(const KbVoter *voters, int count);
+extern double kb_vote_mean(const KbNeighbor *voters, int count);
 
 #endif

@@ -1,3 +1,4 @@
+/* A hash set of labelled points, with bottom-k sampling (Cohen and Kaplan, 2007). */
 #include <stdlib.h>
 #include <string.h>
 
@@ -29,12 +30,6 @@ hash_point(const uint8_t *point, int bytes)
 	word = 0;
 	memcpy(&word, point + i, bytes - i);
 	return kb_mix(sum + kb_mix(word));
-}
-
-static bool
-in_sample(const KbRowSet *set, uint64_t hash)
-{
-	return set->halvings < 64 && hash <= UINT64_MAX >> set->halvings;
 }
 
 /* The slot of an equal row, or the empty one where it belongs. */
@@ -91,66 +86,6 @@ allot_points(KbRowSet *set)
 		set->rows[set->allotted++].point = slab + i * stride;
 }
 
-static void
-halve(KbRowSet *set)
-{
-	int kept = 0;
-
-	set->halvings++;
-	for (int i = 0; i < set->count; i++)
-		if (in_sample(set, set->rows[i].hash))
-		{
-			KbRow spare = set->rows[kept];
-
-			set->rows[kept++] = set->rows[i];
-			set->rows[i] = spare;
-		}
-	set->count = kept;
-	resize(set, set->capacity);
-}
-
-KbRowSet *
-kb_rowset_new(const KbAllocator *allocator, int bytes, int limit, KbValues values)
-{
-	KbRowSet *set = allocator->alloc(sizeof *set);
-
-	*set = (KbRowSet){.allocator = allocator, .bytes = bytes, .limit = limit, .values = values};
-	resize(set, 256);
-	return set;
-}
-
-const void *
-kb_rowset_add(KbRowSet *set, const void *point, double value, double copies)
-{
-	uint64_t hash = hash_point(point, set->bytes);
-	uint32_t *slot;
-	KbRow *row;
-
-	/* Class numbers are arbitrary, so they must not decide the sample. */
-	if (set->values == KB_TARGETS)
-		hash = kb_mix(hash + bits_of(value));
-	if (!in_sample(set, hash))
-		return NULL;
-	if (set->count == set->allotted)
-		allot_points(set);
-
-	slot = find_slot(set, point, value, hash);
-	if (*slot == 0)
-	{
-		row = &set->rows[set->count];
-		*row = (KbRow){memcpy(row->point, point, set->bytes), value, 0, hash};
-		*slot = ++set->count;
-	}
-	row = &set->rows[*slot - 1];
-	row->copies += copies;
-	if (set->values == KB_POOLED_TARGETS)
-		row->value += (value - row->value) * (copies / row->copies);
-	point = row->point;
-	while (set->count > set->limit)
-		halve(set);
-	return point;
-}
-
 static int
 by_hash(const void *left, const void *right)
 {
@@ -163,14 +98,74 @@ by_hash(const void *left, const void *right)
 	return (a->value > b->value) - (a->value < b->value);
 }
 
+/* Lowers the cutoff to the limit-th hash. Classes that share that point all stay. */
+static void
+trim(KbRowSet *set)
+{
+	qsort(set->rows, set->count, sizeof *set->rows, by_hash);
+	set->cutoff = set->rows[set->limit - 1].hash;
+	while (set->rows[set->count - 1].hash > set->cutoff)
+		set->count--;
+	set->trim_at = set->count + set->count / 4 + 1;
+	resize(set, set->capacity);
+}
+
+KbRowSet *
+kb_rowset_new(const KbAllocator *allocator, int bytes, bool doubles, int limit, KbValues values)
+{
+	KbRowSet *set = allocator->alloc(sizeof *set);
+
+	*set = (KbRowSet){.allocator = allocator,
+					  .bytes = bytes,
+					  .doubles = doubles,
+					  .limit = limit,
+					  .values = values,
+					  .cutoff = UINT64_MAX,
+					  .trim_at = limit};
+	resize(set, 256);
+	return set;
+}
+
+const void *
+kb_rowset_add(KbRowSet *set, const void *point, double value, double copies)
+{
+	uint32_t *slot;
+	KbRow *row;
+
+	if (set->count == set->allotted)
+		allot_points(set);
+	row = &set->rows[set->count];
+	*row = (KbRow){{memcpy(row->point, point, set->bytes)}, value + 0.0};
+	/* -0 + 0 is 0, after which equal numbers have equal bits. */
+	for (int i = 0, dims = set->doubles ? set->bytes / 8 : 0; i < dims; i++)
+		row->x[i] += 0.0;
+	row->hash = hash_point(row->point, set->bytes);
+	/* Class numbers are arbitrary, so they must not decide the sample. */
+	if (set->values == KB_TARGETS)
+		row->hash = kb_mix(row->hash + bits_of(row->value));
+	if (row->hash > set->cutoff)
+		return NULL;
+
+	slot = find_slot(set, row->point, row->value, row->hash);
+	if (*slot == 0)
+		*slot = ++set->count;
+	row = &set->rows[*slot - 1];
+	row->copies += copies;
+	if (set->values == KB_POOLED_TARGETS)
+		row->value += (value - row->value) * (copies / row->copies);
+	point = row->point;
+	if (set->count > set->trim_at)
+		trim(set);
+	return point;
+}
+
 /*
  * Class numbers follow the order of arrival, so they must not order the classes that share a point.
  * A hash of all of a class's rows does, in place of the point's.
  */
 static void
-order_rival_classes(KbRowSet *set)
+order_tied_classes(const KbRowSet *set, KbRow *rows)
 {
-	KbRow *rows = set->rows;
 	uint64_t *hashes;
 	int last = 0;
 
@@ -191,10 +186,13 @@ order_rival_classes(KbRowSet *set)
 	set->allocator->release(hashes);
 }
 
-void
-kb_rowset_shuffle(KbRowSet *set)
+KbSample
+kb_rowset_sample(const KbRowSet *set)
 {
-	qsort(set->rows, set->count, sizeof *set->rows, by_hash);
+	KbRow *rows = set->allocator->alloc(set->count * sizeof *rows);
+
+	qsort(memcpy(rows, set->rows, set->count * sizeof *rows), set->count, sizeof *rows, by_hash);
 	if (set->values == KB_CLASSES)
-		order_rival_classes(set);
+		order_tied_classes(set, rows);
+	return (KbSample){rows, set->count < set->limit ? set->count : set->limit, set->bytes / 8};
 }

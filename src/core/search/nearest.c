@@ -32,7 +32,7 @@ struct KbNearest
 	double *heap; /* the least upper bounds so far, the greatest on top */
 	int heap_size;
 	int heap_capacity;
-	KbVoter *found; /* `distance` is a lower bound, until the end */
+	KbNeighbor *found; /* `distance` is a lower bound, until the end */
 	int found_count;
 	int found_capacity;
 	uint32_t waiting[DELAY];
@@ -77,7 +77,7 @@ drop_outsiders(KbNearest *nearest)
 static void
 make_room(KbNearest *nearest)
 {
-	KbVoter *old = nearest->found;
+	KbNeighbor *old = nearest->found;
 
 	nearest->allocator->check_interrupts();
 	drop_outsiders(nearest);
@@ -96,7 +96,7 @@ consider(KbNearest *nearest, uint32_t row, double least, double most, int copies
 		return;
 	if (nearest->found_count == nearest->found_capacity)
 		make_room(nearest);
-	nearest->found[nearest->found_count++] = (KbVoter){.distance = least, .row = row};
+	nearest->found[nearest->found_count++] = (KbNeighbor){.distance = least, .row = row};
 	for (; copies > 0 && most < nearest->radius; copies--)
 		push_distance(nearest, most);
 }
@@ -174,7 +174,7 @@ kb_nearest_new(const KbAllocator *allocator, KbMetric metric, const KbRow *rows,
 						   .heap_capacity = 64,
 						   .found_capacity = 256};
 	nearest->heap = allocator->alloc(nearest->heap_capacity * sizeof(double));
-	nearest->found = allocator->alloc(nearest->found_capacity * sizeof(KbVoter));
+	nearest->found = allocator->alloc(nearest->found_capacity * sizeof(KbNeighbor));
 	if (count > 0 && !kb_metric_on_bits(metric))
 		plant_tree(nearest);
 	return nearest;
@@ -191,7 +191,7 @@ kb_nearest_row_memory(int bytes)
 static int
 settle(KbNearest *nearest, const void *query)
 {
-	KbVoter *found = nearest->found;
+	KbNeighbor *found = nearest->found;
 	int count = 0, kept = 0;
 
 	drop_outsiders(nearest);
@@ -202,11 +202,11 @@ settle(KbNearest *nearest, const void *query)
 		const KbRow *row = &nearest->rows[found[i].row];
 
 		found[count] =
-			(KbVoter){kb_point_distance(nearest->metric, query, row->point, nearest->bytes),
-					  row->copies, row->value, found[i].row};
+			(KbNeighbor){kb_point_distance(nearest->metric, query, row->point, nearest->bytes),
+						 row->copies, row->value, found[i].row};
 		count += !isnan(found[count].distance);
 	}
-	kb_vote_sort(found, count);
+	kb_neighbors_sort(found, count);
 	for (double rows = 0;
 		 kept < count && (rows < nearest->k || found[kept].distance == found[kept - 1].distance);)
 		rows += found[kept++].weight;
@@ -214,7 +214,7 @@ settle(KbNearest *nearest, const void *query)
 }
 
 int
-kb_nearest_find(KbNearest *nearest, const void *query, int k, KbVoter **voters)
+kb_nearest_find(KbNearest *nearest, const void *query, int k, KbNeighbor **voters)
 {
 	nearest->allocator->check_interrupts();
 	if (k > nearest->heap_capacity)

@@ -4,7 +4,7 @@
 
 #include "core/math/distance.h"
 #include "core/math/rowset.h"
-#include "core/learn/vote.h"
+#include "core/search/neighbor.h"
 
 typedef struct KbNearest KbNearest;
 
@@ -31,6 +31,6 @@ extern size_t kb_nearest_row_memory(int bytes);
  * NaN distance is no neighbour. The caller may change the voters, which last until the next
  * search. May take memory from the allocator, which must last as long as `nearest`.
  */
-extern int kb_nearest_find(KbNearest *nearest, const void *query, int k, KbVoter **voters);
+extern int kb_nearest_find(KbNearest *nearest, const void *query, int k, KbNeighbor **voters);
 
 #endif

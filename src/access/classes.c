@@ -1,3 +1,4 @@
+/* A dictionary of labels: a hash table on the type's own equality and hash functions. */
 #include "postgres.h"
 
 #include "access/nbtree.h"
@@ -10,7 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "learn/classes.h"
+#include "access/classes.h"
 
 typedef struct Class
 {
@@ -26,7 +27,7 @@ typedef struct Slot
 	char status;
 } Slot;
 
-struct KnnClasses
+struct KbClasses
 {
 	MemoryContext context;
 	TypeCacheEntry *type;
@@ -41,7 +42,7 @@ struct KnnClasses
 
 /* A type with no hash falls into one chain, unless equal values have equal bytes (bit, money). */
 static uint32
-hash_label(const KnnClasses *classes, Datum label)
+hash_label(const KbClasses *classes, Datum label)
 {
 	TypeCacheEntry *type = classes->type;
 
@@ -51,7 +52,7 @@ hash_label(const KnnClasses *classes, Datum label)
 }
 
 static bool
-equal_labels(const KnnClasses *classes, Datum a, Datum b)
+equal_labels(const KbClasses *classes, Datum a, Datum b)
 {
 	return DatumGetBool(FunctionCall2Coll(&classes->type->eq_opr_finfo, classes->collation, a, b));
 }
@@ -70,7 +71,7 @@ equal_labels(const KnnClasses *classes, Datum a, Datum b)
 #include "lib/simplehash.h"
 
 static char *
-spell(const KnnClasses *classes, Datum label)
+spell(const KbClasses *classes, Datum label)
 {
 	Oid type = classes->type->type_id, function;
 	bool varlena;
@@ -86,7 +87,7 @@ spell(const KnnClasses *classes, Datum label)
 static bool
 precedes(void *state, int a, int b)
 {
-	KnnClasses *classes = state;
+	KbClasses *classes = state;
 	Datum left = classes->items[a].label, right = classes->items[b].label;
 
 	if (!OidIsValid(classes->type->cmp_proc))
@@ -95,10 +96,10 @@ precedes(void *state, int a, int b)
 										   right)) < 0;
 }
 
-KnnClasses *
-knn_classes_new(Oid type, Oid collation)
+KbClasses *
+kb_classes_new(Oid type, Oid collation)
 {
-	KnnClasses *classes = palloc0(sizeof *classes);
+	KbClasses *classes = palloc0(sizeof *classes);
 
 	classes->type =
 		lookup_type_cache(getBaseType(type), TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_PROC_FINFO |
@@ -119,7 +120,7 @@ knn_classes_new(Oid type, Oid collation)
 }
 
 static void
-keep_label(KnnClasses *classes, Slot *slot, Datum label)
+keep_label(KbClasses *classes, Slot *slot, Datum label)
 {
 	MemoryContext caller = MemoryContextSwitchTo(classes->context);
 
@@ -132,7 +133,7 @@ keep_label(KnnClasses *classes, Slot *slot, Datum label)
 }
 
 int
-knn_class_number(KnnClasses *classes, Datum label)
+kb_class_number(KbClasses *classes, Datum label)
 {
 	bool found;
 	Slot *slot = slots_insert(classes->slots, label, &found);
@@ -154,19 +155,19 @@ knn_class_number(KnnClasses *classes, Datum label)
 }
 
 int
-knn_class_count(const KnnClasses *classes)
+kb_class_count(const KbClasses *classes)
 {
 	return classes->count;
 }
 
 Datum
-knn_class_label(const KnnClasses *classes, int number)
+kb_class_label(const KbClasses *classes, int number)
 {
 	return classes->items[number].label;
 }
 
 text *
-knn_class_text(KnnClasses *classes, int number)
+kb_class_text(KbClasses *classes, int number)
 {
 	Class *item = &classes->items[number];
 
@@ -182,7 +183,7 @@ knn_class_text(KnnClasses *classes, int number)
 }
 
 const KbClassOrder *
-knn_class_order(const KnnClasses *classes)
+kb_class_order(const KbClasses *classes)
 {
 	return &classes->order;
 }

@@ -1,0 +1,71 @@
+/* A row found by a search, and the sort that lists of them use. */
+#ifndef KB_CORE_SEARCH_NEIGHBOR_H
+#define KB_CORE_SEARCH_NEIGHBOR_H
+
+#include <stdint.h>
+#include <stdlib.h>
+
+typedef struct KbNeighbor
+{
+	double distance; /* never NaN */
+	double weight;   /* before kb_vote_weigh, the number of rows that this entry stands for */
+	double value;    /* a class number, or a regression target */
+	uint32_t row;    /* the caller's own */
+} KbNeighbor;
+
+/* Lists longer than this go to qsort. */
+#define KB_SHORT_LIST 256
+
+/* A total order, with NaN last. */
+static inline int
+kb_compare(double a, double b)
+{
+	return a < b ? -1 : a > b ? 1 : (a != a) - (b != b);
+}
+
+static inline int
+kb_nearest_first(const void *left, const void *right)
+{
+	const KbNeighbor *a = left, *b = right;
+
+	if (a->distance != b->distance)
+		return a->distance < b->distance ? -1 : 1;
+	return kb_compare(a->value, b->value) ? kb_compare(a->value, b->value)
+										  : kb_compare(a->weight, b->weight);
+}
+
+static inline int
+kb_next_shell_gap(int gap)
+{
+	return gap > 1 && gap < 9 ? 1 : gap / 3;
+}
+
+/* Shell sort, in which the comparison is inlined. */
+static inline __attribute__((always_inline)) void
+kb_neighbors_sort_by(KbNeighbor *list, int count, int (*order)(const void *, const void *))
+{
+	if (count > KB_SHORT_LIST)
+	{
+		qsort(list, count, sizeof *list, order);
+		return;
+	}
+	for (int gap = count > 24 ? count / 5 : 1; gap > 0; gap = kb_next_shell_gap(gap))
+		for (int i = gap; i < count; i++)
+		{
+			KbNeighbor moved = list[i];
+			int j = i;
+
+			for (; j >= gap && order(&moved, &list[j - gap]) < 0; j -= gap)
+				list[j] = list[j - gap];
+			list[j] = moved;
+		}
+}
+
+/* By distance, then value, then weight. */
+static inline void
+kb_neighbors_sort(KbNeighbor *list, int count)
+{
+	kb_neighbors_sort_by(list, count, kb_nearest_first);
+}
+
+#endif
