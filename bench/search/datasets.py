@@ -21,6 +21,7 @@ class Recipe:
     make: Callable[[Path], Array]
     metric: str
     max_rows: int
+    make_queries: Callable[[Path], Array] | None = None  # Otherwise rows are held out.
 
 
 dense_orb = functools.cache(makers.dense_orb)
@@ -33,6 +34,7 @@ RECIPES = {
     "sentences": Recipe(functools.partial(makers.embeddings, poolings=1), "cosine", 63_000),
     "text768": Recipe(functools.partial(makers.embeddings, poolings=2), "cosine", 50_000),
     "text1536": Recipe(functools.partial(makers.embeddings, poolings=4), "cosine", 30_000),
+    "retrieval": Recipe(makers.definitions, "cosine", 115_000, makers.questions),
     "hashes": Recipe(makers.hashes, "hamming", 1_000_000),
     "gaussian": Recipe(makers.gaussian, "l2", 50_000),
     "orb1m": Recipe(dense_orb, "hamming", 1_000_000),
@@ -86,6 +88,8 @@ class Dataset:
             rows = RECIPES[name].make(folder / "sources")
             order = np.random.default_rng(0).permutation(len(rows))
             queries, base = rows[order[:QUERIES]], rows[order[QUERIES:][: RECIPES[name].max_rows]]
+            if make_queries := RECIPES[name].make_queries:
+                queries = np.random.default_rng(0).permutation(make_queries(folder / "sources"))
             truth = nearest_distances(self.metric, base, queries, 100)
             np.savez(file.with_suffix(".part.npz"), base=base, queries=queries, truth=truth)
             file.with_suffix(".part.npz").rename(file)

@@ -179,20 +179,49 @@ def mpnet(_: Path, count: int) -> Array:
     return normalised(np.concatenate([embed(weights, ids) for ids in token_batches(MPNET, texts)]))
 
 
-@functools.cache
-def minilm_poolings() -> Array:
-    """Mean, maximum, minimum and first of each description's token vectors: rows x 4 x 384."""
+def minilm_tokens(texts: list[str]) -> Iterator[Array]:
+    """The texts' token vectors, in batches of texts x tokens x 384, shortest texts first."""
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     model = onnxruntime.InferenceSession(
         hf_hub_download(MINILM, "onnx/model_quantized.onnx"), options
     )
-    found = []
-    for ids in token_batches(MINILM, descriptions()):
+    for ids in token_batches(MINILM, texts):
         feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-        tokens = model.run(None, feed)[0]
-        found.append(np.stack([tokens.mean(1), tokens.max(1), tokens.min(1), tokens[:, 0]], 1))
-    return np.concatenate(found)
+        yield model.run(None, feed)[0]
+
+
+@functools.cache
+def minilm_poolings() -> Array:
+    """Mean, maximum, minimum and first of each description's token vectors: rows x 4 x 384."""
+    batches = minilm_tokens(descriptions())
+    return np.concatenate([np.stack([t.mean(1), t.max(1), t.min(1), t[:, 0]], 1) for t in batches])
+
+
+def minilm(texts: list[str]) -> Array:
+    return normalised(np.concatenate([tokens.mean(1) for tokens in minilm_tokens(texts)]))
+
+
+def wordnet(sources: Path) -> list[tuple[str, str]]:
+    """The first word and the definition of each of WordNet's synonym sets."""
+    folder = unpack_debian(sources, "wordnet-base") / "usr/share/wordnet"
+    lines = (line for file in sorted(folder.glob("data.*")) for line in file.open())
+    return [
+        (line.split()[4].replace("_", " "), line.partition("| ")[2].partition('; "')[0].strip())
+        for line in lines
+        if not line.startswith(" ")
+    ]
+
+
+def definitions(sources: Path) -> Array:
+    return minilm(sorted({definition for _, definition in wordnet(sources)}))
+
+
+def questions(sources: Path) -> Array:
+    """Short questions about WordNet's words, which are unlike the definitions that answer them."""
+    forms = ("What is {}?", "What does {} mean?", "How do I use {}?", "Why is {} important?")
+    words = random.Random(0).sample([word for word, _ in wordnet(sources)], 1000)
+    return minilm([forms[i % len(forms)].format(word) for i, word in enumerate(words)])
 
 
 def embeddings(_: Path, poolings: int) -> Array:
