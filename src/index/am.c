@@ -83,8 +83,8 @@ kann_options(Datum options, bool validate)
 							lengthof(fields));
 }
 
-KannShape
-kann_empty_shape(Relation index)
+KannParams
+kann_initial_params(Relation index)
 {
 	static const KannOptions defaults = {0, KANN_AUTOMATIC, 1, 0};
 	const KannOptions *options =
@@ -96,7 +96,7 @@ kann_empty_shape(Relation index)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("options \"sketch_bits\" and \"repeats\" apply only to bitvec"),
 						errdetail("The sketches of a float8[] follow from its length.")));
-	return (KannShape){
+	return (KannParams){
 		metric, false, 0, options->sketch_bits, options->repeats, (uint64) options->seed};
 }
 

@@ -21,13 +21,13 @@ extern void kann_hook_scan_paths(void);
 extern void kann_hook_limits(void);
 
 /* The shape of an index that has no vector yet, from its operator class and options. */
-extern KannShape kann_empty_shape(Relation index);
+extern KannParams kann_initial_params(Relation index);
 extern KbMetric kann_metric(Relation index);
 
 /* The right operand of the ball operator. Returns false if it holds no rows, for a NULL in it. */
 typedef struct KannBall
 {
-	Datum centre;
+	Datum centroid;
 	double radius;
 	int metric;
 } KannBall;

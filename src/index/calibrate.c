@@ -22,21 +22,21 @@
 typedef struct Series
 {
 	uint32 next, end;
-	KbTrials trials;
+	KbCalibration calibration;
 } Series;
 
 typedef struct Trial
 {
 	KannIndex *index;
-	KannRouter router;
+	KannCoarseQuantizer quantizer;
 	KannProbe probe;
 	KbRandom random;
 	KannValue query;
 	KannRef other; /* the query's second row, or its only one again */
-	KannShortlist list;
+	KannQueue list;
 	int copies;
-	KbStop *stops; /* by rank */
-	uint32 room;
+	KbCellVisit *stops; /* by rank */
+	uint32 capacity;
 } Trial;
 
 /* Each row is about as likely as any other: a place is drawn, and an empty one drawn again. */
@@ -44,10 +44,10 @@ static bool
 draw_row(Trial *trial)
 {
 	KannStore *store = &trial->index->store;
-	const KannSpace *space = trial->index->space;
+	const KannDescriptor *desc = trial->index->desc;
 	KannCell cell = kann_cell_cursor(store);
-	char *image = palloc(Max(space->layout[0].image_bytes, space->layout[1].image_bytes));
-	double *centre = palloc(sizeof(double) * space->dims);
+	char *tuple = palloc(Max(desc->layout[0].tuple_bytes, desc->layout[1].tuple_bytes));
+	double *centroid = palloc(sizeof(double) * desc->dims);
 	const int top = (int) store->meta.depth - 1;
 	BlockNumber block = store->meta.first[top].block;
 
@@ -62,18 +62,19 @@ draw_row(Trial *trial)
 									  : cell.layout->capacity;
 			int row = (int) kb_random_below(&trial->random, places);
 
-			found = row < cell.head->count && kann_cell_images(&cell, row, 1, image) &&
-					((KannRef *) image)->tag != 0;
+			found = row < cell.head->count && kann_cell_tuples(&cell, row, 1, tuple) &&
+					((KannRef *) tuple)->tag != 0;
 		}
-		if (found && level == 0 && (kann_holds_bits(space, 0) || kann_cell_centre(&cell, centre)))
+		if (found && level == 0 &&
+			(kann_holds_bits(desc, 0) || kann_cell_centroid(&cell, centroid)))
 		{
 			trial->query =
-				kann_decode(space, 0, centre, image, palloc(sizeof(double) * space->dims));
+				kann_decode(desc, 0, centroid, tuple, palloc(sizeof(double) * desc->dims));
 			return true;
 		}
 		kann_cell_release(&cell);
 		level = found && level > 0 ? level - 1 : top;
-		block = level < top ? ((KannRef *) image)->block : store->meta.first[top].block;
+		block = level < top ? ((KannRef *) tuple)->block : store->meta.first[top].block;
 	}
 	return false;
 }
@@ -85,15 +86,15 @@ draw_row(Trial *trial)
 static bool
 draw_query(Trial *trial)
 {
-	const KannSpace *space = trial->index->space;
+	const KannDescriptor *desc = trial->index->desc;
 	const double *first;
 
 	if (!draw_row(trial))
 		return false;
 	first = trial->query.point;
 	trial->other = trial->query.ref;
-	if (space->metric == KB_INNER && kb_random_next(&trial->random) & 1 && draw_row(trial))
-		for (int i = 0; i < space->dims; i++)
+	if (desc->metric == KB_INNER && kb_random_next(&trial->random) & 1 && draw_row(trial))
+		for (int i = 0; i < desc->dims; i++)
 			if (kb_random_next(&trial->random) & 1)
 				((double *) trial->query.point)[i] = first[i];
 	return true;
@@ -101,14 +102,14 @@ draw_query(Trial *trial)
 
 /* A real query is not a stored row, so the row and its copies do not count as its neighbours. */
 static void
-take_matches(void *argument, KannMatch *matches, int count)
+take_matches(void *argument, KannCandidate *matches, int count)
 {
 	Trial *trial = argument;
 
 	for (int i = 0; i < count; i++)
 		if (kann_row_key(matches[i].ref) != kann_row_key(trial->query.ref) &&
 			kann_row_key(matches[i].ref) != kann_row_key(trial->other) &&
-			(matches[i].bounds.near > 0 || trial->index->space->metric == KB_INNER))
+			(matches[i].bounds.near > 0 || trial->index->desc->metric == KB_INNER))
 			kann_shortlist_guess(&trial->list, &matches[i], 1);
 		else
 			trial->copies++;
@@ -116,14 +117,14 @@ take_matches(void *argument, KannMatch *matches, int count)
 }
 
 static bool
-note_stop(void *argument, KbStop stop)
+note_stop(void *argument, KbCellVisit stop)
 {
 	Trial *trial = argument;
 
-	if (stop.rank == trial->room)
+	if (stop.rank == trial->capacity)
 	{
-		trial->room *= 2;
-		trial->stops = repalloc(trial->stops, sizeof(KbStop) * trial->room);
+		trial->capacity *= 2;
+		trial->stops = repalloc(trial->stops, sizeof(KbCellVisit) * trial->capacity);
 	}
 	trial->stops[stop.rank] = stop;
 	return trial->copies <= MOST_COPIES;
@@ -137,14 +138,14 @@ lock_series(const KannStore *store)
 }
 
 static void
-run_trial(Trial *trial, int k, uint32 deepest, KbTrials *trials)
+run_trial(Trial *trial, int k, uint32 deepest, KbCalibration *calibration)
 {
-	const KannSpace *space = trial->index->space;
+	const KannDescriptor *desc = trial->index->desc;
 	const uint32 cells = trial->index->store.meta.cells[0];
-	KannTour tour = {kann_set_create(CurrentMemoryContext, 512, NULL), .worth_probing = note_stop,
-					 trial};
+	KannProbeSequence sequence = {kann_set_create(CurrentMemoryContext, 512, NULL),
+								  .worth_probing = note_stop, trial};
 	double *distance = palloc(sizeof(double) * k);
-	KbStop *stop = palloc(sizeof(KbStop) * k);
+	KbCellVisit *stop = palloc(sizeof(KbCellVisit) * k);
 	uint64 horizon = Min(Max(HORIZON * (uint64) deepest, 32), COMMON_HORIZON), read = 0;
 	Buffer lock;
 
@@ -154,13 +155,13 @@ run_trial(Trial *trial, int k, uint32 deepest, KbTrials *trials)
 		trial->probe.limit = INFINITY;
 		trial->probe.batch = k;
 		trial->copies = 0;
-		kann_probe_start(&trial->probe, space->metric, &trial->query);
-		kann_router_start(&trial->router, &trial->query, space->metric == KB_INNER);
+		kann_probe_start(&trial->probe, desc->metric, &trial->query);
+		kann_quantizer_start(&trial->quantizer, &trial->query, desc->metric == KB_INNER);
 		while (read < Min(horizon, cells))
 		{
 			/* In stages, since a search for few cells sees only part of the directory. */
 			read = Min(Min(Max(8 * read, 32), horizon), cells);
-			if (!kann_tour(&trial->router, &trial->probe, &tour, (int) read))
+			if (!kann_probe_nearest_cells(&trial->quantizer, &trial->probe, &sequence, (int) read))
 			{
 				trial->list.count = 0;
 				break;
@@ -178,7 +179,8 @@ run_trial(Trial *trial, int k, uint32 deepest, KbTrials *trials)
 		stop[i] = trial->stops[trial->list.match[i].source];
 	}
 	lock = lock_series(&trial->index->store);
-	kb_trial_add(trials, space->metric, space->dims, distance, stop, trial->list.count, cells);
+	kb_calibration_add(calibration, desc->metric, desc->dims, distance, stop, trial->list.count,
+					   cells);
 	UnlockReleaseBuffer(lock);
 }
 
@@ -187,11 +189,13 @@ run_trials(KannIndex *index, Series *series, KbRandom random)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "kann trial", 0, 256 * 1024, 8 * 1024 * 1024);
-	Trial trial = {
-		.index = index, .random = random, .stops = palloc(sizeof(KbStop) * 64), .room = 64};
+	Trial trial = {.index = index,
+				   .random = random,
+				   .stops = palloc(sizeof(KbCellVisit) * 64),
+				   .capacity = 64};
 	MemoryContext caller;
 
-	kann_router_init(&trial.router, index);
+	kann_quantizer_init(&trial.quantizer, index);
 	kann_probe_init(&trial.probe, index, true);
 	trial.probe.z = 2.5;
 	trial.probe.take = take_matches;
@@ -200,12 +204,13 @@ run_trials(KannIndex *index, Series *series, KbRandom random)
 	for (;;)
 	{
 		const Buffer lock = lock_series(&index->store);
-		const uint32 number = series->next++, deepest = series->trials.deepest;
+		const uint32 number = series->next++, deepest = series->calibration.deepest;
 
 		UnlockReleaseBuffer(lock);
 		if (number >= series->end)
 			break;
-		run_trial(&trial, kb_trial_k(&(KbTrials){.count = number}), deepest, &series->trials);
+		run_trial(&trial, kb_calibration_k(&(KbCalibration){.count = number}), deepest,
+				  &series->calibration);
 		MemoryContextReset(context);
 	}
 	MemoryContextSwitchTo(caller);
@@ -214,22 +219,22 @@ run_trials(KannIndex *index, Series *series, KbRandom random)
 
 /* Two processes may overwrite each other's trials, which only delays the next profile. */
 static void
-store_trials(KannIndex *index, const KbTrials *trials)
+store_trials(KannIndex *index, const KbCalibration *calibration)
 {
 	KannEdit edit = {&index->store};
 	KannMetaPage *page = kann_meta_edit(&edit);
 
-	page->trials = *trials;
-	if (trials->count >= KB_PROFILE_TRIALS)
+	page->calibration = *calibration;
+	if (calibration->count >= KB_CALIBRATION_QUERIES)
 	{
-		kb_profile_make(trials, &page->meta.profile);
-		memset(&page->trials, 0, sizeof page->trials);
+		kb_curve_make(calibration, &page->meta.curve);
+		memset(&page->calibration, 0, sizeof page->calibration);
 	}
 	kann_meta_commit(&edit);
 }
 
 static bool
-needs_profile(const KannIndex *index)
+needs_curve(const KannIndex *index)
 {
 	return index->store.meta.cells[0] > KANN_FEW_CELLS && index->store.meta.depth > 1;
 }
@@ -241,10 +246,10 @@ kann_calibrate(KannIndex *index)
 }
 
 static void
-take_part(KannIndex *index, Series *series)
+participate(KannIndex *index, Series *series)
 {
 	run_trials(index, series,
-			   kb_random(index->space->shape.seed, 3 + 256 * (uint64) (ParallelWorkerNumber + 1)));
+			   kb_random(index->desc->params.seed, 3 + 256 * (uint64) (ParallelWorkerNumber + 1)));
 }
 
 PGDLLEXPORT void kann_calibrate_worker(dsm_segment *segment, shm_toc *toc);
@@ -252,41 +257,41 @@ PGDLLEXPORT void kann_calibrate_worker(dsm_segment *segment, shm_toc *toc);
 void
 kann_calibrate_worker(dsm_segment *segment, shm_toc *toc)
 {
-	KannIndex index = kann_crew_join(toc);
+	KannIndex index = kann_worker_open(toc);
 
-	take_part(&index, shm_toc_lookup(toc, 0, false));
-	kann_crew_leave(&index);
+	participate(&index, shm_toc_lookup(toc, 0, false));
+	kann_worker_close(&index);
 }
 
 ParallelContext *
 kann_calibrate_launch(KannIndex *index, int workers)
 {
-	const Series series = {0, KB_PROFILE_TRIALS};
-	ParallelContext *crew;
+	const Series series = {0, KB_CALIBRATION_QUERIES};
+	ParallelContext *pcxt;
 
-	if (workers == 0 || !needs_profile(index))
+	if (workers == 0 || !needs_curve(index))
 		return NULL;
-	crew = kann_crew_begin(index, "kann_calibrate_worker", workers,
-						   &(KannShare){sizeof series, &series}, 1);
-	LaunchParallelWorkers(crew);
-	return crew;
+	pcxt = kann_parallel_begin(index, "kann_calibrate_worker", workers,
+							   &(KannShare){sizeof series, &series}, 1);
+	LaunchParallelWorkers(pcxt);
+	return pcxt;
 }
 
 void
-kann_calibrate_finish(KannIndex *index, ParallelContext *crew)
+kann_calibrate_finish(KannIndex *index, ParallelContext *pcxt)
 {
-	Series series = {0, KB_PROFILE_TRIALS};
+	Series series = {0, KB_CALIBRATION_QUERIES};
 
-	if (!needs_profile(index))
+	if (!needs_curve(index))
 		return;
-	take_part(index, crew != NULL ? shm_toc_lookup(crew->toc, 0, false) : &series);
-	if (crew != NULL)
+	participate(index, pcxt != NULL ? shm_toc_lookup(pcxt->toc, 0, false) : &series);
+	if (pcxt != NULL)
 	{
-		WaitForParallelWorkersToFinish(crew);
-		series = *(Series *) shm_toc_lookup(crew->toc, 0, false);
-		kann_crew_end(crew);
+		WaitForParallelWorkersToFinish(pcxt);
+		series = *(Series *) shm_toc_lookup(pcxt->toc, 0, false);
+		kann_parallel_end(pcxt);
 	}
-	store_trials(index, &series.trials);
+	store_trials(index, &series.calibration);
 }
 
 void
@@ -296,15 +301,16 @@ kann_calibrate_some(KannIndex *index)
 	KbRandom random;
 	Series series;
 
-	if (!needs_profile(index))
+	if (!needs_curve(index))
 		return;
-	kann_trials_read(&index->store, &series.trials);
-	series.next = series.trials.count;
-	random = kb_random(index->space->shape.seed, (uint64) cells << 16 | series.next);
-	series.end = series.next + (int) (4.0 * KB_PROFILE_TRIALS / cells + kb_random_unit(&random));
+	kann_calibration_read(&index->store, &series.calibration);
+	series.next = series.calibration.count;
+	random = kb_random(index->desc->params.seed, (uint64) cells << 16 | series.next);
+	series.end =
+		series.next + (int) (4.0 * KB_CALIBRATION_QUERIES / cells + kb_random_unit(&random));
 	if (series.end == series.next)
 		return;
-	series.end = Min(series.end, KB_PROFILE_TRIALS);
+	series.end = Min(series.end, KB_CALIBRATION_QUERIES);
 	run_trials(index, &series, random);
-	store_trials(index, &series.trials);
+	store_trials(index, &series.calibration);
 }

@@ -11,7 +11,7 @@ extern void kann_calibrate(KannIndex *index);
 
 /* The same in a build, whose workers start on the trials before the leader joins them. */
 extern ParallelContext *kann_calibrate_launch(KannIndex *index, int workers);
-extern void kann_calibrate_finish(KannIndex *index, ParallelContext *crew);
+extern void kann_calibrate_finish(KannIndex *index, ParallelContext *pcxt);
 
 /* One split's share of the trials: enough for a new profile whenever the index grows by a quarter.
  */

@@ -21,71 +21,71 @@ allocate(size_t count, size_t bytes)
 }
 
 double *
-kann_stored_centre(KannCell *cell)
+kann_stored_centroid(KannCell *cell)
 {
-	const int bytes = cell->layout->column[KANN_CENTRE].row_bytes;
-	double *centre = bytes > 0 ? palloc(bytes) : NULL;
+	const int bytes = cell->layout->column[KANN_CENTROID].row_bytes;
+	double *centroid = bytes > 0 ? palloc(bytes) : NULL;
 
-	if (centre != NULL && !kann_cell_centre(cell, centre))
+	if (centroid != NULL && !kann_cell_centroid(cell, centroid))
 		kann_corrupt(cell->store->index, cell->block, "a cell changed under its lock");
-	return centre;
+	return centroid;
 }
 
-KannDraft
-kann_draft_load(KannIndex *index, KannCell *cell)
+KannCellBuilder
+kann_builder_load(KannIndex *index, KannCell *cell)
 {
-	const size_t size = cell->layout->image_bytes;
+	const size_t size = cell->layout->tuple_bytes;
 	const KannHead *head = cell->head;
-	KannDraft draft = {.level = head->level,
-					   .first_rung = head->first_rung,
-					   .ball = head->ball,
-					   .centre = kann_stored_centre(cell),
-					   .images = palloc0(size * head->count)};
+	KannCellBuilder builder = {.level = head->level,
+							   .first_rung = head->first_rung,
+							   .ball = head->ball,
+							   .centroid = kann_stored_centroid(cell),
+							   .tuples = palloc0(size * head->count)};
 
-	if (!kann_cell_images(cell, 0, head->count, draft.images))
+	if (!kann_cell_tuples(cell, 0, head->count, builder.tuples))
 		kann_corrupt(index->store.index, cell->block, "a cell changed under its lock");
 	for (int row = 0; row < head->count; row++)
-		if (((KannRef *) (draft.images + row * size))->tag != 0)
-			memmove(draft.images + draft.count++ * size, draft.images + row * size, size);
-	return draft;
+		if (((KannRef *) (builder.tuples + row * size))->tag != 0)
+			memmove(builder.tuples + builder.count++ * size, builder.tuples + row * size, size);
+	return builder;
 }
 
 KbPoints
-kann_points(const KannSpace *space, int level)
+kann_points(const KannDescriptor *desc, int level)
 {
-	if (!kann_holds_bits(space, level))
-		return (KbPoints){KB_DOUBLES, space->dims, (int) sizeof(double) * space->dims};
-	return (KbPoints){space->metric == KB_JACCARD ? KB_UNIT_BITS : KB_BITS, space->dims,
-					  space->code_bytes};
+	if (!kann_holds_bits(desc, level))
+		return (KbPoints){KB_DOUBLES, desc->dims, (int) sizeof(double) * desc->dims};
+	return (KbPoints){desc->metric == KB_JACCARD ? KB_UNIT_BITS : KB_BITS, desc->dims,
+					  desc->code_bytes};
 }
 
 KannValue
-kann_row_value(const KannSpace *space, const void *data, double *buffer)
+kann_row_value(const KannDescriptor *desc, const void *data, double *buffer)
 {
-	return kann_holds_bits(space, 0) ? (KannValue){.data = data} : kann_value(space, data, buffer);
+	return kann_holds_bits(desc, 0) ? (KannValue){.data = data} : kann_value(desc, data, buffer);
 }
 
 void
-kann_draft_values(const KannIndex *index, const KannDraft *draft, KannValue *values)
+kann_builder_values(const KannIndex *index, const KannCellBuilder *builder, KannValue *values)
 {
-	const KannSpace *space = index->space;
-	const bool bits = kann_holds_bits(space, draft->level);
-	double *points = bits ? NULL : allocate(draft->count, sizeof(double) * space->dims);
+	const KannDescriptor *desc = index->desc;
+	const bool bits = kann_holds_bits(desc, builder->level);
+	double *points = bits ? NULL : allocate(builder->count, sizeof(double) * desc->dims);
 
-	for (size_t row = 0; row < (size_t) draft->count; row++)
+	for (size_t row = 0; row < (size_t) builder->count; row++)
 	{
-		const char *image = draft->images + row * space->layout[draft->level].image_bytes;
+		const char *tuple = builder->tuples + row * desc->layout[builder->level].tuple_bytes;
 
-		values[row] = bits ? (KannValue){*(const KannRef *) image, kann_image_bits(space, image)}
-						   : kann_decode(space, draft->level, draft->centre, image,
-										 points + row * space->dims);
+		values[row] = bits ? (KannValue){*(const KannRef *) tuple, kann_tuple_bits(desc, tuple)}
+						   : kann_decode(desc, builder->level, builder->centroid, tuple,
+										 points + row * desc->dims);
 	}
 }
 
 static KbPoints
-points_of(const KannSpace *space, int level, const KannValue *values, int count)
+points_of(const KannDescriptor *desc, int level, const KannValue *values, int count)
 {
-	KbPoints points = kann_points(space, level);
+	KbPoints points = kann_points(desc, level);
 
 	points.item = allocate(count, sizeof(void *));
 	for (; points.count < count; points.count++)
@@ -95,104 +95,104 @@ points_of(const KannSpace *space, int level, const KannValue *values, int count)
 }
 
 static void
-find_centre(const KannSpace *space, const KannValue *values, KannDraft *draft)
+find_centroid(const KannDescriptor *desc, const KannValue *values, KannCellBuilder *builder)
 {
-	const KbPoints points = points_of(space, draft->level, values, draft->count);
-	float *mean = palloc(sizeof(float) * space->dims);
-	double *anchor = palloc(sizeof(double) * space->dims);
+	const KbPoints points = points_of(desc, builder->level, values, builder->count);
+	float *mean = palloc(sizeof(float) * desc->dims);
+	double *routing_centroid = palloc(sizeof(double) * desc->dims);
 	KbLengths lengths = {0};
 
 	kb_mean(points, mean);
-	draft->centre = palloc(sizeof(double) * space->dims);
-	kb_frame_widen(points.frame, mean, 1, draft->centre);
+	builder->centroid = palloc(sizeof(double) * desc->dims);
+	kb_frame_widen(points.frame, mean, 1, builder->centroid);
 	kb_add_lengths(points, &lengths);
 	kb_move_to_sphere(points, lengths, mean);
-	kb_frame_widen(points.frame, mean, 1, anchor);
-	draft->anchor = anchor;
+	kb_frame_widen(points.frame, mean, 1, routing_centroid);
+	builder->routing_centroid = routing_centroid;
 }
 
 const double *
-kann_centre_of(KannIndex *index, KannCell *cell)
+kann_routing_centroid(KannIndex *index, KannCell *cell)
 {
-	KannDraft draft;
+	KannCellBuilder builder;
 	KannValue *values;
 
-	draft = kann_draft_load(index, cell);
-	if (draft.count == 0)
-		return draft.centre ? draft.centre : index->space->router.zeros;
-	values = allocate(draft.count, sizeof(KannValue));
-	kann_draft_values(index, &draft, values);
-	find_centre(index->space, values, &draft);
-	return draft.anchor;
+	builder = kann_builder_load(index, cell);
+	if (builder.count == 0)
+		return builder.centroid ? builder.centroid : index->desc->inner_coder.zeros;
+	values = allocate(builder.count, sizeof(KannValue));
+	kann_builder_values(index, &builder, values);
+	find_centroid(index->desc, values, &builder);
+	return builder.routing_centroid;
 }
 
 /* Keeps the `room` least values that it is given, in order. They start huge. */
 static void
-keep_least(int *least, int room, int value)
+keep_least(int *least, int capacity, int value)
 {
-	for (int i = room - 1; i >= 0 && value < least[i]; i--)
+	for (int i = capacity - 1; i >= 0 && value < least[i]; i--)
 		least[i] = i > 0 ? Max(least[i - 1], value) : value;
 }
 
 static int
-typical_radius(const KannSpace *space, const KannDraft *draft)
+typical_radius(const KannDescriptor *desc, const KannCellBuilder *builder)
 {
-	const size_t size = space->layout[0].image_bytes;
+	const size_t size = desc->layout[0].tuple_bytes;
 	int radii[LADDER_ROWS / 2 + 1], distances[LADDER_K + 1];
 
 	memset(radii, 0x7f, sizeof radii);
 	for (int i = 0; i < LADDER_ROWS; i++)
 	{
-		const uint8 *query = kann_image_bits(
-			space, draft->images + (size_t) (i * draft->count / LADDER_ROWS) * size);
+		const uint8 *query = kann_tuple_bits(
+			desc, builder->tuples + (size_t) (i * builder->count / LADDER_ROWS) * size);
 
 		memset(distances, 0x7f, sizeof distances);
-		for (int row = 0; row < draft->count; row++)
-			keep_least(distances, lengthof(distances),
-					   (int) kb_kernels->hamming(query,
-												 kann_image_bits(space, draft->images + row * size),
-												 space->code_bytes));
+		for (int row = 0; row < builder->count; row++)
+			keep_least(
+				distances, lengthof(distances),
+				(int) kb_kernels->hamming(
+					query, kann_tuple_bits(desc, builder->tuples + row * size), desc->code_bytes));
 		keep_least(radii, lengthof(radii), distances[LADDER_K]);
 	}
 	return radii[LADDER_ROWS / 2];
 }
 
 void
-kann_draft_ladder(const KannSpace *space, KannDraft *draft)
+kann_builder_add_ladder(const KannDescriptor *desc, KannCellBuilder *builder)
 {
-	const bool judged = draft->count > LADDER_K;
+	const bool judged = builder->count > LADDER_K;
 	int radius;
 
-	if (draft->level != 0 || space->rung_words == 0)
+	if (builder->level != 0 || desc->rung_words == 0)
 		return;
-	radius = judged ? typical_radius(space, draft) : space->shape.length / 32;
+	radius = judged ? typical_radius(desc, builder) : desc->params.length / 32;
 	/* Where neighbours differ in many bits, the bits themselves tell more than their parities. */
-	if (space->shape.sketch_bits == KANN_AUTOMATIC &&
-		(!judged || radius > space->shape.length / 16))
+	if (desc->params.sketch_bits == KANN_AUTOMATIC &&
+		(!judged || radius > desc->params.length / 16))
 		return;
-	draft->first_rung =
+	builder->first_rung =
 		Min(Max(kb_rung_for(radius) - 1, KB_FIRST_RUNG), KB_LAST_RUNG - KANN_RUNGS + 1);
-	for (size_t row = 0; row < (size_t) draft->count; row++)
+	for (size_t row = 0; row < (size_t) builder->count; row++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		kann_encode_rungs(space, draft->first_rung,
-						  draft->images + row * space->layout[0].image_bytes);
+		kann_encode_rungs(desc, builder->first_rung,
+						  builder->tuples + row * desc->layout[0].tuple_bytes);
 	}
 }
 
-KannDraft
-kann_draft_make(const KannIndex *index, int level, const KannValue *values, int count)
+KannCellBuilder
+kann_builder_make(const KannIndex *index, int level, const KannValue *values, int count)
 {
-	const KannSpace *space = index->space;
-	const size_t size = space->layout[level].image_bytes;
-	KannDraft draft = {.level = level, .images = allocate(count, size), .count = count};
+	const KannDescriptor *desc = index->desc;
+	const size_t size = desc->layout[level].tuple_bytes;
+	KannCellBuilder builder = {.level = level, .tuples = allocate(count, size), .count = count};
 
-	find_centre(space, values, &draft);
+	find_centroid(desc, values, &builder);
 	for (int row = 0; row < count; row++)
-		kann_encode(space, level, draft.centre, &draft.ball, &values[row],
-					draft.images + row * size);
-	kann_draft_ladder(space, &draft);
-	return draft;
+		kann_encode(desc, level, builder.centroid, &builder.ball, &values[row],
+					builder.tuples + row * size);
+	kann_builder_add_ladder(desc, &builder);
+	return builder;
 }
 
 /*
@@ -200,7 +200,7 @@ kann_draft_make(const KannIndex *index, int level, const KannValue *values, int 
  * cell, the row's vector is read from the table again. Returns whether any was.
  */
 static bool
-sharpen(const KannIndex *index, KannValue *values, int count, double tolerance)
+reread_vectors(const KannIndex *index, KannValue *values, int count, double tolerance)
 {
 	KannHeap *heap = NULL;
 
@@ -209,18 +209,18 @@ sharpen(const KannIndex *index, KannValue *values, int count, double tolerance)
 		const void *data;
 		KannValue fresh;
 
-		if (value->slop <= tolerance || isinf(value->slop))
+		if (value->recon_error <= tolerance || isinf(value->recon_error))
 			continue;
 		if (heap == NULL)
 			heap = kann_heap_open(index, SnapshotSelf);
 		data = kann_heap_fetch(heap, value->ref) ? kann_heap_data(heap) : NULL;
 		if (data == NULL)
 			continue;
-		fresh = kann_value(index->space, data, (double *) value->point);
+		fresh = kann_value(index->desc, data, (double *) value->point);
 		if (fresh.point == NULL)
 			continue;
-		memmove((double *) value->point, fresh.point, sizeof(double) * index->space->dims);
-		value->slop = fresh.slop;
+		memmove((double *) value->point, fresh.point, sizeof(double) * index->desc->dims);
+		value->recon_error = fresh.recon_error;
 	}
 	if (heap != NULL)
 		kann_heap_close(heap);
@@ -230,14 +230,14 @@ sharpen(const KannIndex *index, KannValue *values, int count, double tolerance)
 int
 kann_bisect(const KannIndex *index, int level, KannValue *values, int count)
 {
-	const KannSpace *space = index->space;
-	KbPoints points = points_of(space, level, values, count);
+	const KannDescriptor *desc = index->desc;
+	KbPoints points = points_of(desc, level, values, count);
 	KannValue *before = allocate(count, sizeof(KannValue));
 	int *order = allocate(count, sizeof(int));
 	int first;
 
 	if (level == 0 && index->heap != NULL &&
-		sharpen(index, values, count, points.frame->unit * kb_diagonal(&space->coder) / 32))
+		reread_vectors(index, values, count, points.frame->unit * kb_diagonal(&desc->coder) / 32))
 		kb_points_frame(&kb_palloc, &points, NULL);
 	memcpy(before, values, sizeof(KannValue) * count);
 	first = kb_bisect(&kb_palloc, points, order);

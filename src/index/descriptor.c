@@ -19,10 +19,10 @@
 #define SIGN_WORDS 16
 
 /* A vector this long is compressed or toasted, so telling two rows' order from it is slow. */
-#define FINE_DIMS 250
+#define SQ12_DIMS 250
 
 /* Spaces hold nothing from any index's rows, and stay for the life of the process. */
-static List *spaces;
+static List *descriptors;
 
 static int
 rows_in(int bytes, int row_bytes, int least, int most)
@@ -31,29 +31,29 @@ rows_in(int bytes, int row_bytes, int least, int most)
 }
 
 static void
-describe_bit_leaves(KannSpace *space, int *row_bytes)
+describe_bit_leaves(KannDescriptor *desc, int *row_bytes)
 {
-	const KannShape *shape = &space->shape;
+	const KannParams *params = &desc->params;
 	const int bits =
-		shape->sketch_bits == KANN_AUTOMATIC ? DEFAULT_SKETCH_BITS : shape->sketch_bits;
+		params->sketch_bits == KANN_AUTOMATIC ? DEFAULT_SKETCH_BITS : params->sketch_bits;
 
-	space->code_bytes = (shape->length + 7) / 8;
-	space->is_short = shape->length <= SHORT_BITS && shape->sketch_bits <= 0;
-	space->fold_words = (space->code_bytes + 3) / 4;
-	space->weighted = space->metric == KB_JACCARD;
+	desc->code_bytes = (params->length + 7) / 8;
+	desc->is_short = params->length <= SHORT_BITS && params->sketch_bits <= 0;
+	desc->fold_words = (desc->code_bytes + 3) / 4;
+	desc->weighted = desc->metric == KB_JACCARD;
 	row_bytes[KANN_RECORDS] = sizeof(KannRef);
-	if (!space->is_short)
+	if (!desc->is_short)
 	{
-		space->fold_words = Min(space->fold_words, FOLD_WORDS);
-		space->rung_words = (bits + 31) / 32 * shape->repeats;
-		row_bytes[KANN_RECORDS] += (int) TYPEALIGN(8, space->code_bytes);
+		desc->fold_words = Min(desc->fold_words, FOLD_WORDS);
+		desc->rung_words = (bits + 31) / 32 * params->repeats;
+		row_bytes[KANN_RECORDS] += (int) TYPEALIGN(8, desc->code_bytes);
 	}
-	row_bytes[KANN_SKETCHES] = 4 * (space->fold_words + space->weighted);
-	if (space->rung_words == 0)
+	row_bytes[KANN_SKETCHES] = 4 * (desc->fold_words + desc->weighted);
+	if (desc->rung_words == 0)
 		return;
 	for (int i = 0; i < KANN_RUNGS; i++)
-		row_bytes[KANN_RUNG + i] = 4 * (space->rung_words + space->weighted);
-	space->parity = palloc0(sizeof(KbParityTable *) * (KB_LAST_RUNG + 1) * shape->repeats);
+		row_bytes[KANN_RUNG + i] = 4 * (desc->rung_words + desc->weighted);
+	desc->parity = palloc0(sizeof(KbParityTable *) * (KB_LAST_RUNG + 1) * params->repeats);
 }
 
 static void
@@ -61,104 +61,105 @@ describe_reals(const KbCoder *coder, int *row_bytes)
 {
 	row_bytes[KANN_RECORDS] = (int) sizeof(KannRef) + kb_code_bytes(coder);
 	row_bytes[KANN_SKETCHES] = 4 * (coder->words + 2);
-	row_bytes[KANN_CENTRE] = 8 * coder->dims;
+	row_bytes[KANN_CENTROID] = 8 * coder->dims;
 }
 
 static void
-describe_cells(KannSpace *space)
+describe_cells(KannDescriptor *desc)
 {
-	const bool bits = kb_metric_on_bits(space->metric);
-	const int dims = bits ? Min(space->shape.length, KB_CUBE_DIMS) : space->shape.length;
-	const KbRotation *rotation = kb_rotation_create(&kb_palloc, dims, space->shape.seed);
+	const bool bits = kb_metric_on_bits(desc->metric);
+	const int dims = bits ? Min(desc->params.length, KB_CUBE_DIMS) : desc->params.length;
+	const KbRotation *rotation = kb_rotation_create(&kb_palloc, dims, desc->params.seed);
 	int branch_bytes[KANN_COLUMNS] = {0}, leaf_bytes[KANN_COLUMNS] = {0};
 
-	space->dims = dims;
-	space->router = (KbCoder){.dims = dims,
-							  .words = Min(rotation->padded / 32, SIGN_WORDS),
-							  .rotation = rotation,
-							  .zeros = palloc0(sizeof(double) * dims)};
-	space->coder = space->router;
-	space->coder.l1 = space->metric == KB_L1;
-	space->coder.fine = space->shape.fine;
-	describe_reals(&space->router, branch_bytes);
+	desc->dims = dims;
+	desc->inner_coder = (KbCoder){.dims = dims,
+								  .words = Min(rotation->padded / 32, SIGN_WORDS),
+								  .rotation = rotation,
+								  .zeros = palloc0(sizeof(double) * dims)};
+	desc->coder = desc->inner_coder;
+	desc->coder.l1 = desc->metric == KB_L1;
+	desc->coder.sq12 = desc->params.sq12;
+	describe_reals(&desc->inner_coder, branch_bytes);
 	if (bits)
-		describe_bit_leaves(space, leaf_bytes);
+		describe_bit_leaves(desc, leaf_bytes);
 	else
-		describe_reals(&space->coder, leaf_bytes);
+		describe_reals(&desc->coder, leaf_bytes);
 
 	/* Enough sketches in a leaf to be worth finding its pages, and rotating the query for it. */
-	space->cell_rows =
+	desc->cell_rows =
 		rows_in(18432, leaf_bytes[KANN_SKETCHES],
 				bits ? 256 : rows_in(1280 * 1024, leaf_bytes[KANN_RECORDS], 256, 512), 1024);
-	kann_layout_init(&space->layout[0], 2 * space->cell_rows, leaf_bytes);
+	kann_layout_init(&desc->layout[0], 2 * desc->cell_rows, leaf_bytes);
 	for (int level = 1; level < KANN_MAX_DEPTH; level++)
-		kann_layout_init(&space->layout[level],
+		kann_layout_init(&desc->layout[level],
 						 rows_in(2 << 20, branch_bytes[KANN_RECORDS], 512, 4096), branch_bytes);
 }
 
-static const KannSpace *
-find_space(const KannShape *shape)
+static const KannDescriptor *
+find_descriptor(const KannParams *params)
 {
-	const int aside_bytes[KANN_COLUMNS] = {[KANN_RECORDS] = sizeof(KannRef)};
+	const int list_bytes[KANN_COLUMNS] = {[KANN_RECORDS] = sizeof(KannRef)};
 	MemoryContext caller;
-	KannSpace *space;
+	KannDescriptor *desc;
 	ListCell *item;
 
-	foreach (item, spaces)
-		if (memcmp(&((KannSpace *) lfirst(item))->shape, shape, sizeof *shape) == 0)
+	foreach (item, descriptors)
+		if (memcmp(&((KannDescriptor *) lfirst(item))->params, params, sizeof *params) == 0)
 			return lfirst(item);
 
 	caller = MemoryContextSwitchTo(TopMemoryContext);
-	space = palloc0(sizeof(KannSpace));
-	space->shape = *shape;
-	space->metric = shape->metric;
-	kann_layout_init(&space->layout[KANN_ASIDE], 4096, aside_bytes);
-	if (shape->length > 0)
-		describe_cells(space);
-	spaces = lappend(spaces, space);
+	desc = palloc0(sizeof(KannDescriptor));
+	desc->params = *params;
+	desc->metric = params->metric;
+	kann_layout_init(&desc->layout[KANN_NULL_LIST], 4096, list_bytes);
+	if (params->length > 0)
+		describe_cells(desc);
+	descriptors = lappend(descriptors, desc);
 	MemoryContextSwitchTo(caller);
-	return space;
+	return desc;
 }
 
 static bool
-may_be_fine(const KannShape *shape)
+may_use_sq12(const KannParams *params)
 {
-	return !kb_metric_on_bits(shape->metric) && shape->length >= FINE_DIMS;
+	return !kb_metric_on_bits(params->metric) && params->length >= SQ12_DIMS;
 }
 
 void
-kann_index_set_shape(KannIndex *index, KannShape given)
+kann_index_set_params(KannIndex *index, KannParams given)
 {
-	const KannShape *shape = &given;
-	const int length = shape->length;
+	const KannParams *params = &given;
+	const int length = params->length;
 
-	if (shape->metric > KB_JACCARD || length < 0 ||
-		length > (kb_metric_on_bits(shape->metric) ? BITVEC_MAX_BITS : KB_MAX_DIMS) ||
-		kb_metric_on_bits(shape->metric) ==
+	if (params->metric > KB_JACCARD || length < 0 ||
+		length > (kb_metric_on_bits(params->metric) ? BITVEC_MAX_BITS : KB_MAX_DIMS) ||
+		kb_metric_on_bits(params->metric) ==
 			(index->store.index->rd_opcintype[0] == FLOAT8ARRAYOID) ||
-		shape->sketch_bits < KANN_AUTOMATIC || shape->sketch_bits > KANN_MAX_SKETCH_BITS ||
-		shape->repeats < 1 || shape->repeats > KANN_MAX_REPEATS || shape->fine > may_be_fine(shape))
+		params->sketch_bits < KANN_AUTOMATIC || params->sketch_bits > KANN_MAX_SKETCH_BITS ||
+		params->repeats < 1 || params->repeats > KANN_MAX_REPEATS ||
+		params->sq12 > may_use_sq12(params))
 		kann_corrupt(index->store.index, KANN_META_BLOCK, "the vectors' shape is impossible");
-	index->store.meta.shape = given;
-	index->space = find_space(shape);
-	index->store.layout = index->space->layout;
+	index->store.meta.params = given;
+	index->desc = find_descriptor(params);
+	index->store.layout = index->desc->layout;
 }
 
 void
-kann_index_adopt(KannIndex *index, int length, const void *data)
+kann_index_set_length(KannIndex *index, int length, const void *data)
 {
-	KannShape shape = index->store.meta.shape;
+	KannParams params = index->store.meta.params;
 
-	shape.length = length;
-	shape.fine = may_be_fine(&shape) && !kb_on_grid(data, length);
-	kann_index_set_shape(index, shape);
+	params.length = length;
+	params.sq12 = may_use_sq12(&params) && !kb_on_grid(data, length);
+	kann_index_set_params(index, params);
 }
 
 void
 kann_index_refresh(KannIndex *index)
 {
 	kann_meta_read(&index->store);
-	kann_index_set_shape(index, index->store.meta.shape);
+	kann_index_set_params(index, index->store.meta.params);
 }
 
 KannIndex
@@ -190,16 +191,16 @@ kann_datum_data(KbMetric metric, Datum datum, int *length)
 const void *
 kann_index_data(const KannIndex *index, Datum datum)
 {
-	const KannSpace *space = index->space;
+	const KannDescriptor *desc = index->desc;
 	int length;
-	const void *data = kann_datum_data(space->metric, datum, &length);
+	const void *data = kann_datum_data(desc->metric, datum, &length);
 
-	if (space->shape.length > 0 && length != space->shape.length)
+	if (desc->params.length > 0 && length != desc->params.length)
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_DATA_EXCEPTION),
 			 errmsg("vector has length %d, but index \"%s\" holds length %d", length,
-					RelationGetRelationName(index->store.index), space->shape.length),
+					RelationGetRelationName(index->store.index), desc->params.length),
 			 errhint(
 				 "One index holds one length, that of its first vector, until it is rebuilt.")));
 	return data;
@@ -207,54 +208,54 @@ kann_index_data(const KannIndex *index, Datum datum)
 
 /* Angles become chords of the unit sphere. Returns NULL for a zero vector. */
 static const double *
-normalise(const KannSpace *space, const double *x, double *out)
+normalise(const KannDescriptor *desc, const double *x, double *out)
 {
-	double widest = kb_kernels->widest_gap(x, space->router.zeros, space->dims);
+	double widest = kb_kernels->widest_gap(x, desc->inner_coder.zeros, desc->dims);
 	double scale = 1 / kb_unit_of(Min(widest, KB_LARGEST));
 
 	if (widest == 0)
 		return NULL;
-	for (int i = 0; i < space->dims; i++)
+	for (int i = 0; i < desc->dims; i++)
 		out[i] = x[i] * scale;
-	scale = 1 / sqrt(kb_kernels->dot(out, out, space->dims));
-	for (int i = 0; i < space->dims; i++)
+	scale = 1 / sqrt(kb_kernels->dot(out, out, desc->dims));
+	for (int i = 0; i < desc->dims; i++)
 		out[i] *= scale;
 	return out;
 }
 
 KannValue
-kann_value(const KannSpace *space, const void *data, double *buffer)
+kann_value(const KannDescriptor *desc, const void *data, double *buffer)
 {
 	KannValue value = {.data = data, .point = data};
 	const double *x = data;
 
-	if (kb_metric_on_bits(space->metric))
+	if (kb_metric_on_bits(desc->metric))
 	{
-		kb_cube_embed(data, space->code_bytes, buffer, space->dims);
-		if (space->metric == KB_JACCARD)
-			normalise(space, buffer, buffer);
+		kb_cube_embed(data, desc->code_bytes, buffer, desc->dims);
+		if (desc->metric == KB_JACCARD)
+			normalise(desc, buffer, buffer);
 		value.point = buffer;
 	}
-	else if (space->metric == KB_COSINE)
-		value.point = normalise(space, x, buffer);
-	else if (kb_kernels->widest_gap(x, space->router.zeros, space->dims) > KB_LARGEST)
+	else if (desc->metric == KB_COSINE)
+		value.point = normalise(desc, x, buffer);
+	else if (kb_kernels->widest_gap(x, desc->inner_coder.zeros, desc->dims) > KB_LARGEST)
 	{
 		/* With no bound on its slop, only the heap can say how far this row is. */
-		for (int i = 0; i < space->dims; i++)
+		for (int i = 0; i < desc->dims; i++)
 			buffer[i] = Min(Max(x[i], -KB_LARGEST), KB_LARGEST);
 		value.point = buffer;
-		value.slop = INFINITY;
+		value.recon_error = INFINITY;
 	}
 	return value;
 }
 
 uint32
-kann_hash(const KannSpace *space, const void *data)
+kann_hash(const KannDescriptor *desc, const void *data)
 {
 	pg_crc32c crc;
 
 	INIT_CRC32C(crc);
-	COMP_CRC32C(crc, data, kann_data_bytes(space));
+	COMP_CRC32C(crc, data, kann_data_bytes(desc));
 	FIN_CRC32C(crc);
 	return (uint32) kb_mix(crc);
 }
@@ -268,75 +269,75 @@ kann_distance(KbMetric metric, const void *a, const void *b, int length)
 }
 
 static void
-encode_bits(const KannSpace *space, const uint8 *bits, char *image)
+encode_bits(const KannDescriptor *desc, const uint8 *bits, char *tuple)
 {
-	uint32 *fold = (uint32 *) (image + space->layout[0].column[KANN_SKETCHES].image_offset);
-	KannRef *ref = (KannRef *) image;
+	uint32 *fold = (uint32 *) (tuple + desc->layout[0].column[KANN_SKETCHES].tuple_offset);
+	KannRef *ref = (KannRef *) tuple;
 
 	ref->tag &= PG_UINT16_MAX;
-	kb_cube_fold(bits, space->code_bytes, fold, space->fold_words);
-	if (!space->is_short)
-		memcpy(image + sizeof(KannRef), bits, space->code_bytes);
-	if (space->weighted)
+	kb_cube_fold(bits, desc->code_bytes, fold, desc->fold_words);
+	if (!desc->is_short)
+		memcpy(tuple + sizeof(KannRef), bits, desc->code_bytes);
+	if (desc->weighted)
 	{
-		uint32 ones = kb_kernels->ones(bits, space->code_bytes);
+		uint32 ones = kb_kernels->ones(bits, desc->code_bytes);
 		float weight = (float) ones;
 
-		memcpy(fold + space->fold_words, &weight, sizeof weight);
-		if (space->is_short)
+		memcpy(fold + desc->fold_words, &weight, sizeof weight);
+		if (desc->is_short)
 			ref->tag |= ones << 16;
 	}
 }
 
 void
-kann_encode(const KannSpace *space, int level, const double *centre, KbBall *ball,
-			const KannValue *value, char *image)
+kann_encode(const KannDescriptor *desc, int level, const double *centroid, KbBall *ball,
+			const KannValue *value, char *tuple)
 {
-	const KannLayout *layout = &space->layout[level];
+	const KannLayout *layout = &desc->layout[level];
 	static float scratch[TYPEALIGN(32, KB_MAX_DIMS)] pg_attribute_aligned(64);
 
-	memset(image, 0, layout->image_bytes);
-	*(KannRef *) image = value->ref;
-	if (kann_holds_bits(space, level))
-		encode_bits(space, value->data, image);
-	else if (level != KANN_ASIDE)
-		kb_encode(level == 0 ? &space->coder : &space->router, centre, value->point, value->slop,
-				  ball, (KbCode *) (image + sizeof(KannRef)),
-				  (uint32 *) (image + layout->column[KANN_SKETCHES].image_offset), scratch);
+	memset(tuple, 0, layout->tuple_bytes);
+	*(KannRef *) tuple = value->ref;
+	if (kann_holds_bits(desc, level))
+		encode_bits(desc, value->data, tuple);
+	else if (level != KANN_NULL_LIST)
+		kb_encode(level == 0 ? &desc->coder : &desc->inner_coder, centroid, value->point,
+				  value->recon_error, ball, (KbCode *) (tuple + sizeof(KannRef)),
+				  (uint32 *) (tuple + layout->column[KANN_SKETCHES].tuple_offset), scratch);
 }
 
 const uint8 *
-kann_image_bits(const KannSpace *space, const char *image)
+kann_tuple_bits(const KannDescriptor *desc, const char *tuple)
 {
-	return (const uint8 *) image +
-		   (space->is_short ? (size_t) space->layout[0].column[KANN_SKETCHES].image_offset
-							: sizeof(KannRef));
+	return (const uint8 *) tuple +
+		   (desc->is_short ? (size_t) desc->layout[0].column[KANN_SKETCHES].tuple_offset
+						   : sizeof(KannRef));
 }
 
 KannValue
-kann_decode(const KannSpace *space, int level, const double *centre, const char *image,
+kann_decode(const KannDescriptor *desc, int level, const double *centroid, const char *tuple,
 			double *buffer)
 {
 	KannValue value = {.point = buffer};
 
-	if (kann_holds_bits(space, level))
-		value = kann_value(space, kann_image_bits(space, image), buffer);
+	if (kann_holds_bits(desc, level))
+		value = kann_value(desc, kann_tuple_bits(desc, tuple), buffer);
 	else
-		value.slop = kb_decode(level == 0 ? &space->coder : &space->router, centre,
-							   (const KbCode *) (image + sizeof(KannRef)), buffer);
-	value.ref = *(const KannRef *) image;
+		value.recon_error = kb_decode(level == 0 ? &desc->coder : &desc->inner_coder, centroid,
+									  (const KbCode *) (tuple + sizeof(KannRef)), buffer);
+	value.ref = *(const KannRef *) tuple;
 	return value;
 }
 
 void
-kann_sketch(const KannSpace *space, int rung, const uint8 *bits, uint32 *sketch)
+kann_sketch(const KannDescriptor *desc, int rung, const uint8 *bits, uint32 *sketch)
 {
-	const KannShape *shape = &space->shape;
-	const int words = space->rung_words / shape->repeats;
+	const KannParams *params = &desc->params;
+	const int words = desc->rung_words / params->repeats;
 
-	for (int repeat = 0; repeat < shape->repeats; repeat++, sketch += words)
+	for (int repeat = 0; repeat < params->repeats; repeat++, sketch += words)
 	{
-		KbParityTable **table = &space->parity[rung * shape->repeats + repeat];
+		KbParityTable **table = &desc->parity[rung * params->repeats + repeat];
 
 		if (*table == NULL)
 		{
@@ -345,8 +346,8 @@ kann_sketch(const KannSpace *space, int rung, const uint8 *bits, uint32 *sketch)
 			*table =
 				kb_parity_table_create(&kb_palloc,
 									   kb_parity_create(&kb_palloc, kb_rung_range(rung), words * 32,
-														shape->seed + kb_mix(repeat)),
-									   space->code_bytes);
+														params->seed + kb_mix(repeat)),
+									   desc->code_bytes);
 			MemoryContextSwitchTo(caller);
 		}
 		kb_parity_table_sketch(*table, bits, (uint8 *) sketch);
@@ -354,17 +355,17 @@ kann_sketch(const KannSpace *space, int rung, const uint8 *bits, uint32 *sketch)
 }
 
 void
-kann_encode_rungs(const KannSpace *space, int first_rung, char *image)
+kann_encode_rungs(const KannDescriptor *desc, int first_rung, char *tuple)
 {
-	const KannColumn *column = space->layout[0].column;
+	const KannColumn *column = desc->layout[0].column;
 
 	for (int i = 0; first_rung > 0 && i < KANN_RUNGS; i++)
 	{
-		uint32 *sketch = (uint32 *) (image + column[KANN_RUNG + i].image_offset);
+		uint32 *sketch = (uint32 *) (tuple + column[KANN_RUNG + i].tuple_offset);
 
-		kann_sketch(space, first_rung + i, kann_image_bits(space, image), sketch);
-		if (space->weighted)
-			sketch[space->rung_words] =
-				((const uint32 *) (image + column[KANN_SKETCHES].image_offset))[space->fold_words];
+		kann_sketch(desc, first_rung + i, kann_tuple_bits(desc, tuple), sketch);
+		if (desc->weighted)
+			sketch[desc->rung_words] =
+				((const uint32 *) (tuple + column[KANN_SKETCHES].tuple_offset))[desc->fold_words];
 	}
 }

@@ -20,14 +20,14 @@
 /* In the tag of a row set aside: it is a zero vector, not NULL. */
 #define KANN_ZERO_VECTOR (1U << 16)
 
-typedef struct KannSpace
+typedef struct KannDescriptor
 {
-	KannShape shape;
+	KannParams params;
 	KbMetric metric;
-	int dims;       /* of the points that rows are routed by */
-	int cell_rows;  /* in a leaf that a build makes; one splits at twice as many */
-	KbCoder router; /* above the leaves */
-	KbCoder coder;  /* in leaves of real vectors */
+	int dims;            /* of the points that rows are routed by */
+	int cell_rows;       /* in a leaf that a build makes; one splits at twice as many */
+	KbCoder inner_coder; /* above the leaves */
+	KbCoder coder;       /* in leaves of real vectors */
 	KannLayout layout[KANN_LEVELS];
 
 	/* Bit vectors. A short one is its own fold, and has no other code and no ladder. */
@@ -37,12 +37,12 @@ typedef struct KannSpace
 	int rung_words;         /* all repetitions, side by side */
 	bool weighted;          /* is each sketch followed by the vector's count of ones? */
 	KbParityTable **parity; /* [rung * repeats + repeat], each made when it is first needed */
-} KannSpace;
+} KannDescriptor;
 
 typedef struct KannIndex
 {
 	KannStore store;
-	const KannSpace *space;
+	const KannDescriptor *desc;
 	Relation heap; /* NULL where rows must not be read from it */
 } KannIndex;
 
@@ -52,7 +52,7 @@ typedef struct KannValue
 	KannRef ref;
 	const void *data;    /* its doubles or bits; NULL for doubles decoded from a cell */
 	const double *point; /* where it is routed; NULL if it belongs aside */
-	double slop;         /* how far the point may be from where it should be */
+	double recon_error;  /* how far the point may be from where it should be */
 } KannValue;
 
 extern KannIndex kann_index_open(Relation relation, Relation heap);
@@ -61,21 +61,21 @@ extern KannIndex kann_index_open(Relation relation, Relation heap);
 extern void kann_index_refresh(KannIndex *index);
 
 /* These give the index, in memory, the space of a shape, or for vectors like its first. */
-extern void kann_index_set_shape(KannIndex *index, KannShape given);
-extern void kann_index_adopt(KannIndex *index, int length, const void *data);
+extern void kann_index_set_params(KannIndex *index, KannParams given);
+extern void kann_index_set_length(KannIndex *index, int length, const void *data);
 
 /* Do cells of this level hold bit vectors? */
 static inline bool
-kann_holds_bits(const KannSpace *space, int level)
+kann_holds_bits(const KannDescriptor *desc, int level)
 {
-	return level == 0 && kb_metric_on_bits(space->metric);
+	return level == 0 && kb_metric_on_bits(desc->metric);
 }
 
 static inline size_t
-kann_data_bytes(const KannSpace *space)
+kann_data_bytes(const KannDescriptor *desc)
 {
-	return kb_metric_on_bits(space->metric) ? (size_t) space->code_bytes
-											: sizeof(double) * space->dims;
+	return kb_metric_on_bits(desc->metric) ? (size_t) desc->code_bytes
+										   : sizeof(double) * desc->dims;
 }
 
 /* Checks a datum, and returns its doubles or bits, detoasted in the current context. */
@@ -85,26 +85,26 @@ extern const void *kann_datum_data(KbMetric metric, Datum datum, int *length);
 extern const void *kann_index_data(const KannIndex *index, Datum datum);
 
 /* The value may point into `data`, and into `buffer`, which has room for a point. */
-extern KannValue kann_value(const KannSpace *space, const void *data, double *buffer);
+extern KannValue kann_value(const KannDescriptor *desc, const void *data, double *buffer);
 
-extern uint32 kann_hash(const KannSpace *space, const void *data);
+extern uint32 kann_hash(const KannDescriptor *desc, const void *data);
 extern double kann_distance(KbMetric metric, const void *a, const void *b, int length);
 
 /* Writes a row's image, but for its rungs, and widens the cell's ball. */
-extern void kann_encode(const KannSpace *space, int level, const double *centre, KbBall *ball,
-						const KannValue *value, char *image);
+extern void kann_encode(const KannDescriptor *desc, int level, const double *centroid, KbBall *ball,
+						const KannValue *value, char *tuple);
 
 /* The value points into the image and the buffer. */
-extern KannValue kann_decode(const KannSpace *space, int level, const double *centre,
-							 const char *image, double *buffer);
+extern KannValue kann_decode(const KannDescriptor *desc, int level, const double *centroid,
+							 const char *tuple, double *buffer);
 
 /* The bits in a leaf's image. */
-extern const uint8 *kann_image_bits(const KannSpace *space, const char *image);
+extern const uint8 *kann_tuple_bits(const KannDescriptor *desc, const char *tuple);
 
 /* Writes rung_words words. */
-extern void kann_sketch(const KannSpace *space, int rung, const uint8 *bits, uint32 *sketch);
+extern void kann_sketch(const KannDescriptor *desc, int rung, const uint8 *bits, uint32 *sketch);
 
 /* Completes a leaf's image for a cell whose ladder starts at `first_rung`, if it has one. */
-extern void kann_encode_rungs(const KannSpace *space, int first_rung, char *image);
+extern void kann_encode_rungs(const KannDescriptor *desc, int first_rung, char *tuple);
 
 #endif

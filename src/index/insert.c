@@ -15,27 +15,27 @@ kann_insert_row(KannIndex *index, Datum datum, bool null, ItemPointer tid)
 	if (!null && index->store.meta.depth == 0)
 	{
 		int length;
-		const void *data = kann_datum_data(index->space->metric, datum, &length);
+		const void *data = kann_datum_data(index->desc->metric, datum, &length);
 
-		kann_tree_plant(index, 0, length, data);
+		kann_create_first_cell(index, 0, length, data);
 	}
 	if (!null)
-		value = kann_value(index->space, kann_index_data(index, datum),
-						   palloc(sizeof(double) * index->space->dims));
+		value = kann_value(index->desc, kann_index_data(index, datum),
+						   palloc(sizeof(double) * index->desc->dims));
 	value.ref = kann_heap_ref(tid);
 
 	if (value.point == NULL)
 	{
 		value.ref.tag |= null ? 0 : KANN_ZERO_VECTOR;
-		if (index->store.meta.cells[KANN_ASIDE] == 0)
-			kann_tree_plant(index, KANN_ASIDE, 0, NULL);
-		kann_tree_insert(index, KANN_ASIDE, &value);
+		if (index->store.meta.cells[KANN_NULL_LIST] == 0)
+			kann_create_first_cell(index, KANN_NULL_LIST, 0, NULL);
+		kann_tree_insert(index, KANN_NULL_LIST, &value);
 		return;
 	}
 	if (kann_tree_insert(index, 0, &value))
 		kann_calibrate_some(index);
-	if (index->space->metric != KB_INNER)
-		kann_lookup_add(&index->store, kann_hash(index->space, value.data), tid);
+	if (index->desc->metric != KB_INNER)
+		kann_lookup_add(&index->store, kann_hash(index->desc, value.data), tid);
 }
 
 bool

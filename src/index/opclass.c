@@ -54,7 +54,7 @@ kann_read_ball(Datum datum, KannBall *ball)
 	HeapTupleHeader fields = DatumGetHeapTupleHeader(datum);
 	bool null[3];
 
-	ball->centre = GetAttributeByNum(fields, 1, &null[0]);
+	ball->centroid = GetAttributeByNum(fields, 1, &null[0]);
 	datum = GetAttributeByNum(fields, 2, &null[1]);
 	ball->radius = null[1] ? 0 : DatumGetFloat8(datum);
 	ball->metric = DatumGetInt32(GetAttributeByNum(fields, 3, &null[2]));
@@ -65,7 +65,7 @@ static bool
 in_ball(FunctionCallInfo fcinfo, KbMetric first, KbMetric last)
 {
 	KannBall ball;
-	const void *row, *centre;
+	const void *row, *centroid;
 	int length, centre_length;
 
 	if (!kann_read_ball(PG_GETARG_DATUM(1), &ball))
@@ -75,10 +75,10 @@ in_ball(FunctionCallInfo fcinfo, KbMetric first, KbMetric last)
 						errmsg("a ball's metric must be from %d to %d, not %d", first, last,
 							   ball.metric)));
 	row = kann_datum_data(first, PG_GETARG_DATUM(0), &length);
-	centre = kann_datum_data(first, ball.centre, &centre_length);
+	centroid = kann_datum_data(first, ball.centroid, &centre_length);
 	kb_check_same_length(length, centre_length);
 	/* As float8's own <= has it, NaN is the greatest number. */
-	return isnan(ball.radius) || kann_distance(ball.metric, row, centre, length) <= ball.radius;
+	return isnan(ball.radius) || kann_distance(ball.metric, row, centroid, length) <= ball.radius;
 }
 
 PG_FUNCTION_INFO_V1(kann_float8_in_ball);

@@ -7,7 +7,7 @@
 #include "index/descriptor.h"
 
 /* How many workers a build of this many rows should ask for. */
-extern int kann_crew_size(const KannIndex *index, double rows);
+extern int kann_parallel_workers(const KannIndex *index, double rows);
 
 /* A piece of shared memory. Its key is its place among the shares. */
 typedef struct KannShare
@@ -17,12 +17,12 @@ typedef struct KannShare
 } KannShare;
 
 /* Enters parallel mode, with workers ready to launch at `entry`. */
-extern ParallelContext *kann_crew_begin(const KannIndex *index, const char *entry, int workers,
-										const KannShare *shares, int count);
-extern void kann_crew_end(ParallelContext *crew);
+extern ParallelContext *kann_parallel_begin(const KannIndex *index, const char *entry, int workers,
+											const KannShare *shares, int count);
+extern void kann_parallel_end(ParallelContext *pcxt);
 
 /* A worker opens and closes the leader's index. */
-extern KannIndex kann_crew_join(shm_toc *toc);
-extern void kann_crew_leave(KannIndex *index);
+extern KannIndex kann_worker_open(shm_toc *toc);
+extern void kann_worker_close(KannIndex *index);
 
 #endif

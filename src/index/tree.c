@@ -17,7 +17,7 @@ has_parents(const KannIndex *index, int level)
 static int
 row_limit(const KannIndex *index, int level)
 {
-	int capacity = index->space->layout[level].capacity;
+	int capacity = index->desc->layout[level].capacity;
 
 	return level > 0 && has_parents(index, level) ? Min(capacity, KANN_BRANCH_ROWS) : capacity;
 }
@@ -43,23 +43,24 @@ read_refs(KannCell *cell)
 
 /* What a parent holds for a cell. */
 static KannValue
-pointer_to(KannIndex *index, BlockNumber block, int level)
+downlink_to(KannIndex *index, BlockNumber block, int level)
 {
 	KannCell cell = open_cell(index, block, level);
 
-	return (KannValue){.ref = {block, cell.head->split}, .point = kann_centre_of(index, &cell)};
+	return (KannValue){.ref = {block, cell.head->split},
+					   .point = kann_routing_centroid(index, &cell)};
 }
 
 static void
 put_value(KannIndex *index, KannCell *cell, int row, const KannValue *value)
 {
-	char *image = palloc(cell->layout->image_bytes);
-	const double *centre = kann_stored_centre(cell);
+	char *tuple = palloc(cell->layout->tuple_bytes);
+	const double *centroid = kann_stored_centroid(cell);
 
 	kann_cell_release(cell);
-	kann_encode(index->space, cell->head->level, centre, &cell->head->ball, value, image);
-	kann_encode_rungs(index->space, cell->head->first_rung, image);
-	kann_cell_put(cell, row, image);
+	kann_encode(index->desc, cell->head->level, centroid, &cell->head->ball, value, tuple);
+	kann_encode_rungs(index->desc, cell->head->first_rung, tuple);
+	kann_cell_put(cell, row, tuple);
 }
 
 /* Where a pointer is stored. */
@@ -72,7 +73,7 @@ typedef struct Place
 /* `hint` is where the pointer was last seen; if that cell has split since, it is just right of it.
  */
 static Place
-find_pointer(KannIndex *index, BlockNumber child, int level, BlockNumber hint)
+find_downlink(KannIndex *index, BlockNumber child, int level, BlockNumber hint)
 {
 	Place place = {kann_cell_cursor(&index->store)};
 	const KannWalk whole = kann_walk(&index->store, level + 1);
@@ -94,9 +95,10 @@ find_pointer(KannIndex *index, BlockNumber child, int level, BlockNumber hint)
 }
 
 static void
-repoint(KannIndex *index, BlockNumber child, int level, BlockNumber hint, const KannValue *pointer)
+replace_downlink(KannIndex *index, BlockNumber child, int level, BlockNumber hint,
+				 const KannValue *pointer)
 {
-	Place place = find_pointer(index, child, level, hint);
+	Place place = find_downlink(index, child, level, hint);
 
 	put_value(index, &place.parent, place.row, pointer);
 }
@@ -125,21 +127,21 @@ grow_root(KannIndex *index)
 	const int level = (int) index->store.meta.depth - 1;
 	List *cells = list_cells(index, level);
 	KannValue *pointers = palloc(sizeof(KannValue) * list_length(cells));
-	KannDraft root;
+	KannCellBuilder root;
 	ListCell *item;
 
 	if (level + 1 == KANN_MAX_DEPTH || list_length(cells) > KANN_BRANCH_ROWS / 2)
 		kann_corrupt(index->store.index, KANN_META_BLOCK, "the tree's top is impossible");
 	foreach (item, cells)
 		pointers[foreach_current_index(item)] =
-			pointer_to(index, ((KannRef *) lfirst(item))->block, level);
-	root = kann_draft_make(index, level + 1, pointers, list_length(cells));
+			downlink_to(index, ((KannRef *) lfirst(item))->block, level);
+	root = kann_builder_make(index, level + 1, pointers, list_length(cells));
 	kann_cell_create(&index->store, &root);
 }
 
 /* Visits the pointers to a level: adds them to `found`, or deletes those not in `valid`. */
 static void
-visit_pointers(KannIndex *index, int level, kann_set_hash *found, kann_set_hash *valid)
+visit_downlinks(KannIndex *index, int level, kann_set_hash *found, kann_set_hash *valid)
 {
 	KannCell parent = kann_cell_cursor(&index->store);
 
@@ -149,9 +151,9 @@ visit_pointers(KannIndex *index, int level, kann_set_hash *found, kann_set_hash 
 
 		for (int row = 0; row < parent.head->count; row++)
 			if (found != NULL)
-				kann_set_add(found, kann_pointer_key(refs[row]));
+				kann_set_add(found, kann_downlink_key(refs[row]));
 			else if (refs[row].tag != 0 &&
-					 kann_set_lookup(valid, kann_pointer_key(refs[row])) == NULL)
+					 kann_set_lookup(valid, kann_downlink_key(refs[row])) == NULL)
 				kann_cell_delete(&parent, &row, 1);
 		pfree(refs);
 	}
@@ -159,39 +161,39 @@ visit_pointers(KannIndex *index, int level, kann_set_hash *found, kann_set_hash 
 
 /* Stale pointers go last: until then, searches follow them to the cells that have no parent. */
 static void
-mend_level(KannIndex *index, int level)
+repair_downlinks(KannIndex *index, int level)
 {
 	List *cells = list_cells(index, level);
 	kann_set_hash *found = kann_set_create(CurrentMemoryContext, list_length(cells), NULL);
 	kann_set_hash *valid = kann_set_create(CurrentMemoryContext, list_length(cells), NULL);
 	ListCell *item;
 
-	visit_pointers(index, level, found, NULL);
+	visit_downlinks(index, level, found, NULL);
 	foreach (item, cells)
 	{
 		const KannRef *ref = lfirst(item);
 
-		kann_set_add(valid, kann_pointer_key(*ref));
-		if (kann_set_lookup(found, kann_pointer_key(*ref)) == NULL)
+		kann_set_add(valid, kann_downlink_key(*ref));
+		if (kann_set_lookup(found, kann_downlink_key(*ref)) == NULL)
 		{
-			KannValue pointer = pointer_to(index, ref->block, level);
+			KannValue pointer = downlink_to(index, ref->block, level);
 
 			kann_tree_insert(index, level + 1, &pointer);
 		}
 	}
-	visit_pointers(index, level, NULL, valid);
+	visit_downlinks(index, level, NULL, valid);
 }
 
 /* Finishes the splits and merges that a crash or an error cut short, on this level and above. */
 static void
-mend(KannIndex *index, int level)
+finish_splits(KannIndex *index, int level)
 {
 	for (int at = (int) index->store.meta.depth - 1; at >= level; at--)
 	{
 		if (kann_is_settled(&index->store, at))
 			continue;
 		if (has_parents(index, at))
-			mend_level(index, at);
+			repair_downlinks(index, at);
 		else
 			grow_root(index);
 		kann_settle(&index->store, at);
@@ -200,32 +202,33 @@ mend(KannIndex *index, int level)
 
 /* Compacts or splits a full cell, and unlocks it. Returns whether it split. */
 static bool
-make_room(KannIndex *index, KannCell *cell, BlockNumber parent)
+split_or_compact(KannIndex *index, KannCell *cell, BlockNumber parent)
 {
 	const int level = cell->head->level;
-	KannDraft left = kann_draft_load(index, cell), right = left;
+	KannCellBuilder left = kann_builder_load(index, cell), right = left;
 	const bool split = left.count > row_limit(index, level) * 3 / 4;
 	KannValue pointer;
 
 	if (!split)
 		kann_cell_rewrite(cell, &left);
-	else if (level == KANN_ASIDE)
+	else if (level == KANN_NULL_LIST)
 		left.count = 0;
 	else
 	{
 		KannValue *values = palloc(sizeof(KannValue) * right.count);
 		int first;
 
-		kann_draft_values(index, &right, values);
+		kann_builder_values(index, &right, values);
 		first = kann_bisect(index, level, values, right.count);
-		left = kann_draft_make(index, level, values, first);
-		right = kann_draft_make(index, level, values + first, right.count - first);
+		left = kann_builder_make(index, level, values, first);
+		right = kann_builder_make(index, level, values + first, right.count - first);
 	}
 	if (split)
-		pointer = (KannValue){.ref = kann_cell_split(cell, &left, &right), .point = right.anchor};
+		pointer = (KannValue){.ref = kann_cell_split(cell, &left, &right),
+							  .point = right.routing_centroid};
 	kann_unlock_cell(index->store.index, cell->block);
 
-	if (!split || level == KANN_ASIDE)
+	if (!split || level == KANN_NULL_LIST)
 		return false;
 	if (!has_parents(index, level))
 		grow_root(index);
@@ -233,8 +236,9 @@ make_room(KannIndex *index, KannCell *cell, BlockNumber parent)
 	{
 		kann_tree_insert(index, level + 1, &pointer);
 		kann_cell_open_locked(cell, cell->block, level);
-		pointer = (KannValue){.ref = {cell->block, cell->head->split}, .point = left.anchor};
-		repoint(index, cell->block, level, parent, &pointer);
+		pointer =
+			(KannValue){.ref = {cell->block, cell->head->split}, .point = left.routing_centroid};
+		replace_downlink(index, cell->block, level, parent, &pointer);
 	}
 	kann_settle(&index->store, level);
 	return true;
@@ -242,21 +246,21 @@ make_room(KannIndex *index, KannCell *cell, BlockNumber parent)
 
 /* The cell for a value, with a tag of 0 if it has no parent. False if the way there is stale. */
 static bool
-choose_cell(KannIndex *index, int level, const KannValue *value, KannMatch *choice)
+choose_cell(KannIndex *index, int level, const KannValue *value, KannCandidate *choice)
 {
 	const KannMeta *meta = &index->store.meta;
-	KannRouter router;
-	KannShortlist nearest;
+	KannCoarseQuantizer quantizer;
+	KannQueue nearest;
 
-	*choice = (KannMatch){.ref = {meta->first[level].block, 0}};
-	if (level == KANN_ASIDE || meta->cells[meta->depth - 1] > 1 || !has_parents(index, level))
-		return level == KANN_ASIDE || meta->cells[meta->depth - 1] == 1;
-	kann_router_init(&router, index);
-	kann_router_start(&router, value, false);
-	nearest = kann_route(&router, level, 1);
+	*choice = (KannCandidate){.ref = {meta->first[level].block, 0}};
+	if (level == KANN_NULL_LIST || meta->cells[meta->depth - 1] > 1 || !has_parents(index, level))
+		return level == KANN_NULL_LIST || meta->cells[meta->depth - 1] == 1;
+	kann_quantizer_init(&quantizer, index);
+	kann_quantizer_start(&quantizer, value, false);
+	nearest = kann_nearest_cells(&quantizer, level, 1);
 	if (nearest.count > 0)
 		*choice = nearest.match[0];
-	return nearest.count > 0 && !router.stale;
+	return nearest.count > 0 && !quantizer.stale;
 }
 
 bool
@@ -269,7 +273,7 @@ kann_tree_insert(KannIndex *index, int level, const KannValue *value)
 	/* The first try takes only the cell's lock, and nearly always succeeds. */
 	while (!done)
 	{
-		KannMatch choice;
+		KannCandidate choice;
 		bool sound = choose_cell(index, level, value, &choice);
 
 		if (sound)
@@ -282,7 +286,7 @@ kann_tree_insert(KannIndex *index, int level, const KannValue *value)
 			if (done)
 				put_value(index, &cell, cell.head->count, value);
 			if (sound && !done && structure)
-				split |= make_room(index, &cell, choice.source);
+				split |= split_or_compact(index, &cell, choice.source);
 			else
 				kann_unlock_cell(relation, choice.ref.block);
 		}
@@ -290,7 +294,7 @@ kann_tree_insert(KannIndex *index, int level, const KannValue *value)
 		{
 			kann_lock_structure(relation);
 			kann_index_refresh(index);
-			mend(index, level);
+			finish_splits(index, level);
 			structure = true;
 		}
 		else if (!sound)
@@ -302,9 +306,9 @@ kann_tree_insert(KannIndex *index, int level, const KannValue *value)
 }
 
 void
-kann_tree_plant(KannIndex *index, int level, int length, const void *data)
+kann_create_first_cell(KannIndex *index, int level, int length, const void *data)
 {
-	KannDraft draft = {.level = level};
+	KannCellBuilder builder = {.level = level};
 
 	kann_lock_structure(index->store.index);
 	kann_index_refresh(index);
@@ -312,33 +316,34 @@ kann_tree_plant(KannIndex *index, int level, int length, const void *data)
 	{
 		if (level == 0)
 		{
-			kann_index_adopt(index, length, data);
-			draft.centre = (double *) kann_value(index->space, data,
-												 palloc(sizeof(double) * index->space->dims))
-							   .point;
-			draft.centre = draft.centre ? draft.centre : (double *) index->space->router.zeros;
-			kann_draft_ladder(index->space, &draft);
+			kann_index_set_length(index, length, data);
+			builder.centroid =
+				(double *) kann_value(index->desc, data, palloc(sizeof(double) * index->desc->dims))
+					.point;
+			builder.centroid =
+				builder.centroid ? builder.centroid : (double *) index->desc->inner_coder.zeros;
+			kann_builder_add_ladder(index->desc, &builder);
 		}
-		kann_cell_create(&index->store, &draft);
+		kann_cell_create(&index->store, &builder);
 	}
 	kann_unlock_structure(index->store.index);
 }
 
 /* The pointer to `wanted`, if it is among the `count` nearest to a cell's centre, or else zeros. */
-static KannMatch
+static KannCandidate
 seek_near(KannIndex *index, const KannCell *cell, BlockNumber wanted, int count)
 {
-	const KannValue centre = pointer_to(index, cell->block, cell->head->level);
-	KannRouter router;
-	KannShortlist nearest;
+	const KannValue centroid = downlink_to(index, cell->block, cell->head->level);
+	KannCoarseQuantizer quantizer;
+	KannQueue nearest;
 
-	kann_router_init(&router, index);
-	kann_router_start(&router, &centre, false);
-	nearest = kann_route(&router, cell->head->level, count);
+	kann_quantizer_init(&quantizer, index);
+	kann_quantizer_start(&quantizer, &centroid, false);
+	nearest = kann_nearest_cells(&quantizer, cell->head->level, count);
 	for (int i = 0; i < nearest.count; i++)
 		if (nearest.match[i].ref.block == wanted)
 			return nearest.match[i];
-	return (KannMatch){0};
+	return (KannCandidate){0};
 }
 
 /* A guess that spares reading all the parents. */
@@ -361,29 +366,29 @@ can_merge(KannIndex *index, const KannCell *small, const KannCell *large)
 		return true;
 	if (kann_cell_rows(small) + kann_cell_rows(large) > limit * 3 / 4)
 		return false;
-	return level == KANN_ASIDE || (kann_cell_rows(small) <= limit / 16 &&
-								   seek_near(index, small, large->block, rank).ref.tag != 0);
+	return level == KANN_NULL_LIST || (kann_cell_rows(small) <= limit / 16 &&
+									   seek_near(index, small, large->block, rank).ref.tag != 0);
 }
 
-static KannDraft
-join_drafts(KannIndex *index, KannDraft left, KannDraft right)
+static KannCellBuilder
+join_builders(KannIndex *index, KannCellBuilder left, KannCellBuilder right)
 {
-	const size_t size = index->space->layout[left.level].image_bytes;
+	const size_t size = index->desc->layout[left.level].tuple_bytes;
 	KannValue *values;
 
 	if (left.count == 0 || right.count == 0)
 		return left.count > 0 ? left : right;
-	if (left.level == KANN_ASIDE)
+	if (left.level == KANN_NULL_LIST)
 	{
-		left.images = repalloc(left.images, size * (left.count + right.count));
-		memcpy(left.images + size * left.count, right.images, size * right.count);
+		left.tuples = repalloc(left.tuples, size * (left.count + right.count));
+		memcpy(left.tuples + size * left.count, right.tuples, size * right.count);
 		left.count += right.count;
 		return left;
 	}
 	values = palloc(sizeof(KannValue) * (left.count + right.count));
-	kann_draft_values(index, &left, values);
-	kann_draft_values(index, &right, values + left.count);
-	return kann_draft_make(index, left.level, values, left.count + right.count);
+	kann_builder_values(index, &left, values);
+	kann_builder_values(index, &right, values + left.count);
+	return kann_builder_make(index, left.level, values, left.count + right.count);
 }
 
 /* Merges a locked cell's right neighbour into it, if that pays. */
@@ -395,12 +400,12 @@ try_merge(KannIndex *index, KannCell *cell)
 	KannCell right;
 	const KannCell *small, *large;
 	BlockNumber small_parent = KANN_NO_BLOCK, large_parent = KANN_NO_BLOCK;
-	KannDraft draft;
+	KannCellBuilder builder;
 	KannValue pointer;
 	Place place;
 	bool merge;
 
-	if (level != KANN_ASIDE && !has_parents(index, level))
+	if (level != KANN_NULL_LIST && !has_parents(index, level))
 		kann_corrupt(index->store.index, neighbour, "a cell has no parent");
 	kann_lock_cell(index->store.index, neighbour);
 	right = open_cell(index, neighbour, level);
@@ -409,42 +414,43 @@ try_merge(KannIndex *index, KannCell *cell)
 	merge = can_merge(index, small, large);
 	if (merge)
 	{
-		if (level != KANN_ASIDE)
+		if (level != KANN_NULL_LIST)
 		{
 			small_parent = likely_parent(index, small);
 			large_parent = likely_parent(index, large);
 		}
-		draft = join_drafts(index, kann_draft_load(index, cell), kann_draft_load(index, &right));
-		kann_cell_merge(cell, &right, &draft);
+		builder =
+			join_builders(index, kann_builder_load(index, cell), kann_builder_load(index, &right));
+		kann_cell_merge(cell, &right, &builder);
 	}
 	kann_unlock_cell(index->store.index, neighbour);
-	if (!merge || level == KANN_ASIDE)
+	if (!merge || level == KANN_NULL_LIST)
 		return merge;
 
 	/* The merged cell lies where the larger one did, so it goes under that one's parent. */
-	place = find_pointer(index, small->block, level, small_parent);
+	place = find_downlink(index, small->block, level, small_parent);
 	kann_cell_delete(&place.parent, &place.row, 1);
-	pointer = pointer_to(index, cell->block, level);
-	repoint(index, large->block, level, large_parent, &pointer);
+	pointer = downlink_to(index, cell->block, level);
+	replace_downlink(index, large->block, level, large_parent, &pointer);
 	kann_settle(&index->store, level);
 	return true;
 }
 
 bool
-kann_tree_tidy(KannIndex *index, int level, BlockNumber block)
+kann_tree_compact(KannIndex *index, int level, BlockNumber block)
 {
 	KannCell cell;
 	bool merged;
 
-	mend(index, 0);
+	finish_splits(index, 0);
 	kann_lock_cell(index->store.index, block);
 	cell = open_cell(index, block, level);
 	merged = cell.head->right.block != KANN_NO_BLOCK && try_merge(index, &cell);
 	if (!merged && cell.head->deleted > cell.head->count / 8)
 	{
-		KannDraft draft = kann_draft_load(index, &cell);
+		KannCellBuilder builder = kann_builder_load(index, &cell);
 
-		kann_cell_rewrite(&cell, &draft);
+		kann_cell_rewrite(&cell, &builder);
 	}
 	kann_unlock_cell(index->store.index, block);
 	return merged;

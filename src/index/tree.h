@@ -5,7 +5,7 @@
 #include "index/descriptor.h"
 
 /* Makes the first cell of the leaves, or of the rows set aside, unless there is one by now. */
-extern void kann_tree_plant(KannIndex *index, int level, int length, const void *data);
+extern void kann_create_first_cell(KannIndex *index, int level, int length, const void *data);
 
 /* Adds a row to the nearest cell of a level that has cells. Returns whether one was split. */
 extern bool kann_tree_insert(KannIndex *index, int level, const KannValue *value);
@@ -14,6 +14,6 @@ extern bool kann_tree_insert(KannIndex *index, int level, const KannValue *value
  * Merges a cell's right neighbour into it, and says so, or else compacts it, where that pays. Needs
  * the structure lock, and the metapage as read under it.
  */
-extern bool kann_tree_tidy(KannIndex *index, int level, BlockNumber block);
+extern bool kann_tree_compact(KannIndex *index, int level, BlockNumber block);
 
 #endif

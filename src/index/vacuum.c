@@ -13,7 +13,7 @@ static void
 delete_rows(KannIndex *index, int level, IndexBulkDeleteResult *stats,
 			IndexBulkDeleteCallback is_dead, void *state)
 {
-	const int capacity = index->space->layout[level].capacity;
+	const int capacity = index->desc->layout[level].capacity;
 	KannCell cell = kann_cell_cursor(&index->store);
 	KannRef *refs = palloc(sizeof(KannRef) * capacity);
 	int *dead = palloc(sizeof(int) * capacity);
@@ -49,7 +49,7 @@ kann_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 	if (stats == NULL)
 		stats = palloc0(sizeof(IndexBulkDeleteResult));
 	delete_rows(&index, 0, stats, is_dead, state);
-	delete_rows(&index, KANN_ASIDE, stats, is_dead, state);
+	delete_rows(&index, KANN_NULL_LIST, stats, is_dead, state);
 	kann_lookup_vacuum(&index.store, is_dead, state);
 	return stats;
 }
@@ -59,7 +59,7 @@ kann_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
  * each cell, so that inserts can split meanwhile.
  */
 static double
-tidy_level(KannIndex *index, int level)
+compact_level(KannIndex *index, int level)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "kann tidy", ALLOCSET_DEFAULT_SIZES);
@@ -72,7 +72,7 @@ tidy_level(KannIndex *index, int level)
 		kb_vacuum_delay_point();
 		kann_lock_structure(index->store.index);
 		kann_index_refresh(index);
-		if (!kann_tree_tidy(index, level, walk.next.block) && kann_walk_next(&walk, &cell))
+		if (!kann_tree_compact(index, level, walk.next.block) && kann_walk_next(&walk, &cell))
 			rows += kann_cell_rows(&cell);
 		kann_cell_release(&cell);
 		kann_unlock_structure(index->store.index);
@@ -96,13 +96,12 @@ kann_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
 	if (stats == NULL)
 		stats = palloc0(sizeof(IndexBulkDeleteResult));
 
-	stats->num_index_tuples = tidy_level(&index, 0) + tidy_level(&index, KANN_ASIDE);
+	stats->num_index_tuples = compact_level(&index, 0) + compact_level(&index, KANN_NULL_LIST);
 	for (int level = 1; level < (int) index.store.meta.depth; level++)
-		tidy_level(&index, level);
+		compact_level(&index, level);
 	stats->pages_free = stats->pages_deleted = kann_sweep(&index.store, info->strategy);
 	stats->num_pages = RelationGetNumberOfBlocks(info->index);
-	if (stats->tuples_removed > 0.02 * stats->num_index_tuples ||
-		index.store.meta.profile.cells == 0)
+	if (stats->tuples_removed > 0.02 * stats->num_index_tuples || index.store.meta.curve.cells == 0)
 		kann_calibrate(&index);
 	return stats;
 }

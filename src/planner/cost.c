@@ -40,9 +40,9 @@ share_within(PlannerInfo *root, const KannIndex *index, double rows, Node *radiu
 	double within = 0;
 
 	if (IsA(known, Const) && !known->constisnull)
-		within = kb_profile_rows(&index->store.meta.profile,
-								 known->consttype == FLOAT4OID ? DatumGetFloat4(known->constvalue)
-															   : DatumGetFloat8(known->constvalue));
+		within = kb_curve_rows(&index->store.meta.curve, known->consttype == FLOAT4OID
+															 ? DatumGetFloat4(known->constvalue)
+															 : DatumGetFloat8(known->constvalue));
 	return within > 0 ? Min(Max(within, 1) / Max(rows, 1), 1) : UNKNOWN_SHARE;
 }
 
@@ -105,7 +105,7 @@ kann_cost_estimate(PlannerInfo *root, IndexPath *path, double loops, Cost *start
 	IndexOptInfo *info = path->indexinfo;
 	const KannIndex index = peek(info);
 	const KannMeta *meta = &index.store.meta;
-	const KannColumn *column = index.space->layout[0].column;
+	const KannColumn *column = index.desc->layout[0].column;
 	const double rows = Max(info->tuples, 1), all_cells = Max(meta->cells[0], 1);
 	double cells = all_cells, row_bytes = column[KANN_SKETCHES].row_bytes, share = 1;
 	QualCost distance = {0};
@@ -123,8 +123,8 @@ kann_cost_estimate(PlannerInfo *root, IndexPath *path, double loops, Cost *start
 	*startup = index_other_operands_eval_cost(root, path->indexorderbys) +
 			   kann_filter_page_cost(root, path, *selectivity);
 	if (is_limited(root, path) && kann_effort.recall < 1 && kann_effort.slack < 0)
-		cells = kb_profile_cells(&meta->profile, last_rank(root, info->rel, rows * share),
-								 1 - kann_effort.recall, (uint32) all_cells);
+		cells = kb_curve_cells(&meta->curve, last_rank(root, info->rel, rows * share),
+							   1 - kann_effort.recall, (uint32) all_cells);
 	else
 		row_bytes += column[KANN_RECORDS].row_bytes / 4.0;
 	*startup += cpu_operator_cost * cells * (CELL_COST + BYTE_COST * row_bytes * rows / all_cells);

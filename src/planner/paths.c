@@ -28,7 +28,7 @@ static set_rel_pathlist_hook_type next_hook;
 typedef struct Radius
 {
 	RestrictInfo *clause;
-	Node *column, *centre, *radius;
+	Node *column, *centroid, *radius;
 } Radius;
 
 /* Which argument of a comparison is bounded above by the other: 0, 1, either (2) or none (-1). */
@@ -72,9 +72,9 @@ match_distance(PlannerInfo *root, IndexOptInfo *index, Node *node, Radius *match
 	for (int side = 0; side < 2; side++)
 	{
 		match->column = list_nth(distance->args, side);
-		match->centre = list_nth(distance->args, 1 - side);
+		match->centroid = list_nth(distance->args, 1 - side);
 		if (match_index_to_operand(match->column, 0, index) &&
-			is_fixed_for_scan(root, index, match->centre))
+			is_fixed_for_scan(root, index, match->centroid))
 			return true;
 	}
 	return false;
@@ -107,7 +107,7 @@ ball_clause(PlannerInfo *root, IndexOptInfo *index, const Radius *match)
 	IndexClause *clause = NULL;
 
 	ball->args =
-		list_make3(match->centre,
+		list_make3(match->centroid,
 				   coerce_to_target_type(NULL, match->radius, exprType(match->radius), FLOAT8OID,
 										 -1, COERCION_IMPLICIT, COERCE_IMPLICIT_CAST, -1),
 				   makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
@@ -218,7 +218,7 @@ add_radius_paths(PlannerInfo *root, RelOptInfo *rel, IndexOptInfo *index, const 
 	else if (join)
 		get_baserel_parampathinfo(root, rel, outer)->ppi_rows = clamp_row_est(rel->rows * share);
 
-	if (ordered != NULL && equal(get_rightop(linitial(ordered->indexorderbys)), match->centre))
+	if (ordered != NULL && equal(get_rightop(linitial(ordered->indexorderbys)), match->centroid))
 	{
 		/* With the radius as a mere filter, the scan could not tell where to stop. */
 		rel->pathlist = list_delete_ptr(rel->pathlist, ordered);

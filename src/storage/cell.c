@@ -25,11 +25,11 @@ move_to(KannCell *cell, BlockNumber block, int slot)
 }
 
 static void *
-grow(KannCell *cell, void *memory, int *room, int bytes)
+grow(KannCell *cell, void *memory, int *capacity, int bytes)
 {
-	if (bytes <= *room)
+	if (bytes <= *capacity)
 		return memory;
-	*room = bytes;
+	*capacity = bytes;
 	return memory ? repalloc(memory, bytes) : MemoryContextAlloc(cell->context, bytes);
 }
 
@@ -53,7 +53,7 @@ kann_cell_open(KannCell *cell, BlockNumber block, int level)
 		(head->first_rung > 0 && (layout->column[KANN_RUNG].row_bytes == 0 ||
 								  head->first_rung + KANN_RUNGS - 1 > KB_LAST_RUNG)))
 		kann_corrupt(cell->store->index, block, "a cell's head is impossible");
-	cell->head = grow(cell, cell->head, &cell->head_room, layout->head_bytes);
+	cell->head = grow(cell, cell->head, &cell->head_capacity, layout->head_bytes);
 	memcpy(cell->head, head, layout->head_bytes);
 	cell->layout = layout;
 	cell->block = block;
@@ -102,7 +102,7 @@ kann_cell_read(KannCell *cell, KannColumnId id, int item, int *run)
 		payload = read_slot(cell, place.slot);
 		return payload ? payload + place.offset : NULL;
 	}
-	cell->joined = grow(cell, cell->joined, &cell->joined_room, column->item_bytes);
+	cell->joined = grow(cell, cell->joined, &cell->joined_capacity, column->item_bytes);
 	for (int done = 0; done < column->item_bytes; done += KANN_PAYLOAD_BYTES)
 	{
 		payload = read_slot(cell, place.slot++);
@@ -114,7 +114,7 @@ kann_cell_read(KannCell *cell, KannColumnId id, int item, int *run)
 }
 
 const char *
-kann_cell_expect(const KannCell *cell, KannColumnId id, int item, int *run)
+kann_cell_prefetch(const KannCell *cell, KannColumnId id, int item, int *run)
 {
 	KannPlace place = kann_place(&cell->layout->column[id], item, 0);
 	const char *page = kann_prefetch_page(cell->store->index, place.slot == KANN_HEAD_SLOT
@@ -127,12 +127,12 @@ kann_cell_expect(const KannCell *cell, KannColumnId id, int item, int *run)
 }
 
 bool
-kann_cell_centre(KannCell *cell, double *centre)
+kann_cell_centroid(KannCell *cell, double *centroid)
 {
-	const double *stored = kann_cell_read(cell, KANN_CENTRE, 0, NULL);
+	const double *stored = kann_cell_read(cell, KANN_CENTROID, 0, NULL);
 
 	if (stored != NULL)
-		memcpy(centre, stored, cell->layout->column[KANN_CENTRE].row_bytes);
+		memcpy(centroid, stored, cell->layout->column[KANN_CENTROID].row_bytes);
 	kann_cell_release(cell);
 	return stored != NULL;
 }
@@ -159,19 +159,19 @@ kann_cell_refs(KannCell *cell, KannRef *refs)
 }
 
 bool
-kann_cell_images(KannCell *cell, int first, int count, char *images)
+kann_cell_tuples(KannCell *cell, int first, int count, char *tuples)
 {
 	const KannLayout *layout = cell->layout;
 
-	for (int id = 0; id < KANN_CENTRE; id++)
+	for (int id = 0; id < KANN_CENTROID; id++)
 	{
 		const KannColumn *column = &layout->column[id];
 		const uint32 *item = NULL;
 
 		for (int row = first; row < first + count && kann_has_column(layout, cell->head, id); row++)
 		{
-			uint32 *to = (uint32 *) (images + (size_t) (row - first) * layout->image_bytes +
-									 column->image_offset);
+			uint32 *to = (uint32 *) (tuples + (size_t) (row - first) * layout->tuple_bytes +
+									 column->tuple_offset);
 
 			if (!column->blocked || row == first || row % KB_BLOCK_ROWS == 0)
 				item = kann_cell_read(cell, id, column->blocked ? row / KB_BLOCK_ROWS : row, NULL);

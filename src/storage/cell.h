@@ -12,12 +12,12 @@ typedef struct KannCell
 	BlockNumber block;
 	uint64 stamp;
 	KannHead *head; /* a copy */
-	int head_room;
+	int head_capacity;
 
 	Buffer buffer; /* locked, from an open or a read until the next one or a release */
 	int slot;
 	char *joined; /* an item that spans pages */
-	int joined_room;
+	int joined_capacity;
 	MemoryContext context;
 } KannCell;
 
@@ -49,20 +49,20 @@ extern const void *kann_cell_read(KannCell *cell, KannColumnId id, int item, int
 extern void kann_cell_release(KannCell *cell);
 
 /* Prefetches what reading an item will touch first. Returns where the item may be, or NULL. */
-extern const char *kann_cell_expect(const KannCell *cell, KannColumnId id, int item, int *run);
+extern const char *kann_cell_prefetch(const KannCell *cell, KannColumnId id, int item, int *run);
 
 /* A pointer to a cell is checked when it is followed. */
 static inline void
 kann_check_ref(const KannCell *cell, KannRef ref)
 {
-	if (ref.tag != 0 && (cell->head->level == 0 || cell->head->level == KANN_ASIDE))
+	if (ref.tag != 0 && (cell->head->level == 0 || cell->head->level == KANN_NULL_LIST))
 		kann_check_row(cell->store->index, cell->block, ref);
 }
 
 /* These copy out, release, and return false as kann_cell_read returns NULL. */
-extern bool kann_cell_centre(KannCell *cell, double *centre);
+extern bool kann_cell_centroid(KannCell *cell, double *centroid);
 extern bool kann_cell_refs(KannCell *cell, KannRef *refs);
-extern bool kann_cell_images(KannCell *cell, int first, int count, char *images);
+extern bool kann_cell_tuples(KannCell *cell, int first, int count, char *tuples);
 
 /*
  * A walk along one level. It meets every row that was there when it began, whatever splits and

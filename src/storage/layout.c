@@ -6,7 +6,7 @@
 static int
 column_items(const KannLayout *layout, int id)
 {
-	if (id == KANN_CENTRE)
+	if (id == KANN_CENTROID)
 		return 1;
 	return layout->column[id].blocked ? layout->capacity / KB_BLOCK_ROWS : layout->capacity;
 }
@@ -37,22 +37,22 @@ kann_layout_init(KannLayout *layout, int capacity, const int row_bytes[KANN_COLU
 		if (row_bytes[id] == 0)
 			continue;
 		column->row_bytes = row_bytes[id];
-		column->blocked = id != KANN_RECORDS && id != KANN_CENTRE;
+		column->blocked = id != KANN_RECORDS && id != KANN_CENTROID;
 		column->item_bytes = row_bytes[id] * (column->blocked ? KB_BLOCK_ROWS : 1);
 		column->item_pages = (column->item_bytes + KANN_PAYLOAD_BYTES - 1) / KANN_PAYLOAD_BYTES;
 		column->page_items = Max(KANN_PAYLOAD_BYTES / column->item_bytes, 1);
 		column->first_slot = layout->slots;
 		layout->slots += (column_items(layout, id) + column->page_items - 1) / column->page_items *
 						 column->item_pages;
-		column->image_offset = layout->image_bytes;
-		if (id != KANN_CENTRE)
-			layout->image_bytes += row_bytes[id];
+		column->tuple_offset = layout->tuple_bytes;
+		if (id != KANN_CENTROID)
+			layout->tuple_bytes += row_bytes[id];
 	}
-	layout->image_bytes = (int) MAXALIGN(layout->image_bytes);
+	layout->tuple_bytes = (int) MAXALIGN(layout->tuple_bytes);
 	layout->head_bytes = (int) (offsetof(KannHead, page) + sizeof(BlockNumber) * layout->slots);
 	if (layout->head_bytes > KANN_PAYLOAD_BYTES)
 		ereport(ERROR,
 				(errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				 errmsg("vectors of this length do not fit kann pages of %d bytes", BLCKSZ)));
-	share_head(layout, KANN_SKETCHES, share_head(layout, KANN_CENTRE, layout->head_bytes));
+	share_head(layout, KANN_SKETCHES, share_head(layout, KANN_CENTROID, layout->head_bytes));
 }

@@ -12,7 +12,7 @@ typedef enum KannColumnId
 	KANN_RECORDS,  /* a KannRef and the row's code */
 	KANN_SKETCHES, /* in blocks */
 	KANN_RUNG,     /* and the next KANN_RUNGS - 1, in blocks */
-	KANN_CENTRE = KANN_RUNG + KANN_RUNGS,
+	KANN_CENTROID = KANN_RUNG + KANN_RUNGS,
 	KANN_COLUMNS
 } KannColumnId;
 
@@ -20,7 +20,7 @@ typedef enum KannColumnId
 typedef struct KannColumn
 {
 	int row_bytes; /* 0 if the column is absent */
-	int image_offset;
+	int tuple_offset;
 	bool blocked;
 	int item_bytes;
 	int head_items; /* the first items are on the head page, */
@@ -36,7 +36,7 @@ typedef struct KannLayout
 	int capacity;
 	int slots;
 	int head_bytes;
-	int image_bytes;
+	int tuple_bytes;
 	KannColumn column[KANN_COLUMNS];
 } KannLayout;
 

@@ -73,7 +73,7 @@ find_bucket(Relation index, uint32 hash, int mode, Parent *parent)
 
 /* The places of a hash, oldest first. */
 static int
-find_twins(const KannBucket *bucket, uint32 hash, int places[KANN_TWINS])
+find_duplicates(const KannBucket *bucket, uint32 hash, int places[KANN_DUPLICATES])
 {
 	int count = 0;
 
@@ -84,7 +84,8 @@ find_twins(const KannBucket *bucket, uint32 hash, int places[KANN_TWINS])
 		/* This loop compiles to vector compares. What it reads past the count is still the page. */
 		for (int i = 0; i < 32; i++)
 			any |= ((const uint32 *) bucket)[offsetof(KannBucket, hash) / 4 + start + i] == hash;
-		for (int i = start; any && i < Min(start + 32, bucket->count) && count < KANN_TWINS; i++)
+		for (int i = start; any && i < Min(start + 32, bucket->count) && count < KANN_DUPLICATES;
+			 i++)
 			if (bucket->hash[i] == hash)
 				places[count++] = i;
 	}
@@ -92,13 +93,13 @@ find_twins(const KannBucket *bucket, uint32 hash, int places[KANN_TWINS])
 }
 
 int
-kann_lookup_find(KannStore *store, uint32 hash, ItemPointerData tids[KANN_TWINS])
+kann_lookup_find(KannStore *store, uint32 hash, ItemPointerData tids[KANN_DUPLICATES])
 {
 	Parent parent;
 	Buffer buffer = find_bucket(store->index, hash, BUFFER_LOCK_SHARE, &parent);
 	const KannBucket *bucket = (const KannBucket *) kann_page(buffer)->payload;
-	int places[KANN_TWINS];
-	int count = find_twins(bucket, hash, places);
+	int places[KANN_DUPLICATES];
+	int count = find_duplicates(bucket, hash, places);
 
 	for (int i = 0; i < count; i++)
 		tids[i] = bucket->tid[places[i]];
@@ -174,14 +175,14 @@ fill_bucket(KannStore *store, const KannLookupRow *rows, int count)
 	for (; done < count && (rows[done].hash & high_bits(bucket->depth)) == bucket->prefix; done++)
 	{
 		const KannLookupRow row = rows[done];
-		int places[KANN_TWINS];
+		int places[KANN_DUPLICATES];
 
-		if (alike[(uint8) row.hash] >= KANN_TWINS &&
-			find_twins(bucket, row.hash, places) == KANN_TWINS)
+		if (alike[(uint8) row.hash] >= KANN_DUPLICATES &&
+			find_duplicates(bucket, row.hash, places) == KANN_DUPLICATES)
 		{
-			for (int i = KANN_TWINS / 2 + 1; i < KANN_TWINS; i++)
+			for (int i = KANN_DUPLICATES / 2 + 1; i < KANN_DUPLICATES; i++)
 				bucket->tid[places[i - 1]] = bucket->tid[places[i]];
-			bucket->tid[places[KANN_TWINS - 1]] = row.tid;
+			bucket->tid[places[KANN_DUPLICATES - 1]] = row.tid;
 		}
 		else if (bucket->count < KANN_BUCKET_ROWS)
 		{

@@ -13,10 +13,10 @@
  * This many rows of one hash are kept: half the oldest and half the newest, which are the ones that
  * outlast removing duplicates and repeated updates. More equal vectors are easy to find anyway.
  */
-#define KANN_TWINS 32
+#define KANN_DUPLICATES 32
 
 /* Returns the count. Some may be dead, or hold other vectors. */
-extern int kann_lookup_find(KannStore *store, uint32 hash, ItemPointerData tids[KANN_TWINS]);
+extern int kann_lookup_find(KannStore *store, uint32 hash, ItemPointerData tids[KANN_DUPLICATES]);
 
 /* May take the structure lock, so the caller holds no cell's. */
 extern void kann_lookup_add(KannStore *store, uint32 hash, ItemPointer tid);

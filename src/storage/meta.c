@@ -21,7 +21,7 @@ append_page(Relation index, ForkNumber fork, const KannPage *page)
 }
 
 void
-kann_store_create(Relation index, ForkNumber fork, const KannShape *shape)
+kann_store_create(Relation index, ForkNumber fork, const KannParams *params)
 {
 	KannPage *page = palloc(BLCKSZ);
 	KannMetaPage *contents;
@@ -29,7 +29,7 @@ kann_store_create(Relation index, ForkNumber fork, const KannShape *shape)
 	kann_page_init(page, KANN_PAGE_META);
 	contents = kann_page_write(page, 0, sizeof(KannMetaPage));
 	contents->meta.format = KANN_FORMAT;
-	contents->meta.shape = *shape;
+	contents->meta.params = *params;
 	append_page(index, fork, page);
 
 	kann_page_init(page, KANN_PAGE_RADIX);
@@ -45,7 +45,7 @@ kann_store_create(Relation index, ForkNumber fork, const KannShape *shape)
 static void
 copy_out(Relation index, size_t offset, size_t bytes, void *to)
 {
-	Buffer buffer = kann_page_expect(index, KANN_META_BLOCK, BUFFER_LOCK_SHARE, KANN_PAGE_META);
+	Buffer buffer = kann_page_read_kind(index, KANN_META_BLOCK, BUFFER_LOCK_SHARE, KANN_PAGE_META);
 
 	memcpy(to, kann_page(buffer)->payload + offset, bytes);
 	UnlockReleaseBuffer(buffer);
@@ -63,7 +63,7 @@ kann_meta_read(KannStore *store)
 							   RelationGetRelationName(store->index), meta->format),
 						errdetail("This release of knn_borel reads version %d.", KANN_FORMAT),
 						errhint("Install the release that made the index, or REINDEX it.")));
-	if (meta->depth > KANN_MAX_DEPTH || (meta->depth > 0 && meta->shape.length <= 0))
+	if (meta->depth > KANN_MAX_DEPTH || (meta->depth > 0 && meta->params.length <= 0))
 		kann_corrupt(store->index, KANN_META_BLOCK, "the tree's depth is impossible");
 	for (uint32 level = 0; level < KANN_MAX_DEPTH; level++)
 		if ((level < meta->depth) != (meta->first[level].block != KANN_NO_BLOCK) ||
@@ -76,9 +76,9 @@ kann_meta_read(KannStore *store)
 }
 
 void
-kann_trials_read(KannStore *store, KbTrials *trials)
+kann_calibration_read(KannStore *store, KbCalibration *calibration)
 {
-	copy_out(store->index, offsetof(KannMetaPage, trials), sizeof(KbTrials), trials);
+	copy_out(store->index, offsetof(KannMetaPage, calibration), sizeof(KbCalibration), calibration);
 }
 
 KannMetaPage *

@@ -5,12 +5,12 @@
 #include "storage/pager.h"
 
 /* Writes the pages of an empty index into a fork that has none. */
-extern void kann_store_create(Relation index, ForkNumber fork, const KannShape *shape);
+extern void kann_store_create(Relation index, ForkNumber fork, const KannParams *params);
 
 /* Refreshes store->meta. The one place that checks the format. */
 extern void kann_meta_read(KannStore *store);
 
-extern void kann_trials_read(KannStore *store, KbTrials *trials);
+extern void kann_calibration_read(KannStore *store, KbCalibration *calibration);
 
 /* The metapage, to change; it must be the edit's last page, and kann_meta_commit must follow. */
 extern KannMetaPage *kann_meta_edit(KannEdit *edit);

@@ -71,7 +71,7 @@ kann_ref_tid(KannRef ref)
 
 /* Leaves are level 0. Rows with no place in the space (NULL, and zero by cosine) have their own. */
 #define KANN_MAX_DEPTH 7
-#define KANN_ASIDE KANN_MAX_DEPTH
+#define KANN_NULL_LIST KANN_MAX_DEPTH
 #define KANN_LEVELS (KANN_MAX_DEPTH + 1)
 
 /* The start of a head page's payload. */
@@ -89,32 +89,32 @@ typedef struct KannHead
 } KannHead;
 
 /* Everything that decides the layouts and sketches. Fixed by the first vector. */
-typedef struct KannShape
+typedef struct KannParams
 {
 	uint16 metric;
-	uint16 fine;       /* have the leaves' codes room for fine bits? */
+	uint16 sq12;       /* have the leaves' codes room for fine bits? */
 	int32 length;      /* dimensions or bits; 0 until there is a vector */
 	int32 sketch_bits; /* the option: -1 lets each cell choose */
 	int32 repeats;
 	uint64 seed;
-} KannShape;
+} KannParams;
 
 typedef struct KannMeta
 {
 	uint32 format;
 	uint32 depth;
-	KannShape shape;
+	KannParams params;
 	KannRef first[KANN_LEVELS]; /* each level is a list; the top one starts at the root */
 	uint32 cells[KANN_LEVELS];
 	uint32 unsettled; /* a bit for each level with a split or merge that its parents may not know */
 	uint32 unused;
-	KbProfile profile;
+	KbRecallCurve curve;
 } KannMeta;
 
 typedef struct KannMetaPage
 {
 	KannMeta meta;
-	KbTrials trials; /* towards the next profile */
+	KbCalibration calibration; /* towards the next profile */
 } KannMetaPage;
 
 /* The look-up table is a trie on a vector's hash, taken from the high bits down. */

@@ -87,7 +87,7 @@ kann_page_read(Relation index, BlockNumber block, int mode)
 }
 
 Buffer
-kann_page_expect(Relation index, BlockNumber block, int mode, KannPageKind kind)
+kann_page_read_kind(Relation index, BlockNumber block, int mode, KannPageKind kind)
 {
 	Buffer buffer = kann_page_read(index, block, mode);
 
@@ -162,7 +162,7 @@ kann_edit_page(KannEdit *edit, BlockNumber block)
 }
 
 static KannPage *
-edit_afresh(KannEdit *edit, Buffer buffer, KannPageKind kind)
+edit_reinitialized(KannEdit *edit, Buffer buffer, KannPageKind kind)
 {
 	KannPage *page = kann_edit_buffer(edit, buffer, true);
 
@@ -173,7 +173,7 @@ edit_afresh(KannEdit *edit, Buffer buffer, KannPageKind kind)
 KannPage *
 kann_edit_reset(KannEdit *edit, BlockNumber block, KannPageKind kind)
 {
-	return edit_afresh(edit, lock_another(edit, block), kind);
+	return edit_reinitialized(edit, lock_another(edit, block), kind);
 }
 
 /* The free-space map is not logged, so only the page itself can say that it is free. */
@@ -242,7 +242,7 @@ kann_edit_new(KannEdit *edit, KannPageKind kind, BlockNumber *block)
 	if (!BufferIsValid(buffer))
 		buffer = kb_extend_relation(index, MAIN_FORKNUM);
 	*block = BufferGetBlockNumber(buffer);
-	return edit_afresh(edit, buffer, kind);
+	return edit_reinitialized(edit, buffer, kind);
 }
 
 void
@@ -273,7 +273,7 @@ kann_pages_free(KannStore *store, const BlockNumber *blocks, int count, uint64 s
 
 			if (kann_page(buffer)->kind != KANN_PAGE_DATA || kann_page(buffer)->stamp != stamp)
 				kann_corrupt(store->index, blocks[i], "a page does not belong to its cell");
-			edit_afresh(&edit, buffer, KANN_PAGE_FREE);
+			edit_reinitialized(&edit, buffer, KANN_PAGE_FREE);
 		}
 	kann_edit_commit(&edit);
 	for (int i = 0; i < count; i++)

@@ -29,7 +29,7 @@ extern void kann_check_row(Relation index, BlockNumber found_at, KannRef row);
 extern Buffer kann_page_read(Relation index, BlockNumber block, int mode);
 
 /* The same, and of this kind. */
-extern Buffer kann_page_expect(Relation index, BlockNumber block, int mode, KannPageKind kind);
+extern Buffer kann_page_read_kind(Relation index, BlockNumber block, int mode, KannPageKind kind);
 
 static inline KannPage *
 kann_page(Buffer buffer)

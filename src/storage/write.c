@@ -85,18 +85,18 @@ put_words(Target *target, const KannColumn *column, int row, const uint32 *words
 }
 
 static void
-put_row(Target *target, int row, const char *image)
+put_row(Target *target, int row, const char *tuple)
 {
 	const KannLayout *layout = target->layout;
 
-	for (int id = KANN_CENTRE - 1; id > KANN_RECORDS; id--)
+	for (int id = KANN_CENTROID - 1; id > KANN_RECORDS; id--)
 		if (kann_has_column(layout, target->head, id))
 			put_words(target, &layout->column[id], row,
-					  (const uint32 *) (image + layout->column[id].image_offset));
+					  (const uint32 *) (tuple + layout->column[id].tuple_offset));
 	/* A record that replaces another must not be seen torn, or without its head's wider ball. */
 	if (target->edit != NULL)
 		kann_edit_reserve(target->edit, layout->column[KANN_RECORDS].item_pages + 1);
-	put_bytes(target, &layout->column[KANN_RECORDS], row, image,
+	put_bytes(target, &layout->column[KANN_RECORDS], row, tuple,
 			  layout->column[KANN_RECORDS].row_bytes);
 }
 
@@ -108,13 +108,13 @@ put_head(Target *target)
 }
 
 void
-kann_cell_put(KannCell *cell, int row, const char *image)
+kann_cell_put(KannCell *cell, int row, const char *tuple)
 {
 	KannEdit edit = {cell->store};
 	Target target = {cell->layout, cell->head, cell->block, cell->stamp, &edit};
 
 	/* A wide row takes several WAL records. It counts only from the last, which has the head. */
-	put_row(&target, row, image);
+	put_row(&target, row, tuple);
 	cell->head->count = Max(cell->head->count, row + 1);
 	put_head(&target);
 	kann_edit_commit(&edit);
@@ -163,22 +163,22 @@ reserve_head(KannStore *store)
 
 /* Writes a draft's data pages, and returns its head page, for install_head. */
 static KannPage *
-write_draft(KannStore *store, const KannDraft *draft, BlockNumber block, uint32 id, uint32 split,
-			KannRef right)
+write_pages(KannStore *store, const KannCellBuilder *builder, BlockNumber block, uint32 id,
+			uint32 split, KannRef right)
 {
-	const KannLayout *layout = &store->layout[draft->level];
+	const KannLayout *layout = &store->layout[builder->level];
 	Target target = {layout, palloc0(layout->head_bytes),
 					 block,  pg_prng_uint64(&pg_global_prng_state) | 1,
 					 NULL,   palloc0(sizeof(KannPage *) * (layout->slots + 1))};
 	KannPage *head_page;
 
-	Assert(draft->count <= layout->capacity);
-	*target.head =
-		(KannHead){id, split, right, draft->count, 0, draft->level, draft->first_rung, draft->ball};
-	put_bytes(&target, &layout->column[KANN_CENTRE], 0, draft->centre,
-			  layout->column[KANN_CENTRE].row_bytes);
-	for (int row = 0; row < draft->count; row++)
-		put_row(&target, row, draft->images + (size_t) row * layout->image_bytes);
+	Assert(builder->count <= layout->capacity);
+	*target.head = (KannHead){
+		id, split, right, builder->count, 0, builder->level, builder->first_rung, builder->ball};
+	put_bytes(&target, &layout->column[KANN_CENTROID], 0, builder->centroid,
+			  layout->column[KANN_CENTROID].row_bytes);
+	for (int row = 0; row < builder->count; row++)
+		put_row(&target, row, builder->tuples + (size_t) row * layout->tuple_bytes);
 	for (int slot = 0; slot < layout->slots; slot++)
 	{
 		KannEdit edit = {store};
@@ -213,78 +213,78 @@ free_data_pages(KannCell *cell)
 
 /* Ends a split or a merge. The mark stays until the parents know of it, even through a crash. */
 static void
-commit_reshaping(KannEdit *edit, int level, int more_cells)
+commit_split_or_merge(KannEdit *edit, int level, int more_cells)
 {
 	KannMeta *meta = &kann_meta_edit(edit)->meta;
 
 	meta->cells[level] += more_cells;
-	if (level != KANN_ASIDE)
+	if (level != KANN_NULL_LIST)
 		meta->unsettled |= 1U << level;
 	kann_meta_commit(edit);
 }
 
 KannRef
-kann_cell_create(KannStore *store, const KannDraft *draft)
+kann_cell_create(KannStore *store, const KannCellBuilder *builder)
 {
-	const int level = draft->level;
+	const int level = builder->level;
 	const KannRef self = {reserve_head(store), new_tag()};
 	const uint32 split = new_tag();
 	KannEdit edit = {store};
 	KannMeta *meta;
 
-	install_head(&edit,
-				 write_draft(store, draft, self.block, self.tag, split, store->meta.first[level]));
+	install_head(
+		&edit, write_pages(store, builder, self.block, self.tag, split, store->meta.first[level]));
 	meta = &kann_meta_edit(&edit)->meta;
-	meta->shape = store->meta.shape;
+	meta->params = store->meta.params;
 	meta->first[level] = self;
 	meta->cells[level]++;
-	if (level != KANN_ASIDE)
+	if (level != KANN_NULL_LIST)
 		meta->depth = Max(meta->depth, (uint32) level + 1);
 	kann_meta_commit(&edit);
 	return (KannRef){self.block, split};
 }
 
 void
-kann_cell_rewrite(KannCell *cell, const KannDraft *draft)
+kann_cell_rewrite(KannCell *cell, const KannCellBuilder *builder)
 {
 	const KannHead *old = cell->head;
 	KannEdit edit = {cell->store};
 
 	install_head(&edit,
-				 write_draft(cell->store, draft, cell->block, old->id, old->split, old->right));
+				 write_pages(cell->store, builder, cell->block, old->id, old->split, old->right));
 	kann_edit_commit(&edit);
 	free_data_pages(cell);
 }
 
 KannRef
-kann_cell_split(KannCell *cell, const KannDraft *left, const KannDraft *right)
+kann_cell_split(KannCell *cell, const KannCellBuilder *left, const KannCellBuilder *right)
 {
 	KannStore *store = cell->store;
 	const KannHead *old = cell->head;
 	const KannRef sibling = {reserve_head(store), new_tag()};
 	KannPage *right_page =
-		write_draft(store, right, sibling.block, sibling.tag, old->split, old->right);
-	KannPage *left_page = write_draft(store, left, cell->block, old->id, new_tag(), sibling);
+		write_pages(store, right, sibling.block, sibling.tag, old->split, old->right);
+	KannPage *left_page = write_pages(store, left, cell->block, old->id, new_tag(), sibling);
 	KannEdit edit = {store};
 
 	install_head(&edit, left_page);
 	install_head(&edit, right_page);
-	commit_reshaping(&edit, old->level, 1);
+	commit_split_or_merge(&edit, old->level, 1);
 	free_data_pages(cell);
 	return (KannRef){sibling.block, old->split};
 }
 
 void
-kann_cell_merge(KannCell *cell, KannCell *neighbour, const KannDraft *draft)
+kann_cell_merge(KannCell *cell, KannCell *neighbour, const KannCellBuilder *builder)
 {
 	const KannHead *old = cell->head;
 	KannEdit edit = {cell->store};
 
-	install_head(&edit, write_draft(cell->store, draft, cell->block, old->id, new_tag(),
+	install_head(&edit, write_pages(cell->store, builder, cell->block, old->id, new_tag(),
 									neighbour->head->right));
 	/* No longer a head from this record on, but not yet free for the taking. */
 	kann_edit_reset(&edit, neighbour->block, KANN_PAGE_DATA);
-	commit_reshaping(&edit, old->level, -1);
+	commit_split_or_merge(&edit, old->level, -1);
 	free_data_pages(cell);
 	free_data_pages(neighbour);
 	kann_pages_free(cell->store, &neighbour->block, 1, 0);

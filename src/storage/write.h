@@ -5,22 +5,22 @@
 #include "storage/cell.h"
 
 /* Overwrites a row, or appends one if `row` is the count, and stores the cursor's head. */
-extern void kann_cell_put(KannCell *cell, int row, const char *image);
+extern void kann_cell_put(KannCell *cell, int row, const char *tuple);
 
 /* Marks rows as deleted, given in rising order, in the cell and in the cursor's head. */
 extern void kann_cell_delete(KannCell *cell, const int *rows, int count);
 
 /* The contents of a cell to be. */
-typedef struct KannDraft
+typedef struct KannCellBuilder
 {
 	int level;
 	int first_rung;
 	KbBall ball;
-	double *centre;       /* that the codes are measured from */
-	const double *anchor; /* where a parent should place the cell; not stored in it */
-	char *images;
+	double *centroid;               /* that the codes are measured from */
+	const double *routing_centroid; /* where a parent should place the cell; not stored in it */
+	char *tuples;
 	int count;
-} KannDraft;
+} KannCellBuilder;
 
 /*
  * Each of these takes effect in one WAL record, so a crash leaves at most some pages that
@@ -29,14 +29,15 @@ typedef struct KannDraft
  */
 
 /* Puts a cell first on its level. Only for a level that has none, or during a build. */
-extern KannRef kann_cell_create(KannStore *store, const KannDraft *draft);
+extern KannRef kann_cell_create(KannStore *store, const KannCellBuilder *builder);
 
-extern void kann_cell_rewrite(KannCell *cell, const KannDraft *draft);
+extern void kann_cell_rewrite(KannCell *cell, const KannCellBuilder *builder);
 
 /* The cell becomes `left`, and `right` its new neighbour, which no parent knows yet. */
-extern KannRef kann_cell_split(KannCell *cell, const KannDraft *left, const KannDraft *right);
+extern KannRef kann_cell_split(KannCell *cell, const KannCellBuilder *left,
+							   const KannCellBuilder *right);
 
 /* The cell becomes the draft, and its right neighbour goes. Both parents are then out of date. */
-extern void kann_cell_merge(KannCell *cell, KannCell *neighbour, const KannDraft *draft);
+extern void kann_cell_merge(KannCell *cell, KannCell *neighbour, const KannCellBuilder *builder);
 
 #endif

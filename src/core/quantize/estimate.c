@@ -74,7 +74,7 @@ whole_length(const KbEstimator *e)
 }
 
 bool
-kb_estimator_enter(KbEstimator *e, const double *centre, const KbBall *ball, double limit)
+kb_estimator_enter(KbEstimator *e, const double *centroid, const KbBall *ball, double limit)
 {
 	const int dims = e->coder->dims;
 	KbNarrowed *residual = &e->residual;
@@ -82,10 +82,10 @@ kb_estimator_enter(KbEstimator *e, const double *centre, const KbBall *ball, dou
 	e->ball = *ball;
 	if (e->metric == KB_INNER)
 	{
-		double size = kb_float_distance(KB_L2, centre, e->coder->zeros, dims) + ball->radius;
+		double size = kb_float_distance(KB_L2, centroid, e->coder->zeros, dims) + ball->radius;
 
 		residual->unit = kb_unit_of(ball->unit);
-		e->shift = kb_float_distance(KB_INNER, e->query, centre, dims);
+		e->shift = kb_float_distance(KB_INNER, e->query, centroid, dims);
 		e->shift_error =
 			whole_length(e) * (cosine_margin(e) * size + LOST_SQUARES * residual->unit) + 0x1p-1040;
 		if (!isfinite(e->shift))
@@ -95,9 +95,9 @@ kb_estimator_enter(KbEstimator *e, const double *centre, const KbBall *ball, dou
 
 	/* The cell's own unit nearly always suits the query too, and saves a pass. */
 	residual->unit = kb_unit_of(ball->unit);
-	residual->norm2 = kb_kernels->narrow(e->query, centre, 1 / residual->unit, dims, residual->x);
+	residual->norm2 = kb_kernels->narrow(e->query, centroid, 1 / residual->unit, dims, residual->x);
 	if (!(residual->norm2 < KB_FLOAT_REACH * KB_FLOAT_REACH))
-		narrow_query(e, centre, ball->unit, residual);
+		narrow_query(e, centroid, ball->unit, residual);
 	e->planes_ready = false;
 	return !(sqrt(residual->norm2) * (1 - 1e-6) * residual->unit - ball->radius >
 			 euclidean_limit(e, limit));
@@ -120,16 +120,16 @@ cut_into_planes(KbEstimator *e, const KbNarrowed *query)
 float
 kb_estimator_cutoff(const KbEstimator *e, double z, double limit)
 {
-	double slop = z == KB_CERTAIN || isinf(e->ball.slop) ? e->ball.slop : 0;
+	double recon_error = z == KB_CERTAIN || isinf(e->ball.recon_error) ? e->ball.recon_error : 0;
 	double reach;
 
 	if (e->metric == KB_INNER)
 	{
-		reach = (limit - e->shift + e->shift_error + whole_length(e) * slop) / e->whole.unit /
-				e->residual.unit;
+		reach = (limit - e->shift + e->shift_error + whole_length(e) * recon_error) /
+				e->whole.unit / e->residual.unit;
 		return isnan(reach) ? INFINITY : (float) (reach + 1e-6 * fabs(reach));
 	}
-	reach = (euclidean_limit(e, limit) + slop) / e->residual.unit + LOST_SQUARES;
+	reach = (euclidean_limit(e, limit) + recon_error) / e->residual.unit + LOST_SQUARES;
 	return (float) (reach * reach * (1 + 1e-6) - e->residual.norm2 * (1 - SKETCH_MARGIN));
 }
 
@@ -197,7 +197,7 @@ code_size(const KbCode *code)
 
 /* The distance to a code's point, a chord under cosine, and the unit in which it was summed. */
 static inline __attribute__((always_inline)) double
-code_distance(KbEstimator *e, const KbCode *code, const uint8_t *fine, double *unit)
+code_distance(KbEstimator *e, const KbCode *code, const uint8_t *sq12, double *unit)
 {
 	const bool on_grid = signbit(code->step), inner = e->metric == KB_INNER;
 	const KbNarrowed *query = on_grid || inner ? &e->whole : &e->residual;
@@ -212,9 +212,9 @@ code_distance(KbEstimator *e, const KbCode *code, const uint8_t *fine, double *u
 		kb_kernels->code_sum(inner                ? KB_SUM_PRODUCTS
 							 : e->metric == KB_L1 ? KB_SUM_GAPS
 												  : KB_SUM_SQUARES,
-							 query->x, code->level, fine,
-							 (float) ((fine ? code->low - KB_FINE_DROP * step : code->low) * scale),
-							 (float) ((fine ? KB_FINE_PART * step : step) * scale), e->coder->dims);
+							 query->x, code->level, sq12,
+							 (float) ((sq12 ? code->low - KB_FINE_DROP * step : code->low) * scale),
+							 (float) ((sq12 ? KB_FINE_PART * step : step) * scale), e->coder->dims);
 	if (inner)
 		return (on_grid ? 0 : e->shift) - sum * *unit * query->unit;
 	return (e->metric == KB_L1 ? sum : sqrt(sum)) * *unit;
@@ -230,12 +230,12 @@ kb_guess(KbEstimator *e, const KbCode *code)
 
 /* From the bytes, and the fine bits if given, which are together within `error` of the row. */
 static inline __attribute__((always_inline)) bool
-estimate(KbEstimator *e, const KbCode *code, const uint8_t *fine, double error, double limit,
+estimate(KbEstimator *e, const KbCode *code, const uint8_t *sq12, double error, double limit,
 		 KbBounds *bounds)
 {
 	const bool inner = e->metric == KB_INNER;
 	const double size = code_size(code);
-	double unit, value = code_distance(e, code, fine, &unit);
+	double unit, value = code_distance(e, code, sq12, &unit);
 	double rounding = (4e-7 * size + LOST_SQUARES * unit) * e->diagonal;
 	double noise = e->likely * error;
 
@@ -282,11 +282,11 @@ estimate(KbEstimator *e, const KbCode *code, const uint8_t *fine, double error, 
 bool
 kb_estimate(KbEstimator *e, const KbCode *code, double limit, KbBounds *bounds)
 {
-	const uint8_t *fine = kb_fine_bits(e->coder, code);
+	const uint8_t *sq12 = kb_low_bits(e->coder, code);
 
 	/* The bytes alone turn most rows away. */
-	if (fine != NULL &&
+	if (sq12 != NULL &&
 		!estimate(e, code, NULL, code->error + code->step / 2 * e->diagonal, limit, bounds))
 		return false;
-	return estimate(e, code, fine, code->error, limit, bounds);
+	return estimate(e, code, sq12, code->error, limit, bounds);
 }

@@ -52,7 +52,7 @@ extern void kb_estimator_init(KbEstimator *estimator, const KbAllocator *allocat
 extern void kb_estimator_start(KbEstimator *estimator, KbMetric metric, const double *query);
 
 /* Moves to a cell. Returns false if no row of it can be within `limit`. */
-extern bool kb_estimator_enter(KbEstimator *estimator, const double *centre, const KbBall *ball,
+extern bool kb_estimator_enter(KbEstimator *estimator, const double *centroid, const KbBall *ball,
 							   double limit);
 
 /* A filter that keeps the cell's rows within `limit`, but for a normal tail beyond z. */

@@ -46,13 +46,13 @@ kb_on_grid(const double *x, int dims)
 }
 
 static void
-pack_fine_bits(const uint8_t *restrict rest, int dims, uint8_t *restrict fine)
+pack_low_bits(const uint8_t *restrict rest, int dims, uint8_t *restrict sq12)
 {
 	const int half = (dims + 1) / 2;
 
-	fine[half - 1] = rest[half - 1];
+	sq12[half - 1] = rest[half - 1];
 	for (int i = 0; i < dims - half; i++)
-		fine[i] = rest[i] | rest[half + i] << KB_FINE_BITS;
+		sq12[i] = rest[i] | rest[half + i] << KB_FINE_BITS;
 }
 
 /* Fills the code, with fine bits if `rest` is scratch for them. Returns a bound on its error. */
@@ -74,7 +74,7 @@ round_to(const KbCoder *coder, const double *base, const double *x, const double
 	kb_kernels->round_code(x, base, range[0], step, coder->dims, code->level, rest, errors);
 	if (rest != NULL)
 	{
-		pack_fine_bits(rest, coder->dims, code->level + coder->dims);
+		pack_low_bits(rest, coder->dims, code->level + coder->dims);
 		step *= KB_FINE_PART;
 	}
 	return step * (coder->l1 ? errors[0] : sqrt(errors[1])) * (1 + 1e-9) + rounding;
@@ -104,7 +104,7 @@ code_on_grid(const KbCoder *coder, const double *x, double rival, KbCode *code)
 	if (step == 0)
 		return false;
 	code->error = round_to(coder, coder->zeros, x, range, step, code, NULL);
-	if (code->error > rival * (coder->fine ? KB_FINE_PART : 1) * kb_diagonal(coder) / 16)
+	if (code->error > rival * (coder->sq12 ? KB_FINE_PART : 1) * kb_diagonal(coder) / 16)
 		return false;
 	if (decodes_exactly(code, x, coder->dims))
 		code->error = 0;
@@ -114,12 +114,12 @@ code_on_grid(const KbCoder *coder, const double *x, double rival, KbCode *code)
 
 /* Returns the residual's length. */
 static double
-sketch_residual(const KbCoder *coder, const double *centre, const double *x, double widest,
+sketch_residual(const KbCoder *coder, const double *centroid, const double *x, double widest,
 				KbBall *ball, uint32_t *sketch, float *scratch)
 {
 	const int padded = coder->rotation->padded;
 	double unit = kb_unit_of(widest);
-	double norm2 = kb_kernels->narrow(x, centre, 1 / unit, coder->dims, scratch);
+	double norm2 = kb_kernels->narrow(x, centroid, 1 / unit, coder->dims, scratch);
 	double along, across;
 	float lengths[2] = {0, 0};
 
@@ -142,48 +142,48 @@ sketch_residual(const KbCoder *coder, const double *centre, const double *x, dou
 }
 
 void
-kb_encode(const KbCoder *coder, const double *centre, const double *x, double slop, KbBall *ball,
-		  KbCode *code, uint32_t *sketch, float *scratch)
+kb_encode(const KbCoder *coder, const double *centroid, const double *x, double recon_error,
+		  KbBall *ball, KbCode *code, uint32_t *sketch, float *scratch)
 {
 	double range[2], step, widest, length;
 
-	kb_kernels->gap_range(x, centre, coder->dims, range);
+	kb_kernels->gap_range(x, centroid, coder->dims, range);
 	widest = fmax(-range[0], range[1]);
 	step = (range[1] - range[0]) / TOP_LEVEL;
 	if (!code_on_grid(coder, x, step, code))
 	{
-		double error =
-			round_to(coder, centre, x, range, step, code, coder->fine ? (uint8_t *) scratch : NULL);
+		double error = round_to(coder, centroid, x, range, step, code,
+								coder->sq12 ? (uint8_t *) scratch : NULL);
 
 		code->error = widest == 0 ? 0 : error;
 	}
-	code->error += slop;
+	code->error += recon_error;
 
-	length = sketch_residual(coder, centre, x, widest, ball, sketch, scratch);
-	ball->radius = fmax(ball->radius, length + slop);
-	ball->slop = fmax(ball->slop, slop);
+	length = sketch_residual(coder, centroid, x, widest, ball, sketch, scratch);
+	ball->radius = fmax(ball->radius, length + recon_error);
+	ball->recon_error = fmax(ball->recon_error, recon_error);
 }
 
 static void
-add_fine_bits(const uint8_t *restrict fine, int shift, double step, int count, double *restrict x)
+add_low_bits(const uint8_t *restrict sq12, int shift, double step, int count, double *restrict x)
 {
 	for (int i = 0; i < count; i++)
-		x[i] += step * ((fine[i] >> shift & KB_FINE_MASK) * KB_FINE_PART - KB_FINE_DROP);
+		x[i] += step * ((sq12[i] >> shift & KB_FINE_MASK) * KB_FINE_PART - KB_FINE_DROP);
 }
 
 double
-kb_decode(const KbCoder *coder, const double *centre, const KbCode *code, double *x)
+kb_decode(const KbCoder *coder, const double *centroid, const KbCode *code, double *x)
 {
-	const uint8_t *fine = kb_fine_bits(coder, code);
+	const uint8_t *sq12 = kb_low_bits(coder, code);
 
-	kb_kernels->expand_code(code->level, kb_code_base(coder, code, centre), code->low,
+	kb_kernels->expand_code(code->level, kb_code_base(coder, code, centroid), code->low,
 							fabs(code->step), coder->dims, x);
-	if (fine != NULL)
+	if (sq12 != NULL)
 	{
 		const int half = (coder->dims + 1) / 2;
 
-		add_fine_bits(fine, 0, code->step, half, x);
-		add_fine_bits(fine, KB_FINE_BITS, code->step, coder->dims - half, x + half);
+		add_low_bits(sq12, 0, code->step, half, x);
+		add_low_bits(sq12, KB_FINE_BITS, code->step, coder->dims - half, x + half);
 	}
 	if (code->error == 0)
 		return 0;

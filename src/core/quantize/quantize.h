@@ -30,16 +30,16 @@ typedef struct KbCode
 /* Stored. What holds for all rows of a cell. */
 typedef struct KbBall
 {
-	double unit;   /* a power of two that scales the sketches' lengths; 0 until one needs it */
-	double radius; /* no row is further from the centre */
-	double slop;   /* no row is further from the point that its sketch was made from */
+	double unit;        /* a power of two that scales the sketches' lengths; 0 until one needs it */
+	double radius;      /* no row is further from the centre */
+	double recon_error; /* no row is further from the point that its sketch was made from */
 } KbBall;
 
 typedef struct KbCoder
 {
 	int dims;
 	bool l1;   /* are errors L1 distances? They bound the Euclidean ones too. */
-	bool fine; /* have codes room for fine bits? */
+	bool sq12; /* have codes room for fine bits? */
 	int words; /* of a sketch: the signs of the first rotated coordinates */
 	const KbRotation *rotation;
 	const double *zeros;
@@ -49,14 +49,14 @@ static inline int
 kb_code_bytes(const KbCoder *coder)
 {
 	return (int) sizeof(KbCode) +
-		   (coder->dims + (coder->fine ? (coder->dims + 1) / 2 : 0) + 7) / 8 * 8;
+		   (coder->dims + (coder->sq12 ? (coder->dims + 1) / 2 : 0) + 7) / 8 * 8;
 }
 
 /* NULL for a code without them: one on a grid, or with no step. */
 static inline const uint8_t *
-kb_fine_bits(const KbCoder *coder, const KbCode *code)
+kb_low_bits(const KbCoder *coder, const KbCode *code)
 {
-	return coder->fine && code->step > 0 ? code->level + coder->dims : NULL;
+	return coder->sq12 && code->step > 0 ? code->level + coder->dims : NULL;
 }
 
 /* Fine bits cut a step into parts of this size, and the first part's middle is this far down. */
@@ -83,22 +83,24 @@ kb_diagonal(const KbCoder *coder)
 }
 
 static inline const double *
-kb_code_base(const KbCoder *coder, const KbCode *code, const double *centre)
+kb_code_base(const KbCoder *coder, const KbCode *code, const double *centroid)
 {
-	return signbit(code->step) ? coder->zeros : centre;
+	return signbit(code->step) ? coder->zeros : centroid;
 }
 
 /*
  * Encodes x, which is within `slop` of the row's vector, and widens the ball to hold it. The
  * sketch is the signs and two floats. `scratch` has room for `padded` floats.
  */
-extern void kb_encode(const KbCoder *coder, const double *centre, const double *x, double slop,
-					  KbBall *ball, KbCode *code, uint32_t *sketch, float *scratch);
+extern void kb_encode(const KbCoder *coder, const double *centroid, const double *x,
+					  double recon_error, KbBall *ball, KbCode *code, uint32_t *sketch,
+					  float *scratch);
 
 /* Does x seem to lie on a grid of 256 values, so that bytes would hold it? A constant does not. */
 extern bool kb_on_grid(const double *x, int dims);
 
 /* Returns how far from the row's vector x may be. */
-extern double kb_decode(const KbCoder *coder, const double *centre, const KbCode *code, double *x);
+extern double kb_decode(const KbCoder *coder, const double *centroid, const KbCode *code,
+						double *x);
 
 #endif

@@ -23,7 +23,7 @@ enum
 {
 	KEY_JOB,
 	KEY_FRAME,
-	KEY_CENTRES,
+	KEY_CENTROIDS,
 	KEY_SCAN,
 	KEY_SORT,
 	KEYS
@@ -38,7 +38,7 @@ typedef struct Job
 
 struct KannAssignment
 {
-	ParallelContext *crew;
+	ParallelContext *pcxt;
 	Snapshot snapshot;
 	Tuplesortstate *sort;
 	TupleTableSlot *slot;
@@ -49,7 +49,7 @@ typedef struct Row
 {
 	KannRef ref;
 	uint32 hash;
-	float slop;
+	float recon_error;
 	double item[FLEXIBLE_ARRAY_MEMBER];
 } Row;
 
@@ -57,15 +57,15 @@ typedef struct Row
 typedef struct Assigner
 {
 	const KannIndex *index;
-	const KbCentres *centres;
+	const KbCentres *centroids;
 	Tuplesortstate *sort;
 	TupleTableSlot *slot;
 	MemoryContext per_row;
 
 	KbPoints batch; /* each item is in a Row */
-	int room;
-	double *centre;
-	char *image;
+	int capacity;
+	double *centroid;
+	char *tuple;
 	KannRun *run;
 } Assigner;
 
@@ -88,9 +88,9 @@ begin_sort(int memory, SortCoordinate coordinate)
 }
 
 static KannRun *
-new_run(const KannSpace *space)
+new_run(const KannDescriptor *desc)
 {
-	return palloc(sizeof(KannRun) + RUN_BYTES + space->layout[0].image_bytes + sizeof(uint32));
+	return palloc(sizeof(KannRun) + RUN_BYTES + desc->layout[0].tuple_bytes + sizeof(uint32));
 }
 
 static Row *
@@ -103,14 +103,14 @@ row_of(const void *item)
 static void
 emit(Assigner *a, int leaf, const void **items, int count)
 {
-	const KannSpace *space = a->index->space;
-	const int level = leaf == KANN_NO_LEAF ? KANN_ASIDE : 0;
-	const KannLayout *layout = &space->layout[level];
+	const KannDescriptor *desc = a->index->desc;
+	const int level = leaf == KANN_NO_LEAF ? KANN_NULL_LIST : 0;
+	const KannLayout *layout = &desc->layout[level];
 	const KannColumn *rung = &layout->column[KANN_RUNG];
 	KannRun *run = a->run;
 
-	if (level == 0 && count > 0 && !kann_holds_bits(space, 0))
-		kb_centre_mean(a->batch.frame, a->centres, leaf, a->centre);
+	if (level == 0 && count > 0 && !kann_holds_bits(desc, 0))
+		kb_centre_mean(a->batch.frame, a->centroids, leaf, a->centroid);
 	for (int i = 0; i < count;)
 	{
 		TupleTableSlot *slot = ExecClearTuple(a->slot);
@@ -119,19 +119,19 @@ emit(Assigner *a, int leaf, const void **items, int count)
 		*run = (KannRun){0,
 						 leaf,
 						 0,
-						 rung->row_bytes > 0 ? rung->image_offset : layout->image_bytes,
+						 rung->row_bytes > 0 ? rung->tuple_offset : layout->tuple_bytes,
 						 {a->batch.frame->unit}};
 		for (; i < count && end < run->rows + RUN_BYTES; i++, run->count++)
 		{
 			const Row *row = row_of(items[i]);
-			const KannValue value = {row->ref, kann_holds_bits(space, 0) ? row->item : NULL,
-									 row->item, row->slop};
+			const KannValue value = {row->ref, kann_holds_bits(desc, 0) ? row->item : NULL,
+									 row->item, row->recon_error};
 
 			__builtin_prefetch(row_of(items[Min(i + 4, count - 1)]));
-			kann_encode(space, level, a->centre, &run->ball, &value, a->image);
-			memcpy(end, a->image, run->image_bytes);
-			memcpy(end + run->image_bytes, &row->hash, sizeof row->hash);
-			end += run->image_bytes + sizeof row->hash;
+			kann_encode(desc, level, a->centroid, &run->ball, &value, a->tuple);
+			memcpy(end, a->tuple, run->tuple_bytes);
+			memcpy(end + run->tuple_bytes, &row->hash, sizeof row->hash);
+			end += run->tuple_bytes + sizeof row->hash;
 		}
 		SET_VARSIZE(run, end - (char *) run);
 		slot->tts_values[0] = Int32GetDatum(leaf);
@@ -144,9 +144,9 @@ emit(Assigner *a, int leaf, const void **items, int count)
 static void
 flush_batch(Assigner *a)
 {
-	KbBuckets leaves = kb_assign(&kb_palloc, a->centres, a->batch);
+	KbBuckets leaves = kb_assign(&kb_palloc, a->centroids, a->batch);
 
-	for (int leaf = 0; leaf < a->centres->count; leaf++)
+	for (int leaf = 0; leaf < a->centroids->count; leaf++)
 	{
 		const KbPoints rows = kb_bucket(leaves, leaf);
 
@@ -162,7 +162,7 @@ assign_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 		   void *argument)
 {
 	Assigner *a = argument;
-	const KannSpace *space = a->index->space;
+	const KannDescriptor *desc = a->index->desc;
 	const void **next = &a->batch.item[a->batch.count];
 	Row *row = row_of(*next);
 	MemoryContext caller = MemoryContextSwitchTo(a->per_row);
@@ -170,9 +170,10 @@ assign_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 	const void *item;
 
 	if (!isnull[0])
-		value = kann_row_value(space, kann_index_data(a->index, values[0]), row->item);
+		value = kann_row_value(desc, kann_index_data(a->index, values[0]), row->item);
 	item = kann_item(a->batch, &value);
-	*row = (Row){kann_heap_ref(tid), item ? kann_hash(space, value.data) : 0, (float) value.slop};
+	*row = (Row){kann_heap_ref(tid), item ? kann_hash(desc, value.data) : 0,
+				 (float) value.recon_error};
 	if (item == NULL)
 	{
 		row->ref.tag |= isnull[0] ? 0 : KANN_ZERO_VECTOR;
@@ -182,7 +183,7 @@ assign_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 	{
 		if (item != row->item)
 			memcpy(row->item, item, a->batch.bytes);
-		if (++a->batch.count == a->room)
+		if (++a->batch.count == a->capacity)
 			flush_batch(a);
 	}
 	MemoryContextSwitchTo(caller);
@@ -191,16 +192,17 @@ assign_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 
 /* Scans this process's part of the table into a sort, and performs it. */
 static Tuplesortstate *
-assign_rows(const KannIndex *index, IndexInfo *info, const KbFrame *frame, const KbCentres *centres,
-			int memory, ParallelTableScanDesc shared_scan, Sharedsort *shared_sort)
+assign_rows(const KannIndex *index, IndexInfo *info, const KbFrame *frame,
+			const KbCentres *centroids, int memory, ParallelTableScanDesc shared_scan,
+			Sharedsort *shared_sort)
 {
-	const KannSpace *space = index->space;
-	const size_t row_bytes = sizeof(Row) + MAXALIGN(kann_data_bytes(space));
+	const KannDescriptor *desc = index->desc;
+	const size_t row_bytes = sizeof(Row) + MAXALIGN(kann_data_bytes(desc));
 	const double fit = memory * 1024.0 * 0.3 / (double) (row_bytes + 32);
 	/* Each batch packs every group's centres afresh, which bits are small enough to make rare. */
-	const double wanted = (kann_holds_bits(space, 0) ? 1024.0 : 192.0) * centres->groups;
+	const double wanted = (kann_holds_bits(desc, 0) ? 1024.0 : 192.0) * centroids->groups;
 	SortCoordinateData coordinate = {true, -1, shared_sort};
-	Assigner a = {index, centres, begin_sort(memory / 2, shared_sort ? &coordinate : NULL)};
+	Assigner a = {index, centroids, begin_sort(memory / 2, shared_sort ? &coordinate : NULL)};
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "kann batch", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
@@ -208,16 +210,16 @@ assign_rows(const KannIndex *index, IndexInfo *info, const KbFrame *frame, const
 
 	a.slot = MakeSingleTupleTableSlot(sort_fields(), &TTSOpsVirtual);
 	a.per_row = AllocSetContextCreate(context, "kann row", ALLOCSET_DEFAULT_SIZES);
-	a.room = (int) Max(Min(fit, wanted), 1);
-	a.batch = kann_points(space, 0);
+	a.capacity = (int) Max(Min(fit, wanted), 1);
+	a.batch = kann_points(desc, 0);
 	kb_points_frame(&kb_palloc, &a.batch, frame);
-	a.batch.item = palloc_extended(sizeof(void *) * a.room, MCXT_ALLOC_HUGE);
-	rows = palloc_extended(row_bytes * a.room, MCXT_ALLOC_HUGE);
-	for (size_t i = 0; i < (size_t) a.room; i++)
+	a.batch.item = palloc_extended(sizeof(void *) * a.capacity, MCXT_ALLOC_HUGE);
+	rows = palloc_extended(row_bytes * a.capacity, MCXT_ALLOC_HUGE);
+	for (size_t i = 0; i < (size_t) a.capacity; i++)
 		a.batch.item[i] = ((Row *) (rows + i * row_bytes))->item;
-	a.centre = palloc(sizeof(double) * space->dims);
-	a.image = palloc(space->layout[0].image_bytes);
-	a.run = new_run(space);
+	a.centroid = palloc(sizeof(double) * desc->dims);
+	a.tuple = palloc(desc->layout[0].tuple_bytes);
+	a.run = new_run(desc);
 
 	table_index_build_scan(index->heap, index->store.index, info, shared_scan != NULL,
 						   !IsParallelWorker(), assign_row, &a,
@@ -232,15 +234,16 @@ assign_rows(const KannIndex *index, IndexInfo *info, const KbFrame *frame, const
 }
 
 static void
-take_part(const KannIndex *index, shm_toc *toc)
+participate(const KannIndex *index, shm_toc *toc)
 {
 	const Job *job = shm_toc_lookup(toc, KEY_JOB, false);
 	IndexInfo *info = BuildIndexInfo(index->store.index);
 
 	info->ii_Concurrent = job->concurrent;
-	tuplesort_end(assign_rows(
-		index, info, shm_toc_lookup(toc, KEY_FRAME, false), shm_toc_lookup(toc, KEY_CENTRES, false),
-		job->memory, shm_toc_lookup(toc, KEY_SCAN, false), shm_toc_lookup(toc, KEY_SORT, false)));
+	tuplesort_end(assign_rows(index, info, shm_toc_lookup(toc, KEY_FRAME, false),
+							  shm_toc_lookup(toc, KEY_CENTROIDS, false), job->memory,
+							  shm_toc_lookup(toc, KEY_SCAN, false),
+							  shm_toc_lookup(toc, KEY_SORT, false)));
 }
 
 PGDLLEXPORT void kann_build_worker(dsm_segment *segment, shm_toc *toc);
@@ -248,11 +251,11 @@ PGDLLEXPORT void kann_build_worker(dsm_segment *segment, shm_toc *toc);
 void
 kann_build_worker(dsm_segment *segment, shm_toc *toc)
 {
-	KannIndex index = kann_crew_join(toc);
+	KannIndex index = kann_worker_open(toc);
 
 	tuplesort_attach_shared(shm_toc_lookup(toc, KEY_SORT, false), segment);
-	take_part(&index, toc);
-	kann_crew_leave(&index);
+	participate(&index, toc);
+	kann_worker_close(&index);
 }
 
 static void
@@ -263,27 +266,27 @@ assign_in_parallel(KannAssignment *assignment, KannIndex *index, const KannTrain
 	Snapshot snapshot = concurrent ? RegisterSnapshot(GetTransactionSnapshot()) : SnapshotAny;
 	const KannShare shares[KEYS] = {
 		[KEY_JOB] = {sizeof job, &job},
-		[KEY_FRAME] = {KB_FRAME_BYTES(index->space->dims), training->frame},
-		[KEY_CENTRES] = {kb_centres_bytes(training->centres), training->centres},
+		[KEY_FRAME] = {KB_FRAME_BYTES(index->desc->dims), training->frame},
+		[KEY_CENTROIDS] = {kb_centres_bytes(training->centroids), training->centroids},
 		[KEY_SCAN] = {table_parallelscan_estimate(index->heap, snapshot)},
 		[KEY_SORT] = {tuplesort_estimate_shared(workers + 1)},
 	};
-	ParallelContext *crew = kann_crew_begin(index, "kann_build_worker", workers, shares, KEYS);
-	Sharedsort *sort = shm_toc_lookup(crew->toc, KEY_SORT, false);
+	ParallelContext *pcxt = kann_parallel_begin(index, "kann_build_worker", workers, shares, KEYS);
+	Sharedsort *sort = shm_toc_lookup(pcxt->toc, KEY_SORT, false);
 
-	assignment->crew = crew;
+	assignment->pcxt = pcxt;
 	assignment->snapshot = concurrent ? snapshot : NULL;
-	if (crew->seg == NULL)
+	if (pcxt->seg == NULL)
 		return;
-	table_parallelscan_initialize(index->heap, shm_toc_lookup(crew->toc, KEY_SCAN, false),
+	table_parallelscan_initialize(index->heap, shm_toc_lookup(pcxt->toc, KEY_SCAN, false),
 								  snapshot);
-	tuplesort_initialize_shared(sort, workers + 1, crew->seg);
+	tuplesort_initialize_shared(sort, workers + 1, pcxt->seg);
 
-	LaunchParallelWorkers(crew);
-	take_part(index, crew->toc);
-	WaitForParallelWorkersToFinish(crew);
+	LaunchParallelWorkers(pcxt);
+	participate(index, pcxt->toc);
+	WaitForParallelWorkersToFinish(pcxt);
 	assignment->sort = begin_sort(maintenance_work_mem / 8,
-								  &(SortCoordinateData){false, crew->nworkers_launched + 1, sort});
+								  &(SortCoordinateData){false, pcxt->nworkers_launched + 1, sort});
 	tuplesort_performsort(assignment->sort);
 }
 
@@ -296,10 +299,10 @@ kann_assign(KannIndex *index, IndexInfo *info, const KannTraining *training, int
 	if (workers > 0)
 		assign_in_parallel(assignment, index, training, info->ii_Concurrent, workers);
 	if (assignment->sort == NULL)
-		assignment->sort =
-			assign_rows(index, info, training->frame, training->centres, ASSIGN_MEMORY, NULL, NULL);
+		assignment->sort = assign_rows(index, info, training->frame, training->centroids,
+									   ASSIGN_MEMORY, NULL, NULL);
 	assignment->slot = MakeSingleTupleTableSlot(sort_fields(), &TTSOpsMinimalTuple);
-	assignment->run = new_run(index->space);
+	assignment->run = new_run(index->desc);
 	return assignment;
 }
 
@@ -324,6 +327,6 @@ kann_assign_end(KannAssignment *assignment)
 	tuplesort_end(assignment->sort);
 	if (assignment->snapshot != NULL)
 		UnregisterSnapshot(assignment->snapshot);
-	if (assignment->crew != NULL)
-		kann_crew_end(assignment->crew);
+	if (assignment->pcxt != NULL)
+		kann_parallel_end(assignment->pcxt);
 }

@@ -10,7 +10,7 @@ typedef struct KannRun
 	int32 vl_len_;
 	int leaf;
 	int count;
-	int image_bytes;
+	int tuple_bytes;
 	KbBall ball;
 	char rows[FLEXIBLE_ARRAY_MEMBER];
 } KannRun;

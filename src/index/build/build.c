@@ -17,49 +17,50 @@
 #include "storage/meta.h"
 
 /* Pointers to the cells of one level that have no parent yet. */
-typedef struct Orphans
+typedef struct PendingDownlinks
 {
 	KannValue *pointers;
 	int count;
-} Orphans;
+} PendingDownlinks;
 
-typedef struct Builder
+typedef struct BuildState
 {
 	KannIndex index;
-	MemoryContext lasting, per_cell;
+	MemoryContext context, per_cell;
 	int chunk; /* the rows that are divided into cells at a time */
-	Orphans orphans[KANN_MAX_DEPTH];
+	PendingDownlinks pending[KANN_MAX_DEPTH];
 	double rows;
 
 	KannLookupRow *hashes; /* not yet in the look-up table */
-	int hashed, hash_room;
-} Builder;
+	int hashed, hash_capacity;
+} BuildState;
 
-static void adopt_orphans(Builder *builder, int level, int cell_rows);
+static void write_parents(BuildState *state, int level, int cell_rows);
 
 static void
-write_cell(Builder *builder, const KannDraft *draft)
+write_cell(BuildState *state, const KannCellBuilder *builder)
 {
-	const size_t bytes = sizeof(double) * builder->index.space->dims;
-	KannRef ref = kann_cell_create(&builder->index.store, draft);
-	Orphans *orphans;
+	const size_t bytes = sizeof(double) * state->index.desc->dims;
+	KannRef ref = kann_cell_create(&state->index.store, builder);
+	PendingDownlinks *pending;
 
-	if (draft->level == KANN_ASIDE)
+	if (builder->level == KANN_NULL_LIST)
 		return;
-	orphans = &builder->orphans[draft->level];
-	if (orphans->pointers == NULL)
-		orphans->pointers =
-			MemoryContextAllocHuge(builder->lasting, sizeof(KannValue) * builder->chunk);
-	if (orphans->count == builder->chunk)
-		adopt_orphans(builder, draft->level, KANN_BRANCH_ROWS / 2);
-	orphans->pointers[orphans->count++] = (KannValue){
-		.ref = ref,
-		.point = memcpy(MemoryContextAlloc(builder->lasting, bytes), draft->anchor, bytes)};
+	pending = &state->pending[builder->level];
+	if (pending->pointers == NULL)
+		pending->pointers =
+			MemoryContextAllocHuge(state->context, sizeof(KannValue) * state->chunk);
+	if (pending->count == state->chunk)
+		write_parents(state, builder->level, KANN_BRANCH_ROWS / 2);
+	pending->pointers[pending->count++] =
+		(KannValue){.ref = ref,
+					.point = memcpy(MemoryContextAlloc(state->context, bytes),
+									builder->routing_centroid, bytes)};
 }
 
 /* Halves the values until each part makes a cell. */
 static void
-write_cells(Builder *builder, int level, KannValue *values, int count, int cell_rows)
+write_cells(BuildState *state, int level, KannValue *values, int count, int cell_rows)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "kann part", ALLOCSET_DEFAULT_SIZES);
@@ -67,165 +68,166 @@ write_cells(Builder *builder, int level, KannValue *values, int count, int cell_
 	int first = 0;
 
 	if (count > cell_rows)
-		first = kann_bisect(&builder->index, level, values, count);
+		first = kann_bisect(&state->index, level, values, count);
 	else
 	{
-		KannDraft draft = kann_draft_make(&builder->index, level, values, count);
+		KannCellBuilder builder = kann_builder_make(&state->index, level, values, count);
 
-		write_cell(builder, &draft);
+		write_cell(state, &builder);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	if (first > 0)
 	{
-		write_cells(builder, level, values, first, cell_rows);
-		write_cells(builder, level, values + first, count - first, cell_rows);
+		write_cells(state, level, values, first, cell_rows);
+		write_cells(state, level, values + first, count - first, cell_rows);
 	}
 }
 
 static void
-adopt_orphans(Builder *builder, int level, int cell_rows)
+write_parents(BuildState *state, int level, int cell_rows)
 {
-	Orphans *orphans = &builder->orphans[level];
+	PendingDownlinks *pending = &state->pending[level];
 
-	write_cells(builder, level + 1, orphans->pointers, orphans->count, cell_rows);
-	while (orphans->count > 0)
-		pfree((void *) orphans->pointers[--orphans->count].point);
+	write_cells(state, level + 1, pending->pointers, pending->count, cell_rows);
+	while (pending->count > 0)
+		pfree((void *) pending->pointers[--pending->count].point);
 }
 
 static void
-write_directory(Builder *builder)
+write_directory(BuildState *state)
 {
-	const KannMeta *meta = &builder->index.store.meta;
-	const int root_rows = builder->index.space->layout[1].capacity * 7 / 8;
+	const KannMeta *meta = &state->index.store.meta;
+	const int root_rows = state->index.desc->layout[1].capacity * 7 / 8;
 
 	for (int level = 0; meta->cells[level] > 1; level++)
-		adopt_orphans(builder, level,
+		write_parents(state, level,
 					  meta->cells[level] <= (uint32) root_rows ? root_rows : KANN_BRANCH_ROWS / 2);
 }
 
 static void
-write_leaf(Builder *builder, KannDraft *leaf)
+write_leaf(BuildState *state, KannCellBuilder *leaf)
 {
-	const KannSpace *space = builder->index.space;
-	MemoryContext caller = MemoryContextSwitchTo(builder->per_cell);
+	const KannDescriptor *desc = state->index.desc;
+	MemoryContext caller = MemoryContextSwitchTo(state->per_cell);
 
-	if (leaf->count <= space->layout[leaf->level].capacity)
+	if (leaf->count <= desc->layout[leaf->level].capacity)
 	{
-		kann_draft_ladder(space, leaf);
-		write_cell(builder, leaf);
+		kann_builder_add_ladder(desc, leaf);
+		write_cell(state, leaf);
 	}
 	else
 	{
 		KannValue *values = palloc_extended(sizeof(KannValue) * leaf->count, MCXT_ALLOC_HUGE);
 
-		kann_draft_values(&builder->index, leaf, values);
-		write_cells(builder, 0, values, leaf->count, space->cell_rows * 3 / 2);
+		kann_builder_values(&state->index, leaf, values);
+		write_cells(state, 0, values, leaf->count, desc->cell_rows * 3 / 2);
 	}
-	builder->rows += leaf->count;
-	pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_DONE, (int64) builder->rows);
+	state->rows += leaf->count;
+	pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_DONE, (int64) state->rows);
 	MemoryContextSwitchTo(caller);
-	MemoryContextReset(builder->per_cell);
+	MemoryContextReset(state->per_cell);
 }
 
 static void
-flush_hashes(Builder *builder)
+flush_hashes(BuildState *state)
 {
-	kann_lookup_load(&builder->index.store, builder->hashes, builder->hashed);
-	builder->hashed = 0;
+	kann_lookup_load(&state->index.store, state->hashes, state->hashed);
+	state->hashed = 0;
 }
 
 static void
-take_run(Builder *builder, const KannRun *run, KannDraft *leaf)
+take_run(BuildState *state, const KannRun *run, KannCellBuilder *leaf)
 {
-	const KannSpace *space = builder->index.space;
-	const size_t size = space->layout[leaf->level].image_bytes;
+	const KannDescriptor *desc = state->index.desc;
+	const size_t size = desc->layout[leaf->level].tuple_bytes;
 	const char *row = run->rows;
 
 	leaf->ball.radius = Max(leaf->ball.radius, run->ball.radius);
-	leaf->ball.slop = Max(leaf->ball.slop, run->ball.slop);
-	for (int i = 0; i < run->count; i++, row += run->image_bytes + sizeof(uint32))
+	leaf->ball.recon_error = Max(leaf->ball.recon_error, run->ball.recon_error);
+	for (int i = 0; i < run->count; i++, row += run->tuple_bytes + sizeof(uint32))
 	{
-		const KannRef *ref = memcpy(leaf->images + size * leaf->count++, row, run->image_bytes);
-		KannLookupRow *entry = &builder->hashes[builder->hashed];
+		const KannRef *ref = memcpy(leaf->tuples + size * leaf->count++, row, run->tuple_bytes);
+		KannLookupRow *entry = &state->hashes[state->hashed];
 
-		if (leaf->level != 0 || space->metric == KB_INNER)
+		if (leaf->level != 0 || desc->metric == KB_INNER)
 			continue;
-		memcpy(&entry->hash, row + run->image_bytes, sizeof entry->hash);
+		memcpy(&entry->hash, row + run->tuple_bytes, sizeof entry->hash);
 		entry->tid = kann_ref_tid(*ref);
-		if (++builder->hashed == builder->hash_room)
-			flush_hashes(builder);
+		if (++state->hashed == state->hash_capacity)
+			flush_hashes(state);
 	}
 }
 
 static void
-write_leaves(Builder *builder, const KannTraining *training, KannAssignment *assignment)
+write_leaves(BuildState *state, const KannTraining *training, KannAssignment *assignment)
 {
-	const KannSpace *space = builder->index.space;
-	double *centre = palloc(sizeof(double) * space->dims);
-	double *anchor = palloc(sizeof(double) * space->dims);
-	char *images = palloc_extended(Max((size_t) builder->chunk * space->layout[0].image_bytes,
-									   sizeof(KannRef) * space->layout[KANN_ASIDE].capacity),
+	const KannDescriptor *desc = state->index.desc;
+	double *centroid = palloc(sizeof(double) * desc->dims);
+	double *routing_centroid = palloc(sizeof(double) * desc->dims);
+	char *tuples = palloc_extended(Max((size_t) state->chunk * desc->layout[0].tuple_bytes,
+									   sizeof(KannRef) * desc->layout[KANN_NULL_LIST].capacity),
 								   MCXT_ALLOC_HUGE);
 	const KannRun *run = kann_assigned_next(assignment);
 
-	builder->hash_room = (int) Min(maintenance_work_mem * 1024.0 / 16 / sizeof(KannLookupRow),
-								   Min(training->rows, 1 << 24));
-	builder->hashes = palloc(sizeof(KannLookupRow) * builder->hash_room);
+	state->hash_capacity = (int) Min(maintenance_work_mem * 1024.0 / 16 / sizeof(KannLookupRow),
+									 Min(training->rows, 1 << 24));
+	state->hashes = palloc(sizeof(KannLookupRow) * state->hash_capacity);
 	while (run != NULL)
 	{
-		const int number = run->leaf, level = number == KANN_NO_LEAF ? KANN_ASIDE : 0;
-		const int room = level == 0 ? builder->chunk : space->layout[level].capacity;
-		KannDraft leaf = {.level = level,
-						  .ball = run->ball,
-						  .centre = centre,
-						  .anchor = anchor,
-						  .images = images};
+		const int number = run->leaf, level = number == KANN_NO_LEAF ? KANN_NULL_LIST : 0;
+		const int capacity = level == 0 ? state->chunk : desc->layout[level].capacity;
+		KannCellBuilder leaf = {.level = level,
+								.ball = run->ball,
+								.centroid = centroid,
+								.routing_centroid = routing_centroid,
+								.tuples = tuples};
 
 		if (level == 0)
 		{
-			kb_frame_widen(training->frame, kb_centre(training->centres, number), 1, anchor);
-			kb_centre_mean(training->frame, training->centres, number, centre);
+			kb_frame_widen(training->frame, kb_centre(training->centroids, number), 1,
+						   routing_centroid);
+			kb_centre_mean(training->frame, training->centroids, number, centroid);
 		}
-		for (; run != NULL && run->leaf == number && leaf.count + run->count <= room;
+		for (; run != NULL && run->leaf == number && leaf.count + run->count <= capacity;
 			 run = kann_assigned_next(assignment))
-			take_run(builder, run, &leaf);
+			take_run(state, run, &leaf);
 		CHECK_FOR_INTERRUPTS();
-		write_leaf(builder, &leaf);
+		write_leaf(state, &leaf);
 	}
-	flush_hashes(builder);
-	pfree(builder->hashes);
-	pfree(images);
+	flush_hashes(state);
+	pfree(state->hashes);
+	pfree(tuples);
 }
 
 static void
-build_cells(Builder *builder, IndexInfo *info, const KannTraining *training, int workers)
+build_cells(BuildState *state, IndexInfo *info, const KannTraining *training, int workers)
 {
-	const KannSpace *space = builder->index.space;
-	KannAssignment *assignment = kann_assign(&builder->index, info, training, workers);
+	const KannDescriptor *desc = state->index.desc;
+	KannAssignment *assignment = kann_assign(&state->index, info, training, workers);
 	/* A row being divided is held as its image and as doubles. */
 	double fit =
-		maintenance_work_mem * 1024.0 / 4 / (8.0 * space->dims + space->layout[0].image_bytes + 96);
+		maintenance_work_mem * 1024.0 / 4 / (8.0 * desc->dims + desc->layout[0].tuple_bytes + 96);
 
-	builder->chunk = (int) Min(Max(fit, space->layout[0].capacity), 1 << 18);
+	state->chunk = (int) Min(Max(fit, desc->layout[0].capacity), 1 << 18);
 	kann_report_phase(KANN_WRITING);
 	pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_TOTAL, (int64) training->rows);
-	write_leaves(builder, training, assignment);
+	write_leaves(state, training, assignment);
 	kann_assign_end(assignment);
-	write_directory(builder);
+	write_directory(state);
 }
 
 static void
 insert_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool alive,
 		   void *argument)
 {
-	Builder *builder = argument;
-	MemoryContext caller = MemoryContextSwitchTo(builder->per_cell);
+	BuildState *state = argument;
+	MemoryContext caller = MemoryContextSwitchTo(state->per_cell);
 
-	kann_insert_row(&builder->index, values[0], isnull[0], tid);
-	builder->rows++;
+	kann_insert_row(&state->index, values[0], isnull[0], tid);
+	state->rows++;
 	MemoryContextSwitchTo(caller);
-	MemoryContextReset(builder->per_cell);
+	MemoryContextReset(state->per_cell);
 }
 
 static void
@@ -239,45 +241,45 @@ IndexBuildResult *
 kann_build(Relation heap, Relation relation, IndexInfo *info)
 {
 	IndexBuildResult *result = palloc(sizeof(IndexBuildResult));
-	const KannShape shape = kann_empty_shape(relation);
-	Builder builder = {.lasting = AllocSetContextCreate(CurrentMemoryContext, "kann build",
-														ALLOCSET_DEFAULT_SIZES)};
-	MemoryContext caller = MemoryContextSwitchTo(builder.lasting);
+	const KannParams params = kann_initial_params(relation);
+	BuildState state = {.context = AllocSetContextCreate(CurrentMemoryContext, "kann build",
+														 ALLOCSET_DEFAULT_SIZES)};
+	MemoryContext caller = MemoryContextSwitchTo(state.context);
 	KannTraining training;
-	ParallelContext *crew;
+	ParallelContext *pcxt;
 	int workers;
 
-	builder.per_cell = AllocSetContextCreate(builder.lasting, "kann cell", ALLOCSET_DEFAULT_SIZES);
-	kann_store_create(relation, MAIN_FORKNUM, &shape);
-	builder.index = kann_index_open(relation, heap);
-	builder.index.store.building = true;
-	training = kann_train(&builder.index, info);
-	workers = training.centres != NULL ? kann_crew_size(&builder.index, training.rows) : 0;
-	if (training.centres != NULL)
-		build_cells(&builder, info, &training, workers);
+	state.per_cell = AllocSetContextCreate(state.context, "kann cell", ALLOCSET_DEFAULT_SIZES);
+	kann_store_create(relation, MAIN_FORKNUM, &params);
+	state.index = kann_index_open(relation, heap);
+	state.index.store.building = true;
+	training = kann_train(&state.index, info);
+	workers = training.centroids != NULL ? kann_parallel_workers(&state.index, training.rows) : 0;
+	if (training.centroids != NULL)
+		build_cells(&state, info, &training, workers);
 	else
-		table_index_build_scan(heap, relation, info, false, true, insert_row, &builder, NULL);
-	kann_free_spare_pages(&builder.index.store);
+		table_index_build_scan(heap, relation, info, false, true, insert_row, &state, NULL);
+	kann_free_spare_pages(&state.index.store);
 
 	/* Calibration changes only the metapage, so workers start on it while the rest is logged. */
 	kann_report_phase(KANN_LOGGING);
-	crew = kann_calibrate_launch(&builder.index, workers);
+	pcxt = kann_calibrate_launch(&state.index, workers);
 	log_pages(relation, KANN_META_BLOCK + 1, RelationGetNumberOfBlocks(relation));
 	kann_report_phase(KANN_CALIBRATING);
-	kann_calibrate_finish(&builder.index, crew);
+	kann_calibrate_finish(&state.index, pcxt);
 	log_pages(relation, KANN_META_BLOCK, KANN_META_BLOCK + 1);
 	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(builder.lasting);
-	*result = (IndexBuildResult){training.table_rows, builder.rows};
+	MemoryContextDelete(state.context);
+	*result = (IndexBuildResult){training.table_rows, state.rows};
 	return result;
 }
 
 void
 kann_build_empty(Relation relation)
 {
-	const KannShape shape = kann_empty_shape(relation);
+	const KannParams params = kann_initial_params(relation);
 
-	kann_store_create(relation, INIT_FORKNUM, &shape);
+	kann_store_create(relation, INIT_FORKNUM, &params);
 }
 
 char *

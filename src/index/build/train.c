@@ -26,7 +26,7 @@
 typedef struct Sampler
 {
 	KannIndex *index;
-	MemoryContext lasting, per_row;
+	MemoryContext context, per_row;
 	KbRandom random;
 	double rows;
 	double rate;
@@ -35,8 +35,8 @@ typedef struct Sampler
 	KbPoints rows_read;               /* the form that rows come in */
 	KbPoints sample;                  /* and are kept in */
 	char *items;
-	float *lots;
-	int count, room;
+	float *keys;
+	int count, capacity;
 
 	KbRefinement *refinement; /* fed whenever the sample's memory is full */
 } Sampler;
@@ -57,31 +57,31 @@ most_points(size_t bytes)
 
 /* Lowers the rate while it is more than the cells need, or there is no more room. */
 static void
-make_room(Sampler *s)
+shrink_or_grow(Sampler *s)
 {
 	const size_t bytes = s->sample.bytes;
-	const double enough = (double) SAMPLES_PER_CELL / s->index->space->cell_rows;
+	const double enough = (double) SAMPLES_PER_CELL / s->index->desc->cell_rows;
 	int kept = 0;
 
-	if (s->rate <= enough && s->room < most_points(bytes))
+	if (s->rate <= enough && s->capacity < most_points(bytes))
 	{
-		s->room = Min(2 * s->room, most_points(bytes));
-		s->items = repalloc_huge(s->items, bytes * s->room);
-		s->lots = repalloc_huge(s->lots, sizeof(float) * s->room);
+		s->capacity = Min(2 * s->capacity, most_points(bytes));
+		s->items = repalloc_huge(s->items, bytes * s->capacity);
+		s->keys = repalloc_huge(s->keys, sizeof(float) * s->capacity);
 		return;
 	}
 	s->rate = s->rate > enough ? Max(0.5 * s->rate, enough) : 0.8 * s->rate;
 	for (int i = 0; i < s->count; i++)
-		if (s->lots[i] < s->rate)
+		if (s->keys[i] < s->rate)
 		{
-			s->lots[kept] = s->lots[i];
+			s->keys[kept] = s->keys[i];
 			memmove(s->items + bytes * kept++, s->items + bytes * i, bytes);
 		}
 	s->count = kept;
 }
 
 static void
-keep(Sampler *s, const void *item, double lot)
+keep(Sampler *s, const void *item, double key)
 {
 	KbPoints row = s->rows_read;
 
@@ -89,7 +89,7 @@ keep(Sampler *s, const void *item, double lot)
 	row.count = 1;
 	memcpy(s->items + (size_t) s->sample.bytes * s->count,
 		   s->sample.form == row.form ? item : kb_point(&row, 0), s->sample.bytes);
-	s->lots[s->count++] = (float) lot;
+	s->keys[s->count++] = (float) key;
 }
 
 static void
@@ -101,9 +101,9 @@ fit_frame(Sampler *s)
 	s->rows_read.count = count;
 	kb_points_frame(&kb_palloc, &s->rows_read, NULL);
 	s->sample = kb_quick_form(s->rows_read);
-	s->room = Min(LEAST_SAMPLE, most_points(s->sample.bytes));
-	s->items = palloc_extended((size_t) s->sample.bytes * s->room, MCXT_ALLOC_HUGE);
-	s->lots = palloc(sizeof(float) * s->room);
+	s->capacity = Min(LEAST_SAMPLE, most_points(s->sample.bytes));
+	s->items = palloc_extended((size_t) s->sample.bytes * s->capacity, MCXT_ALLOC_HUGE);
+	s->keys = palloc(sizeof(float) * s->capacity);
 	s->count = 0;
 	for (int i = 0; i < count; i++)
 	{
@@ -113,7 +113,7 @@ fit_frame(Sampler *s)
 }
 
 static void
-add_item(Sampler *s, const void *item, double lot)
+add_item(Sampler *s, const void *item, double key)
 {
 	if (s->items == NULL)
 	{
@@ -122,14 +122,14 @@ add_item(Sampler *s, const void *item, double lot)
 			fit_frame(s);
 		return;
 	}
-	keep(s, item, lot);
+	keep(s, item, key);
 	if (s->refinement != NULL && s->count == s->sample.count)
 	{
 		kb_refine_add(s->refinement, s->sample);
 		s->count = 0;
 	}
-	while (s->count == s->room)
-		make_room(s);
+	while (s->count == s->capacity)
+		shrink_or_grow(s);
 }
 
 static void
@@ -137,39 +137,39 @@ sample_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 		   void *argument)
 {
 	Sampler *s = argument;
-	double lot = kb_random_unit(&s->random);
+	double key = kb_random_unit(&s->random);
 	MemoryContext caller;
 	KannValue value;
 
 	s->rows += !isnull[0];
-	if (isnull[0] || lot >= s->rate)
+	if (isnull[0] || key >= s->rate)
 		return;
 	caller = MemoryContextSwitchTo(s->per_row);
-	if (s->index->space->dims == 0)
+	if (s->index->desc->dims == 0)
 	{
 		int length;
-		const void *data = kann_datum_data(s->index->space->metric, values[0], &length);
+		const void *data = kann_datum_data(s->index->desc->metric, values[0], &length);
 
-		kann_index_adopt(s->index, length, data);
-		s->rows_read = kann_points(s->index->space, 0);
+		kann_index_set_length(s->index, length, data);
+		s->rows_read = kann_points(s->index->desc, 0);
 	}
-	value = kann_row_value(s->index->space, kann_index_data(s->index, values[0]),
-						   palloc(sizeof(double) * s->index->space->dims));
-	MemoryContextSwitchTo(s->lasting);
+	value = kann_row_value(s->index->desc, kann_index_data(s->index, values[0]),
+						   palloc(sizeof(double) * s->index->desc->dims));
+	MemoryContextSwitchTo(s->context);
 	if (kann_item(s->rows_read, &value) != NULL)
-		add_item(s, kann_item(s->rows_read, &value), lot);
+		add_item(s, kann_item(s->rows_read, &value), key);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(s->per_row);
 }
 
 static void
-refine_centres(Sampler *s, IndexInfo *info, KbCentres *centres, double rows)
+refine_centroids(Sampler *s, IndexInfo *info, KbCentres *centroids, double rows)
 {
 	KbPoints rest = s->sample;
 
-	s->rate = SAMPLES_PER_CELL * (double) centres->count / rows;
+	s->rate = SAMPLES_PER_CELL * (double) centroids->count / rows;
 	s->count = 0;
-	s->refinement = kb_refine_begin(&kb_palloc, centres);
+	s->refinement = kb_refine_begin(&kb_palloc, centroids);
 	table_index_build_scan(s->index->heap, s->index->store.index, info, false, true, sample_row, s,
 						   NULL);
 	rest.count = s->count;
@@ -180,9 +180,9 @@ refine_centres(Sampler *s, IndexInfo *info, KbCentres *centres, double rows)
 /* Choosing among many cells is itself a search's cost, so a large table's are up to half as large
  * again. */
 static double
-cells_for(const KannSpace *space, double rows)
+cells_for(const KannDescriptor *desc, double rows)
 {
-	const double cells = rows / space->cell_rows;
+	const double cells = rows / desc->cell_rows;
 
 	return rint(cells / Min(Max(pow(cells / MANY_CELLS, 0.2), 1), 1.5));
 }
@@ -192,7 +192,7 @@ kann_train(KannIndex *index, IndexInfo *info)
 {
 	Sampler s = {index, CurrentMemoryContext,
 				 AllocSetContextCreate(CurrentMemoryContext, "kann sample", ALLOCSET_DEFAULT_SIZES),
-				 kb_random(index->space->shape.seed, 4), .rate = 1};
+				 kb_random(index->desc->params.seed, 4), .rate = 1};
 	KannTraining training = {0};
 	double cells;
 
@@ -215,17 +215,17 @@ kann_train(KannIndex *index, IndexInfo *info)
 		s.sample.item[i] = s.items + i * s.sample.bytes;
 	/* If memory holds too few points or centres for all the cells, writing divides the crowded
 	 * ones. */
-	cells = Min(cells_for(index->space, s.count / s.rate),
+	cells = Min(cells_for(index->desc, s.count / s.rate),
 				floor(Min(s.count, most_points(sizeof(float) * s.sample.dims)) / 4.0));
 	training.frame = s.sample.frame;
-	training.centres =
-		kb_kmeans(&kb_palloc, s.sample, (int) Max(cells, 1), index->space->shape.seed);
+	training.centroids =
+		kb_kmeans(&kb_palloc, s.sample, (int) Max(cells, 1), index->desc->params.seed);
 	for (int pass = 0; pass < REFINING_PASSES && s.sample.count < cells * SAMPLES_PER_CELL / 2;
 		 pass++)
-		refine_centres(&s, info, training.centres, training.rows);
+		refine_centroids(&s, info, training.centroids, training.rows);
 	MemoryContextDelete(s.per_row);
 	pfree(s.sample.item);
 	pfree(s.items);
-	pfree(s.lots);
+	pfree(s.keys);
 	return training;
 }

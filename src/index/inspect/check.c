@@ -42,33 +42,33 @@ expect(Check *check, bool holds, const char *fault)
 
 /* Everything in the row of a bit vector follows from its bits. */
 static void
-check_bits(Check *check, const char *image, const void *bits)
+check_bits(Check *check, const char *tuple, const void *bits)
 {
-	const KannSpace *space = check->index.space;
-	KannValue value = {.ref = *(const KannRef *) image, .data = bits};
-	char *proper = palloc(space->layout[0].image_bytes);
+	const KannDescriptor *desc = check->index.desc;
+	KannValue value = {.ref = *(const KannRef *) tuple, .data = bits};
+	char *proper = palloc(desc->layout[0].tuple_bytes);
 
-	kann_encode(space, 0, NULL, NULL, &value, proper);
-	kann_encode_rungs(space, check->cell.head->first_rung, proper);
-	expect(check, memcmp(image, proper, space->layout[0].image_bytes) == 0,
+	kann_encode(desc, 0, NULL, NULL, &value, proper);
+	kann_encode_rungs(desc, check->cell.head->first_rung, proper);
+	expect(check, memcmp(tuple, proper, desc->layout[0].tuple_bytes) == 0,
 		   "a row's codes do not match its vector");
 	pfree(proper);
 }
 
 /* Could the row's sketch have been made from a point within `slop` of this one? */
 static bool
-sketch_fits(Check *check, const KbCoder *coder, const double *centre, const char *image,
-			const double *point, double slop)
+sketch_fits(Check *check, const KbCoder *coder, const double *centroid, const char *tuple,
+			const double *point, double recon_error)
 {
 	const int bits = 32 * coder->words;
 	const uint32 *signs =
-		(const uint32 *) (image + check->cell.layout->column[KANN_SKETCHES].image_offset);
-	const double unit = kb_unit_of(kb_kernels->widest_gap(point, centre, coder->dims));
+		(const uint32 *) (tuple + check->cell.layout->column[KANN_SKETCHES].tuple_offset);
+	const double unit = kb_unit_of(kb_kernels->widest_gap(point, centroid, coder->dims));
 	const double length =
-		sqrt(kb_kernels->narrow(point, centre, 1 / unit, coder->dims, check->rotated));
+		sqrt(kb_kernels->narrow(point, centroid, 1 / unit, coder->dims, check->rotated));
 	const double scale = check->cell.head->ball.unit / unit;
 	/* The last term covers lengths that underflow in single precision. */
-	const double margin = slop / unit + 1e-3 * length + 1e-37 * scale;
+	const double margin = recon_error / unit + 1e-3 * length + 1e-37 * scale;
 	double along = 0;
 	float lengths[2];
 
@@ -84,41 +84,43 @@ sketch_fits(Check *check, const KbCoder *coder, const double *centre, const char
 
 /* The bounds that exact search relies on, against the row's vector or else its decoded one. */
 static void
-check_reals(Check *check, const double *centre, const char *image, const KannValue *value)
+check_reals(Check *check, const double *centroid, const char *tuple, const KannValue *value)
 {
-	const KannSpace *space = check->index.space;
+	const KannDescriptor *desc = check->index.desc;
 	const int level = check->cell.head->level;
-	const KbCode *code = (const KbCode *) (image + sizeof(KannRef));
-	const KbCoder *coder = level == 0 ? &space->coder : &space->router;
+	const KbCode *code = (const KbCode *) (tuple + sizeof(KannRef));
+	const KbCoder *coder = level == 0 ? &desc->coder : &desc->inner_coder;
 	const KbBall *ball = &check->cell.head->ball;
 	const double *point = value ? value->point : check->other;
-	double slop = kb_decode(coder, centre, code, check->other);
+	double recon_error = kb_decode(coder, centroid, code, check->other);
 
 	expect(check, isfinite(code->low) && isfinite(code->step) && code->error >= 0,
 		   "a row's code is impossible");
 	if (value != NULL)
 	{
 		expect(check,
-			   kb_float_distance(coder->l1 ? KB_L1 : KB_L2, check->other, point, space->dims) <=
-				   slop * (1 + 1e-9),
+			   kb_float_distance(coder->l1 ? KB_L1 : KB_L2, check->other, point, desc->dims) <=
+				   recon_error * (1 + 1e-9),
 			   "a row's codes do not match its vector");
-		slop = 0;
+		recon_error = 0;
 	}
 	expect(check,
-		   kb_float_distance(KB_L2, point, centre, space->dims) <=
-			   (ball->radius + slop) * (1 + 1e-9),
+		   kb_float_distance(KB_L2, point, centroid, desc->dims) <=
+			   (ball->radius + recon_error) * (1 + 1e-9),
 		   "a row lies outside its cell's radius");
-	expect(check, level > 0 || sketch_fits(check, coder, centre, image, point, slop + ball->slop),
+	expect(check,
+		   level > 0 ||
+			   sketch_fits(check, coder, centroid, tuple, point, recon_error + ball->recon_error),
 		   "a row's sketch does not match its vector");
 }
 
 static void
-check_row(Check *check, const double *centre, const char *image)
+check_row(Check *check, const double *centroid, const char *tuple)
 {
-	const KannSpace *space = check->index.space;
-	const KannRef ref = *(const KannRef *) image;
+	const KannDescriptor *desc = check->index.desc;
+	const KannRef ref = *(const KannRef *) tuple;
 	const int level = check->cell.head->level;
-	const bool of_table = level == 0 || level == KANN_ASIDE;
+	const bool of_table = level == 0 || level == KANN_NULL_LIST;
 	uint64 key = kann_row_key(ref);
 	KannValue value = {0};
 
@@ -133,15 +135,15 @@ check_row(Check *check, const double *centre, const char *image)
 		if (!kann_heap_fetch(check->heap, ref))
 			return;
 		data = kann_heap_data(check->heap);
-		if (data != NULL && space->dims > 0)
-			value = kann_value(space, data, check->point);
-		expect(check, (value.point == NULL) == (level == KANN_ASIDE),
+		if (data != NULL && desc->dims > 0)
+			value = kann_value(desc, data, check->point);
+		expect(check, (value.point == NULL) == (level == KANN_NULL_LIST),
 			   "a row's codes do not match its vector");
 	}
-	if (kann_holds_bits(space, level))
-		check_bits(check, image, value.data ? value.data : kann_image_bits(space, image));
-	else if (level != KANN_ASIDE)
-		check_reals(check, centre, image, value.point ? &value : NULL);
+	if (kann_holds_bits(desc, level))
+		check_bits(check, tuple, value.data ? value.data : kann_tuple_bits(desc, tuple));
+	else if (level != KANN_NULL_LIST)
+		check_reals(check, centroid, tuple, value.point ? &value : NULL);
 }
 
 /* Checks the open cell, and notes its pointers. False if it changed meanwhile. */
@@ -149,27 +151,27 @@ static bool
 check_cell(Check *check, kann_set_hash *pointers)
 {
 	KannCell *cell = &check->cell;
-	const size_t size = cell->layout->image_bytes;
-	const int centre_bytes = cell->layout->column[KANN_CENTRE].row_bytes;
-	char *images = palloc0(size * cell->head->count);
-	double *centre = palloc(centre_bytes);
+	const size_t size = cell->layout->tuple_bytes;
+	const int centroid_bytes = cell->layout->column[KANN_CENTROID].row_bytes;
+	char *tuples = palloc0(size * cell->head->count);
+	double *centroid = palloc(centroid_bytes);
 	int deleted = 0;
 
-	if ((centre_bytes > 0 && !kann_cell_centre(cell, centre)) ||
-		!kann_cell_images(cell, 0, cell->head->count, images))
+	if ((centroid_bytes > 0 && !kann_cell_centroid(cell, centroid)) ||
+		!kann_cell_tuples(cell, 0, cell->head->count, tuples))
 		return false;
 	for (size_t row = 0; row < cell->head->count; row++)
 	{
-		const KannRef *ref = (const KannRef *) (images + row * size);
+		const KannRef *ref = (const KannRef *) (tuples + row * size);
 
 		CHECK_FOR_INTERRUPTS();
 		if (ref->tag == 0)
 			deleted++;
 		/* On a standby, a pointer may be read halfway through being replaced. */
 		else if (pointers == NULL || !RecoveryInProgress())
-			check_row(check, centre, images + row * size);
+			check_row(check, centroid, tuples + row * size);
 		if (ref->tag != 0 && pointers != NULL)
-			kann_set_add(pointers, kann_pointer_key(*ref));
+			kann_set_add(pointers, kann_downlink_key(*ref));
 	}
 	/* VACUUM may have deleted more since the head was read. */
 	expect(check, deleted >= cell->head->deleted, "a cell miscounts its deleted rows");
@@ -184,11 +186,11 @@ static kann_set_hash *
 check_level(Check *check, int level, kann_set_hash *parents, bool still)
 {
 	KannStore *store = &check->index.store;
-	const bool parented = still && level != KANN_ASIDE && kann_is_settled(store, level);
+	const bool parented = still && level != KANN_NULL_LIST && kann_is_settled(store, level);
 	kann_set_hash *own = NULL;
 	uint32 cells = 0;
 
-	if (level > 0 && level != KANN_ASIDE)
+	if (level > 0 && level != KANN_NULL_LIST)
 		own = kann_set_create(CurrentMemoryContext, 256, NULL);
 	if (still && !kann_is_settled(store, level))
 		ereport(DEBUG1,
@@ -205,7 +207,7 @@ check_level(Check *check, int level, kann_set_hash *parents, bool still)
 		MemoryContextReset(check->per_cell);
 		if (parented)
 			expect(check,
-				   parents ? kann_set_lookup(parents, kann_pointer_key(pointer)) != NULL
+				   parents ? kann_set_lookup(parents, kann_downlink_key(pointer)) != NULL
 						   : cells == 0,
 				   "a cell has no parent");
 	}
@@ -248,7 +250,7 @@ check_structure(Check *check)
 	kann_index_refresh(&check->index);
 	for (int level = (int) check->index.store.meta.depth - 1; level >= 0; level--)
 		parents = check_level(check, level, parents, still);
-	check_level(check, KANN_ASIDE, NULL, still);
+	check_level(check, KANN_NULL_LIST, NULL, still);
 	if (still)
 	{
 		kann_unlock_structure(check->index.store.index);
@@ -273,7 +275,7 @@ check_lookup(Check *check, bool against_table)
 			if (!kann_heap_fetch(check->heap, kann_heap_ref(&bucket->tid[i])))
 				continue;
 			data = kann_heap_data(check->heap);
-			if (data == NULL || kann_hash(check->index.space, data) != bucket->hash[i])
+			if (data == NULL || kann_hash(check->index.desc, data) != bucket->hash[i])
 				kann_corrupt(check->index.store.index, KANN_NO_BLOCK,
 							 "a row's hash does not match its vector");
 		}
@@ -297,9 +299,9 @@ check_against_table(Check *check, Snapshot snapshot)
 {
 	KannIndex *index = &check->index;
 	IndexInfo *info = BuildIndexInfo(index->store.index);
-	int64 rows =
-		(int64) index->store.meta.cells[0] * index->space->layout[0].capacity +
-		(int64) index->store.meta.cells[KANN_ASIDE] * index->space->layout[KANN_ASIDE].capacity;
+	int64 rows = (int64) index->store.meta.cells[0] * index->desc->layout[0].capacity +
+				 (int64) index->store.meta.cells[KANN_NULL_LIST] *
+					 index->desc->layout[KANN_NULL_LIST].capacity;
 
 	if (IsolationUsesXactSnapshot() && index->store.index->rd_index->indcheckxmin &&
 		!TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->store.index->rd_indextuple->t_data),
@@ -310,7 +312,7 @@ check_against_table(Check *check, Snapshot snapshot)
 	check->indexed =
 		bloom_create(rows + 1, maintenance_work_mem, pg_prng_uint64(&pg_global_prng_state));
 	check_level(check, 0, NULL, false);
-	check_level(check, KANN_ASIDE, NULL, false);
+	check_level(check, KANN_NULL_LIST, NULL, false);
 	/* This makes the scan go by the snapshot. */
 	info->ii_Concurrent = true;
 	table_index_build_scan(index->heap, index->store.index, info, true, false, expect_indexed,

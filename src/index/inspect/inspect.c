@@ -80,7 +80,7 @@ kann_info(PG_FUNCTION_ARGS)
 {
 	KannIndex index = kann_inspect(PG_GETARG_OID(0));
 	const KannMeta *meta = &index.store.meta;
-	const KannSpace *space = index.space;
+	const KannDescriptor *desc = index.desc;
 	KannCell cell = kann_cell_cursor(&index.store);
 	double bytes = (double) RelationGetNumberOfBlocks(index.store.index) * BLCKSZ;
 	Datum ranges[KB_LAST_RUNG];
@@ -91,7 +91,7 @@ kann_info(PG_FUNCTION_ARGS)
 
 	check_sees_all_rows(index.heap);
 	get_call_result_type(fcinfo, NULL, &fields);
-	for (int level = 0; level <= KANN_ASIDE; level += KANN_ASIDE)
+	for (int level = 0; level <= KANN_NULL_LIST; level += KANN_NULL_LIST)
 		for (KannWalk walk = kann_walk(&index.store, level); kann_walk_next(&walk, &cell);)
 		{
 			rows += kann_cell_rows(&cell);
@@ -101,10 +101,10 @@ kann_info(PG_FUNCTION_ARGS)
 	for (int rung = KB_FIRST_RUNG; rung <= KB_LAST_RUNG; rung++)
 		if (rungs & (1U << rung))
 			ranges[range_count++] = Int32GetDatum(kb_rung_range(rung));
-	if (kb_metric_on_bits(space->metric))
-		bits = rungs != 0 ? space->rung_words * 32 / meta->shape.repeats : 0;
+	if (kb_metric_on_bits(desc->metric))
+		bits = rungs != 0 ? desc->rung_words * 32 / meta->params.repeats : 0;
 	else
-		bits = 32 * space->coder.words;
+		bits = 32 * desc->coder.words;
 	kann_inspect_end(&index);
 
 	Datum values[] = {
@@ -116,10 +116,10 @@ kann_info(PG_FUNCTION_ARGS)
 		Int32GetDatum(bits),
 		Float8GetDatum(bytes / (double) Max(rows, 1)),
 		Int32GetDatum(meta->format),
-		Int32GetDatum(meta->shape.length),
-		Int32GetDatum(meta->shape.repeats),
+		Int32GetDatum(meta->params.length),
+		Int32GetDatum(meta->params.repeats),
 	};
-	bool nulls[lengthof(values)] = {[5] = rows == 0, [7] = meta->shape.length == 0};
+	bool nulls[lengthof(values)] = {[5] = rows == 0, [7] = meta->params.length == 0};
 
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(fields), values, nulls)));
 }

@@ -7,7 +7,7 @@
 
 /* At equal bounds a row that may still prove nearer comes first. */
 static inline int
-compare_matches(const KannMatch *a, const KannMatch *b)
+compare_matches(const KannCandidate *a, const KannCandidate *b)
 {
 	if (a->bounds.near != b->bounds.near)
 		return a->bounds.near < b->bounds.near ? -1 : 1;
@@ -18,31 +18,38 @@ compare_matches(const KannMatch *a, const KannMatch *b)
 }
 
 #define ST_SORT kann_sort_matches
-#define ST_ELEMENT_TYPE KannMatch
+#define ST_ELEMENT_TYPE KannCandidate
 #define ST_COMPARE(a, b) compare_matches(a, b)
 #define ST_SCOPE
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
-KannShortlist
+KannQueue
 kann_shortlist(int k, double limit, bool ties, KannResolver resolve, void *argument)
 {
-	int room = 3 * k + 64;
+	int capacity = 3 * k + 64;
 
-	return (KannShortlist){
-		k, ties,    limit,   palloc(sizeof(KannMatch) * room), 0, room, palloc(sizeof(double) * k),
-		0, resolve, argument};
+	return (KannQueue){k,
+					   ties,
+					   limit,
+					   palloc(sizeof(KannCandidate) * capacity),
+					   0,
+					   capacity,
+					   palloc(sizeof(double) * k),
+					   0,
+					   resolve,
+					   argument};
 }
 
 void
-kann_shortlist_free(KannShortlist *list)
+kann_shortlist_free(KannQueue *list)
 {
 	pfree(list->match);
 	pfree(list->fars);
 }
 
 static void
-note_far(KannShortlist *list, double far)
+note_far(KannQueue *list, double far)
 {
 	double *heap = list->fars;
 	int at = 0;
@@ -70,7 +77,7 @@ note_far(KannShortlist *list, double far)
 }
 
 static void
-drop_beaten(KannShortlist *list)
+drop_beaten(KannQueue *list)
 {
 	int kept = 0;
 
@@ -87,15 +94,16 @@ drop_beaten(KannShortlist *list)
 static int
 nearer_first(Datum a, Datum b, void *unused)
 {
-	return compare_matches((KannMatch *) DatumGetPointer(b), (KannMatch *) DatumGetPointer(a));
+	return compare_matches((KannCandidate *) DatumGetPointer(b),
+						   (KannCandidate *) DatumGetPointer(a));
 }
 
 /* Near-copies of a row have its code, so if its estimate was too far then so are theirs. */
 static bool
-resolve_lookalikes(KannShortlist *list, KannMatch *row, KbBounds guess)
+resolve_lookalikes(KannQueue *list, KannCandidate *row, KbBounds guess)
 {
 	const double reach = guess.near + (guess.far - guess.near) / 64;
-	KannMatch *next = row + 1;
+	KannCandidate *next = row + 1;
 
 	for (; next < list->match + list->count && next->bounds.near <= reach; next++)
 		if (!kann_is_exact(next))
@@ -105,9 +113,9 @@ resolve_lookalikes(KannShortlist *list, KannMatch *row, KbBounds guess)
 
 /* Keeps the first k by `near` and `far`, in order, resolving a row only if it meets the next. */
 static void
-untangle(KannShortlist *list)
+untangle(KannQueue *list)
 {
-	KannMatch *match = list->match, *ordered;
+	KannCandidate *match = list->match, *ordered;
 	binaryheap *queue;
 	int done = 0, wanted = Min(list->k, list->count);
 
@@ -117,18 +125,18 @@ untangle(KannShortlist *list)
 		done++;
 	if (done < wanted)
 	{
-		ordered = palloc(sizeof(KannMatch) * (wanted - done));
+		ordered = palloc(sizeof(KannCandidate) * (wanted - done));
 		queue = binaryheap_allocate(list->count - done, nearer_first, NULL);
 		for (int i = done; i < list->count; i++)
 			binaryheap_add(queue, PointerGetDatum(&match[i]));
 		for (int out = 0; out < wanted - done;)
 		{
-			KannMatch *top = (KannMatch *) DatumGetPointer(binaryheap_remove_first(queue));
+			KannCandidate *top = (KannCandidate *) DatumGetPointer(binaryheap_remove_first(queue));
 
 			CHECK_FOR_INTERRUPTS();
 			if (kann_is_exact(top) || binaryheap_empty(queue) ||
 				top->bounds.far <
-					((KannMatch *) DatumGetPointer(binaryheap_first(queue)))->bounds.near)
+					((KannCandidate *) DatumGetPointer(binaryheap_first(queue)))->bounds.near)
 				ordered[out++] = *top;
 			else
 			{
@@ -140,7 +148,7 @@ untangle(KannShortlist *list)
 					binaryheap_build(queue);
 			}
 		}
-		memcpy(match + done, ordered, sizeof(KannMatch) * (wanted - done));
+		memcpy(match + done, ordered, sizeof(KannCandidate) * (wanted - done));
 		binaryheap_free(queue);
 		pfree(ordered);
 	}
@@ -148,12 +156,12 @@ untangle(KannShortlist *list)
 }
 
 void
-kann_shortlist_add(KannShortlist *list, const KannMatch *match)
+kann_shortlist_add(KannQueue *list, const KannCandidate *match)
 {
-	if (list->count == list->room)
+	if (list->count == list->capacity)
 	{
 		drop_beaten(list);
-		if (list->count > list->room * 2 / 3)
+		if (list->count > list->capacity * 2 / 3)
 		{
 			untangle(list);
 			list->held = 0;
@@ -166,11 +174,11 @@ kann_shortlist_add(KannShortlist *list, const KannMatch *match)
 }
 
 void
-kann_shortlist_guess(KannShortlist *list, const KannMatch *matches, int count)
+kann_shortlist_guess(KannQueue *list, const KannCandidate *matches, int count)
 {
 	for (int i = 0; i < count; i++)
 	{
-		KannMatch guess = matches[i];
+		KannCandidate guess = matches[i];
 		double middle = guess.bounds.near / 2 + guess.bounds.far / 2;
 
 		guess.bounds = kann_exactly(isnan(middle) ? INFINITY : middle);
@@ -180,7 +188,7 @@ kann_shortlist_guess(KannShortlist *list, const KannMatch *matches, int count)
 }
 
 void
-kann_shortlist_finish(KannShortlist *list)
+kann_shortlist_finish(KannQueue *list)
 {
 	bool sure = true;
 

@@ -5,12 +5,12 @@
 #include "core/quantize/estimate.h"
 #include "storage/page.h"
 
-typedef struct KannMatch
+typedef struct KannCandidate
 {
 	KbBounds bounds;
 	KannRef ref;
 	uint32 source; /* the probe's, when it found the row */
-} KannMatch;
+} KannCandidate;
 
 static inline KbBounds
 kann_exactly(double distance)
@@ -19,7 +19,7 @@ kann_exactly(double distance)
 }
 
 static inline bool
-kann_is_exact(const KannMatch *match)
+kann_is_exact(const KannCandidate *match)
 {
 	return match->bounds.low == match->bounds.high;
 }
@@ -40,42 +40,42 @@ kann_key_row(uint64 key)
 /* Returns a row's true distance. */
 typedef double (*KannResolver)(void *argument, KannRef ref);
 
-typedef struct KannShortlist
+typedef struct KannQueue
 {
 	int k;
 	bool ties;    /* is a row as near as the k-th worth adding? */
 	double limit; /* no row with a greater `near` is */
-	KannMatch *match;
-	int count, room;
+	KannCandidate *match;
+	int count, capacity;
 	double *fars; /* a heap of the k least `far` bounds, the greatest first */
 	int held;
 	KannResolver resolve; /* may be NULL if every match is exact */
 	void *argument;
-} KannShortlist;
+} KannQueue;
 
-extern KannShortlist kann_shortlist(int k, double limit, bool ties, KannResolver resolve,
-									void *argument);
+extern KannQueue kann_shortlist(int k, double limit, bool ties, KannResolver resolve,
+								void *argument);
 
 static inline bool
-kann_shortlist_full(const KannShortlist *list)
+kann_shortlist_full(const KannQueue *list)
 {
 	return list->held == list->k;
 }
 
-extern void kann_shortlist_add(KannShortlist *list, const KannMatch *match);
+extern void kann_shortlist_add(KannQueue *list, const KannCandidate *match);
 
 /* Adds matches as if their estimates were exact. */
-extern void kann_shortlist_guess(KannShortlist *list, const KannMatch *matches, int count);
+extern void kann_shortlist_guess(KannQueue *list, const KannCandidate *matches, int count);
 
 /*
  * Leaves the k nearest, chosen by their likely bounds, in their true order; equal distances go
  * by row. Resolves only those whose bounds overlap.
  */
-extern void kann_shortlist_finish(KannShortlist *list);
+extern void kann_shortlist_finish(KannQueue *list);
 
-extern void kann_shortlist_free(KannShortlist *list);
+extern void kann_shortlist_free(KannQueue *list);
 
 /* By `near`, then by row. */
-extern void kann_sort_matches(KannMatch *data, size_t n);
+extern void kann_sort_matches(KannCandidate *data, size_t n);
 
 #endif

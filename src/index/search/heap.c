@@ -31,7 +31,7 @@ kann_heap_close(KannHeap *heap)
 }
 
 void
-kann_heap_expect(KannHeap *heap, KannRef ref)
+kann_heap_prefetch(KannHeap *heap, KannRef ref)
 {
 	Relation table = heap->index->heap;
 

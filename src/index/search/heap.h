@@ -22,7 +22,7 @@ extern KannHeap *kann_heap_open(const KannIndex *index, Snapshot snapshot);
 extern void kann_heap_close(KannHeap *heap);
 
 /* Says that the row will soon be fetched, so that the waits for several rows overlap. */
-extern void kann_heap_expect(KannHeap *heap, KannRef ref);
+extern void kann_heap_prefetch(KannHeap *heap, KannRef ref);
 
 /* Puts the row in the slot; false if the snapshot does not see it. */
 extern bool kann_heap_fetch(KannHeap *heap, KannRef ref);

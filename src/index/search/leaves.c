@@ -151,22 +151,22 @@ take_turn(Hand *hand)
 	}
 	wanted = walk->next;
 	kann_walk_next(walk, &hand->probe->cell);
-	if (kann_pointer_key(walk->at) != kann_pointer_key(wanted))
+	if (kann_downlink_key(walk->at) != kann_downlink_key(wanted))
 	{
 		/* The cell is gone, and its rows may be in a stretch that has been read. */
 		kann_cell_release(&hand->probe->cell);
 		pg_atomic_write_u32(&hand->job->over, true);
 	}
 	else if (probe_step(hand->probe, walk, hand->seen) &&
-			 kann_set_lookup(hand->starts, kann_pointer_key(walk->next)) != NULL)
+			 kann_set_lookup(hand->starts, kann_downlink_key(walk->next)) != NULL)
 		walk->next.block = KANN_NO_BLOCK;
 	return true;
 }
 
 static void
-send_matches(void *queue, KannMatch *matches, int count)
+send_matches(void *queue, KannCandidate *matches, int count)
 {
-	if (shm_mq_send(queue, sizeof(KannMatch) * count, matches, false, true) != SHM_MQ_SUCCESS)
+	if (shm_mq_send(queue, sizeof(KannCandidate) * count, matches, false, true) != SHM_MQ_SUCCESS)
 		ereport(ERROR, (errcode(ERRCODE_ADMIN_SHUTDOWN), errmsg("the search's leader has gone")));
 }
 
@@ -191,16 +191,16 @@ void
 kann_search_worker(dsm_segment *segment, shm_toc *toc)
 {
 	Seat *seat = (Seat *) shm_toc_lookup(toc, KEY_SEATS, false) + ParallelWorkerNumber;
-	KannIndex index = kann_crew_join(toc);
-	const KannValue query = kann_value(index.space, shm_toc_lookup(toc, KEY_QUERY, false),
-									   palloc(sizeof(double) * index.space->dims));
+	KannIndex index = kann_worker_open(toc);
+	const KannValue query = kann_value(index.desc, shm_toc_lookup(toc, KEY_QUERY, false),
+									   palloc(sizeof(double) * index.desc->dims));
 	KannProbe probe;
 	Hand hand = lend_hand(toc, &probe);
 	instr_time start;
 
 	shm_mq_set_sender((shm_mq *) seat->queue, MyProc);
 	kann_probe_init(&probe, &index, true);
-	kann_probe_start(&probe, index.space->metric, &query);
+	kann_probe_start(&probe, index.desc->metric, &query);
 	probe.z = hand.job->z;
 	probe.shrink = hand.job->shrink;
 	probe.decode = hand.job->decode;
@@ -216,7 +216,7 @@ kann_search_worker(dsm_segment *segment, shm_toc *toc)
 	InstrEndParallelQuery(&seat->buffers, &seat->wal);
 	seat->counts = probe.counts;
 	shm_mq_detach(probe.argument);
-	kann_crew_leave(&index);
+	kann_worker_close(&index);
 }
 
 /* Takes a message from each worker that has sent one. Returns the most hopeful of the results. */
@@ -233,7 +233,7 @@ receive_matches(KannProbe *probe, List *queues)
 		const shm_mq_result result = shm_mq_receive(lfirst(queue), &bytes, &matches, true);
 
 		if (result == SHM_MQ_SUCCESS)
-			probe->take(probe->argument, matches, (int) (bytes / sizeof(KannMatch)));
+			probe->take(probe->argument, matches, (int) (bytes / sizeof(KannCandidate)));
 		best = Min(best, result);
 	}
 	return best;
@@ -268,27 +268,27 @@ work_and_receive(Hand *hand, List *queues)
 
 /* False if the walk was not completed. */
 static bool
-lead_crew(ParallelContext *crew, KannProbe *probe)
+lead_crew(ParallelContext *pcxt, KannProbe *probe)
 {
-	Hand hand = lend_hand(crew->toc, probe);
-	Seat *seats = shm_toc_lookup(crew->toc, KEY_SEATS, false);
+	Hand hand = lend_hand(pcxt->toc, probe);
+	Seat *seats = shm_toc_lookup(pcxt->toc, KEY_SEATS, false);
 	List *queues = NIL;
 	ListCell *queue;
 
 	pg_atomic_init_u32(&hand.job->taken, 0);
 	pg_atomic_init_u32(&hand.job->over, false);
 	pg_atomic_init_u64(&hand.job->limit, (Limit64){probe->limit}.bits);
-	for (int i = 0; i < crew->nworkers; i++)
+	for (int i = 0; i < pcxt->nworkers; i++)
 		shm_mq_set_receiver(shm_mq_create(seats[i].queue, QUEUE_BYTES), MyProc);
-	LaunchParallelWorkers(crew);
+	LaunchParallelWorkers(pcxt);
 	ereport(DEBUG1, (errmsg_internal("searching index \"%s\" with %d parallel workers",
 									 RelationGetRelationName(probe->cell.store->index),
-									 crew->nworkers_launched)));
-	for (int i = 0; i < crew->nworkers_launched; i++)
+									 pcxt->nworkers_launched)));
+	for (int i = 0; i < pcxt->nworkers_launched; i++)
 		queues = lappend(
-			queues, shm_mq_attach((shm_mq *) seats[i].queue, crew->seg, crew->worker[i].bgwhandle));
+			queues, shm_mq_attach((shm_mq *) seats[i].queue, pcxt->seg, pcxt->worker[i].bgwhandle));
 	work_and_receive(&hand, queues);
-	WaitForParallelWorkersToFinish(crew);
+	WaitForParallelWorkersToFinish(pcxt);
 
 	foreach (queue, queues)
 	{
@@ -298,7 +298,7 @@ lead_crew(ParallelContext *crew, KannProbe *probe)
 		InstrAccumParallelQuery(&seats[i].buffers, &seats[i].wal);
 		kann_add_counts(&probe->counts, &seats[i].counts);
 	}
-	probe->counts.workers = Max(probe->counts.workers, crew->nworkers_launched);
+	probe->counts.workers = Max(probe->counts.workers, pcxt->nworkers_launched);
 	return !pg_atomic_read_u32(&hand.job->over);
 }
 
@@ -311,7 +311,7 @@ choose_starts(KannStore *store, int wanted)
 	const int stride = (int) store->meta.cells[0] / wanted + 1;
 	int row = 0;
 
-	kann_set_add(starts, kann_pointer_key(store->meta.first[0]));
+	kann_set_add(starts, kann_downlink_key(store->meta.first[0]));
 	for (KannWalk walk = kann_walk(store, 1); kann_walk_next(&walk, &parent);
 		 row -= parent.head->count)
 		for (; row < parent.head->count; row += stride)
@@ -321,7 +321,7 @@ choose_starts(KannStore *store, int wanted)
 
 			kann_cell_release(&parent);
 			if (block != KANN_NO_BLOCK && kann_cell_open(&leaf, block, 0))
-				kann_set_add(starts, kann_pointer_key((KannRef){block, leaf.head->id}));
+				kann_set_add(starts, kann_downlink_key((KannRef){block, leaf.head->id}));
 			kann_cell_release(&leaf);
 		}
 	return starts;
@@ -346,16 +346,16 @@ share_walk(KannSearch *search, kann_set_hash *seen, int workers, double pace)
 						 starts->members, seen->members};
 		const KannShare shares[] = {
 			[KEY_JOB] = {sizeof job, &job},
-			[KEY_QUERY] = {kann_data_bytes(index.space), search->query->data},
+			[KEY_QUERY] = {kann_data_bytes(index.desc), search->query->data},
 			[KEY_STARTS] = {sizeof(uint64) * job.starts, keys_of(starts)},
 			[KEY_SEEN] = {sizeof(uint64) * job.seen, keys_of(seen)},
 			[KEY_SEATS] = {sizeof(Seat) * workers},
 		};
-		ParallelContext *crew =
-			kann_crew_begin(&index, "kann_search_worker", workers, shares, lengthof(shares));
+		ParallelContext *pcxt =
+			kann_parallel_begin(&index, "kann_search_worker", workers, shares, lengthof(shares));
 
-		done = crew->seg != NULL && lead_crew(crew, probe);
-		kann_crew_end(crew);
+		done = pcxt->seg != NULL && lead_crew(pcxt, probe);
+		kann_parallel_end(pcxt);
 	}
 	table_close(index.heap, NoLock);
 	return done;

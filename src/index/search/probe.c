@@ -39,27 +39,28 @@ static const KannScorer blind_scorer = {blind_sift, blind_cutoff, blind_refine};
 void
 kann_probe_init(KannProbe *probe, KannIndex *index, bool leaves)
 {
-	const KannSpace *space = index->space;
+	const KannDescriptor *desc = index->desc;
 	const int level = leaves ? 0 : 1;
 
 	*probe = (KannProbe){
 		.shrink = 1,
 		.cell = kann_cell_cursor(&index->store),
-		.space = space,
+		.desc = desc,
 		.leaves = leaves,
-		.hits = palloc(sizeof(KbHit) * space->layout[level].capacity),
-		.best = palloc(sizeof(KbHit) * space->layout[level].capacity),
-		.first_bytes = space->layout[level].column[KANN_RECORDS].row_bytes,
-		.matches = palloc(sizeof(KannMatch) * MATCH_ROOM),
+		.hits = palloc(sizeof(KbHit) * desc->layout[level].capacity),
+		.best = palloc(sizeof(KbHit) * desc->layout[level].capacity),
+		.first_bytes = desc->layout[level].column[KANN_RECORDS].row_bytes,
+		.matches = palloc(sizeof(KannCandidate) * MATCH_ROOM),
 	};
-	if (kann_holds_bits(space, level))
+	if (kann_holds_bits(desc, level))
 		probe->sketches =
-			palloc(sizeof(uint32) * (space->fold_words + space->rung_words * KB_LAST_RUNG));
+			palloc(sizeof(uint32) * (desc->fold_words + desc->rung_words * KB_LAST_RUNG));
 	else
 	{
-		kb_estimator_init(&probe->estimator, &kb_palloc, leaves ? &space->coder : &space->router);
-		probe->first_bytes = sizeof(KannRef) + sizeof(KbCode) + space->dims;
-		probe->decoded = leaves ? palloc(sizeof(double) * space->dims) : NULL;
+		kb_estimator_init(&probe->estimator, &kb_palloc,
+						  leaves ? &desc->coder : &desc->inner_coder);
+		probe->first_bytes = sizeof(KannRef) + sizeof(KbCode) + desc->dims;
+		probe->decoded = leaves ? palloc(sizeof(double) * desc->dims) : NULL;
 	}
 }
 
@@ -68,20 +69,20 @@ kann_probe_start(KannProbe *probe, KbMetric metric, const KannValue *query)
 {
 	probe->query = query;
 	probe->settled = false;
-	if (query == NULL || (probe->leaves && isinf(query->slop) && query->data != NULL))
+	if (query == NULL || (probe->leaves && isinf(query->recon_error) && query->data != NULL))
 		probe->scorer = &blind_scorer;
 	else if (probe->sketches != NULL)
 	{
 		probe->scorer = &kann_bit_scorer;
 		probe->sketched = 0;
 		probe->crowded = false;
-		probe->ones = kb_kernels->ones(query->data, probe->space->code_bytes);
-		kb_cube_fold(query->data, probe->space->code_bytes, probe->sketches,
-					 probe->space->fold_words);
+		probe->ones = kb_kernels->ones(query->data, probe->desc->code_bytes);
+		kb_cube_fold(query->data, probe->desc->code_bytes, probe->sketches,
+					 probe->desc->fold_words);
 	}
 	else
 	{
-		probe->scorer = probe->leaves ? &kann_real_scorer : &kann_centre_scorer;
+		probe->scorer = probe->leaves ? &kann_real_scorer : &kann_centroid_scorer;
 		kb_estimator_start(&probe->estimator, metric, query->point);
 	}
 }
@@ -96,7 +97,7 @@ kann_sift_column(KannProbe *probe, KannColumnId id, KbSignFilter *signs, KbBitFi
 	int count = 0;
 
 	for (int item = column->head_items, run; item * KB_BLOCK_ROWS < total; item += run)
-		kann_prefetch_second_half(kann_cell_expect(cell, id, item, &run));
+		kann_prefetch_second_half(kann_cell_prefetch(cell, id, item, &run));
 	for (int row = 0, run; row < total; row += run * KB_BLOCK_ROWS)
 	{
 		const uint32 *blocks = kann_cell_read(cell, id, row / KB_BLOCK_ROWS, &run);
@@ -110,7 +111,7 @@ kann_sift_column(KannProbe *probe, KannColumnId id, KbSignFilter *signs, KbBitFi
 		/* While a page is scored the next one streams in: this cell's, or the next cell's head. */
 		if (left > 0)
 		{
-			ahead = kann_cell_expect(cell, id, (row + rows) / KB_BLOCK_ROWS, NULL);
+			ahead = kann_cell_prefetch(cell, id, (row + rows) / KB_BLOCK_ROWS, NULL);
 			wanted = Min((int) TYPEALIGN(KB_BLOCK_ROWS, left) * column->row_bytes,
 						 column->page_items * column->item_bytes);
 		}
@@ -185,7 +186,7 @@ prefetch_record(const KannCell *cell, Run *run, uint32 row, size_t stride, size_
 	{
 		int length;
 
-		run->start = kann_cell_expect(cell, KANN_RECORDS, (int) row, &length);
+		run->start = kann_cell_prefetch(cell, KANN_RECORDS, (int) row, &length);
 		run->first = row;
 		run->end = row + length;
 	}
@@ -207,7 +208,7 @@ refine_hits(KannProbe *probe, const KbHit *hits, int count)
 
 	for (int i = 0; i < count; i++)
 	{
-		KannMatch *match = &probe->matches[matched];
+		KannCandidate *match = &probe->matches[matched];
 		const char *record;
 
 		for (; expected < Min(i + lead, count); expected++)

@@ -18,7 +18,7 @@ typedef struct KannScorer
 	bool (*refine)(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds);
 } KannScorer;
 
-extern const KannScorer kann_real_scorer, kann_centre_scorer, kann_bit_scorer;
+extern const KannScorer kann_real_scorer, kann_centroid_scorer, kann_bit_scorer;
 
 /* For EXPLAIN ANALYZE. */
 typedef struct KannCounts
@@ -49,7 +49,7 @@ struct KannProbe
 	bool decode;   /* is an exact distance worth decoding a lossless code for? */
 	double shrink; /* sketches look only this share of the way to the limit */
 	uint32 source; /* copied into matches */
-	void (*take)(void *argument, KannMatch *matches, int count); /* no buffer is locked */
+	void (*take)(void *argument, KannCandidate *matches, int count); /* no buffer is locked */
 	void *argument;
 	double limit;
 	int batch;     /* about how many rows `take` needs before it can lower the limit */
@@ -59,14 +59,14 @@ struct KannProbe
 	BlockNumber next; /* the cell that it expects to open after that, or KANN_NO_BLOCK */
 	KannCounts counts;
 
-	const KannSpace *space;
+	const KannDescriptor *desc;
 	const KannScorer *scorer;
 	const KannValue *query;
 	bool leaves;
 	bool settled; /* did the last rows refined leave the limit where it was? */
 	KbHit *hits, *best;
 	size_t first_bytes; /* of a record: those that every hit needs */
-	KannMatch *matches;
+	KannCandidate *matches;
 	KbEstimator estimator;
 	double *decoded;
 

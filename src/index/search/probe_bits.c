@@ -14,7 +14,7 @@ reach_of(const KannProbe *probe, double limit)
 {
 	double slope = limit / (2 - limit) * (1 + 1e-6);
 
-	if (!probe->space->weighted)
+	if (!probe->desc->weighted)
 		return (Reach){floor(limit), 0};
 	return limit < 1 ? (Reach){slope * probe->ones + 0.02, slope} : (Reach){INFINITY, 0};
 }
@@ -34,14 +34,14 @@ sketch_cutoff(const KannProbe *probe, int rung, double radius)
 {
 	if (isinf(radius))
 		return INFINITY;
-	return kb_rung_cutoff(rung, probe->space->rung_words * 32, Max(radius, 0), probe->z,
+	return kb_rung_cutoff(rung, probe->desc->rung_words * 32, Max(radius, 0), probe->z,
 						  probe->shrink < 1);
 }
 
 static int
 filter_column(KannProbe *probe, KannColumnId column, const uint32 *query, int words, Reach reach)
 {
-	KbBitFilter filter = {query, words, probe->space->weighted, (float) reach.base,
+	KbBitFilter filter = {query, words, probe->desc->weighted, (float) reach.base,
 						  (float) reach.slope};
 
 	return kann_sift_column(probe, column, NULL, &filter);
@@ -51,16 +51,16 @@ filter_column(KannProbe *probe, KannColumnId column, const uint32 *query, int wo
 static int
 filter_rung(KannProbe *probe, int rung, Reach reach)
 {
-	const KannSpace *space = probe->space;
-	uint32 *sketch = probe->sketches + space->fold_words + (size_t) (rung - 1) * space->rung_words;
+	const KannDescriptor *desc = probe->desc;
+	uint32 *sketch = probe->sketches + desc->fold_words + (size_t) (rung - 1) * desc->rung_words;
 
 	if (!(probe->sketched & (1U << rung)))
-		kann_sketch(space, rung, probe->query->data, sketch);
+		kann_sketch(desc, rung, probe->query->data, sketch);
 	probe->sketched |= 1U << rung;
 	probe->rung = rung;
 	probe->counts.range = kb_rung_range(rung);
 	return filter_column(probe, KANN_RUNG + rung - probe->cell.head->first_rung, sketch,
-						 space->rung_words, reach);
+						 desc->rung_words, reach);
 }
 
 /*
@@ -75,7 +75,7 @@ search_ladder(KannProbe *probe)
 	while (low < high)
 	{
 		int rung = (low + high) / 2;
-		double ball = probe->space->rung_words * 32 *
+		double ball = probe->desc->rung_words * 32 *
 					  kb_parity_rate(kb_rung_range(rung), kb_rung_range(rung) / 1.5);
 		int inside = filter_rung(probe, rung, (Reach){ball, 0});
 
@@ -106,7 +106,7 @@ filter_codes(KannProbe *probe, double reach)
 		for (int end = Min(row + run, cell->head->count); row < end; row++, record += stride)
 		{
 			uint32 distance = kb_kernels->hamming((const uint8 *) record + sizeof(KannRef),
-												  probe->query->data, probe->space->code_bytes);
+												  probe->query->data, probe->desc->code_bytes);
 
 			probe->hits[count] = (KbHit){row, (float) distance};
 			count += distance <= reach;
@@ -118,20 +118,20 @@ filter_codes(KannProbe *probe, double reach)
 static int
 sift(KannProbe *probe, double limit)
 {
-	const KannSpace *space = probe->space;
+	const KannDescriptor *desc = probe->desc;
 	const int first = probe->cell.head->first_rung;
 	const Reach reach = reach_of(probe, limit);
 	const double radius = reach.base + reach.slope * probe->ones; /* for a row like the query */
-	const bool automatic = space->shape.sketch_bits == KANN_AUTOMATIC;
+	const bool automatic = desc->params.sketch_bits == KANN_AUTOMATIC;
 	double at, slope;
 	int rung, count;
 
 	probe->counts.scored += probe->cell.head->count;
 	probe->rung = 0;
 	/* Where the ladder does not pay the fold still may, unless the radius fills it up. */
-	if (space->is_short || probe->z == KB_CERTAIN ||
-		(automatic && (probe->crowded || first == 0) && radius < space->fold_words * 32 / 3.0))
-		return filter_column(probe, KANN_SKETCHES, probe->sketches, space->fold_words, reach);
+	if (desc->is_short || probe->z == KB_CERTAIN ||
+		(automatic && (probe->crowded || first == 0) && radius < desc->fold_words * 32 / 3.0))
+		return filter_column(probe, KANN_SKETCHES, probe->sketches, desc->fold_words, reach);
 	if (first > 0 && isinf(radius))
 		return search_ladder(probe);
 	rung = Max(kb_rung_for(radius), first);
@@ -159,13 +159,13 @@ cutoff(const KannProbe *probe, double limit)
 static bool
 refine(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds)
 {
-	const KannSpace *space = probe->space;
+	const KannDescriptor *desc = probe->desc;
 	double distance = hit.score;
 
-	if (!space->is_short)
-		distance = kb_bit_distance(space->metric, (const uint8 *) record + sizeof(KannRef),
-								   probe->query->data, space->code_bytes);
-	else if (space->weighted)
+	if (!desc->is_short)
+		distance = kb_bit_distance(desc->metric, (const uint8 *) record + sizeof(KannRef),
+								   probe->query->data, desc->code_bytes);
+	else if (desc->weighted)
 		distance =
 			kb_jaccard((uint32) hit.score, probe->ones + (((const KannRef *) record)->tag >> 16));
 	*bounds = kann_exactly(distance);

@@ -7,16 +7,16 @@ static int
 sift(KannProbe *probe, double limit)
 {
 	KannCell *cell = &probe->cell;
-	const double *centre;
+	const double *centroid;
 	KbSignFilter filter;
 
 	/* The sketches of wide vectors start on a page of their own. */
 	if (cell->layout->column[KANN_SKETCHES].head_items == 0)
-		kann_cell_expect(cell, KANN_SKETCHES, 0, NULL);
-	centre = kann_cell_read(cell, KANN_CENTRE, 0, NULL);
-	if (centre == NULL)
+		kann_cell_prefetch(cell, KANN_SKETCHES, 0, NULL);
+	centroid = kann_cell_read(cell, KANN_CENTROID, 0, NULL);
+	if (centroid == NULL)
 		return -1;
-	if (!kb_estimator_enter(&probe->estimator, centre, &cell->head->ball, limit))
+	if (!kb_estimator_enter(&probe->estimator, centroid, &cell->head->ball, limit))
 		return 0;
 	filter = kb_estimator_filter(&probe->estimator, probe->z, limit);
 	probe->counts.scored += cell->head->count;
@@ -32,17 +32,17 @@ cutoff(const KannProbe *probe, double limit)
 static bool
 refine(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds)
 {
-	const KannSpace *space = probe->space;
+	const KannDescriptor *desc = probe->desc;
 	const KbCode *code = (const KbCode *) (record + sizeof(KannRef));
 
 	if (!kb_estimate(&probe->estimator, code, probe->limit, bounds))
 		return false;
 	/* By cosine the code is of the normalised vector, not of the row's own. */
-	if (probe->decode && code->error == 0 && signbit(code->step) && space->metric != KB_COSINE)
+	if (probe->decode && code->error == 0 && signbit(code->step) && desc->metric != KB_COSINE)
 	{
-		kb_decode(&space->coder, NULL, code, probe->decoded);
+		kb_decode(&desc->coder, NULL, code, probe->decoded);
 		*bounds = kann_exactly(
-			kb_float_distance(space->metric, probe->decoded, probe->query->data, space->dims));
+			kb_float_distance(desc->metric, probe->decoded, probe->query->data, desc->dims));
 	}
 	return true;
 }
@@ -57,4 +57,4 @@ guess(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds)
 }
 
 const KannScorer kann_real_scorer = {sift, cutoff, refine};
-const KannScorer kann_centre_scorer = {sift, cutoff, guess};
+const KannScorer kann_centroid_scorer = {sift, cutoff, guess};

@@ -61,10 +61,11 @@ sort_by_byte(const uint64 *from, uint64 *to, int count, int shift)
  * branches, so a radix sort on 16 bits puts them nearly in order first.
  */
 static void
-keep_nearest(KannShortlist *list)
+keep_nearest(KannQueue *list)
 {
 	const int count = list->count;
-	KannMatch *const match = list->match, *sorted = palloc(sizeof(KannMatch) * list->room);
+	KannCandidate *const match = list->match,
+						 *sorted = palloc(sizeof(KannCandidate) * list->capacity);
 	uint64 *keys = palloc(sizeof(uint64) * 2 * count);
 	uint64 low = PG_UINT64_MAX, high = 0;
 	int shift;
@@ -87,7 +88,7 @@ keep_nearest(KannShortlist *list)
 	list->count = 0;
 	for (int i = 0; i < count; i++)
 	{
-		const KannMatch *next = &match[(uint32) keys[i]];
+		const KannCandidate *next = &match[(uint32) keys[i]];
 		int at = list->count;
 
 		for (; at > 0 && next->bounds.near < sorted[at - 1].bounds.near; at--)
@@ -104,41 +105,42 @@ keep_nearest(KannShortlist *list)
 }
 
 static void
-take_pointers(void *argument, KannMatch *matches, int count)
+take_pointers(void *argument, KannCandidate *matches, int count)
 {
-	KannRouter *router = argument;
-	KannShortlist *list = router->list;
+	KannCoarseQuantizer *quantizer = argument;
+	KannQueue *list = quantizer->list;
 
 	for (int i = 0; i < count; i++)
 	{
-		if (list->count == list->room)
+		if (list->count == list->capacity)
 			keep_nearest(list);
 		list->match[list->count++] = matches[i];
 	}
 	if (list->count >= list->k && list->count - list->held > list->k / 2)
 		keep_nearest(list);
-	router->probe.limit = list->limit;
+	quantizer->probe.limit = list->limit;
 }
 
 void
-kann_router_init(KannRouter *router, KannIndex *index)
+kann_quantizer_init(KannCoarseQuantizer *quantizer, KannIndex *index)
 {
-	*router = (KannRouter){.index = index};
-	kann_probe_init(&router->probe, index, false);
-	router->probe.take = take_pointers;
-	router->probe.argument = router;
+	*quantizer = (KannCoarseQuantizer){.index = index};
+	kann_probe_init(&quantizer->probe, index, false);
+	quantizer->probe.take = take_pointers;
+	quantizer->probe.argument = quantizer;
 }
 
 void
-kann_router_start(KannRouter *router, const KannValue *value, bool inner_product)
+kann_quantizer_start(KannCoarseQuantizer *quantizer, const KannValue *value, bool inner_product)
 {
-	router->stale = router->lost = false;
-	kann_probe_start(&router->probe, inner_product ? KB_INNER : KB_L2, value);
+	quantizer->stale = quantizer->lost = false;
+	kann_probe_start(&quantizer->probe, inner_product ? KB_INNER : KB_L2, value);
 }
 
 /* Probes the cell behind a pointer, and any split from it that its parent does not know yet. */
 static void
-follow(KannRouter *router, KannProbe *probe, KannRef pointer, int level, kann_set_hash *seen)
+follow(KannCoarseQuantizer *quantizer, KannProbe *probe, KannRef pointer, int level,
+	   kann_set_hash *seen)
 {
 	KannCell *cell = &probe->cell;
 	BlockNumber block = pointer.block;
@@ -147,7 +149,7 @@ follow(KannRouter *router, KannProbe *probe, KannRef pointer, int level, kann_se
 	{
 		if (!kann_cell_open(cell, block, level))
 		{
-			router->stale = router->lost = true;
+			quantizer->stale = quantizer->lost = true;
 			return;
 		}
 		if (level > 0)
@@ -157,14 +159,14 @@ follow(KannRouter *router, KannProbe *probe, KannRef pointer, int level, kann_se
 		kann_cell_release(cell);
 		if (cell->head->split == pointer.tag)
 			return;
-		router->stale = true;
+		quantizer->stale = true;
 		block = cell->head->right.block;
 		hops++;
 	}
 }
 
 static void
-expect_next(KannProbe *probe, const KannShortlist *cells, int at)
+prefetch_next(KannProbe *probe, const KannQueue *cells, int at)
 {
 	for (int i = at + 1; at % HEADS_AHEAD == 0 && i < Min(at + 1 + HEADS_AHEAD, cells->count); i++)
 		kann_prefetch_second_half(
@@ -172,19 +174,19 @@ expect_next(KannProbe *probe, const KannShortlist *cells, int at)
 	probe->next = at + 1 < cells->count ? cells->match[at + 1].ref.block : KANN_NO_BLOCK;
 }
 
-KannShortlist
-kann_route(KannRouter *router, int level, int count)
+KannQueue
+kann_nearest_cells(KannCoarseQuantizer *quantizer, int level, int count)
 {
-	const KannMeta *meta = &router->index->store.meta;
+	const KannMeta *meta = &quantizer->index->store.meta;
 	const int above = level + 1;
 	const double share = (CHOICE_LEAST + (double) CHOICE_EACH * count) / meta->cells[level];
-	KannShortlist list = kann_shortlist(count, INFINITY, false, NULL, NULL);
-	KannShortlist parents = {0};
-	KannProbe *probe = &router->probe;
+	KannQueue list = kann_shortlist(count, INFINITY, false, NULL, NULL);
+	KannQueue parents = {0};
+	KannProbe *probe = &quantizer->probe;
 
 	if (above + 1 < (int) meta->depth && share < 0.75)
-		parents = kann_route(router, above, (int) ceil(share * meta->cells[above]));
-	router->list = &list;
+		parents = kann_nearest_cells(quantizer, above, (int) ceil(share * meta->cells[above]));
+	quantizer->list = &list;
 	probe->limit = INFINITY;
 	probe->batch = count;
 	/* A wrong choice among the last of many cells costs little. */
@@ -195,41 +197,42 @@ kann_route(KannRouter *router, int level, int count)
 
 		for (int i = 0; i < parents.count; i++)
 		{
-			expect_next(probe, &parents, i);
-			follow(router, probe, parents.match[i].ref, above, seen);
+			prefetch_next(probe, &parents, i);
+			follow(quantizer, probe, parents.match[i].ref, above, seen);
 		}
 		kann_set_destroy(seen);
 		kann_shortlist_free(&parents);
 	}
 	if (list.count == 0)
 		kann_probe_level(probe, above);
-	router->list = NULL;
+	quantizer->list = NULL;
 	if (list.count > list.held)
 		keep_nearest(&list);
 	return list;
 }
 
 bool
-kann_tour(KannRouter *router, KannProbe *probe, KannTour *tour, int count)
+kann_probe_nearest_cells(KannCoarseQuantizer *quantizer, KannProbe *probe,
+						 KannProbeSequence *sequence, int count)
 {
-	KannShortlist cells = kann_route(router, 0, count);
+	KannQueue cells = kann_nearest_cells(quantizer, 0, count);
 	bool worth = true;
 
 	for (int i = 0; i < cells.count && worth; i++)
 	{
-		const KannMatch *cell = &cells.match[i];
-		KbStop stop = {tour->stop.rank + 1, cell->bounds.near,
-					   tour->stop.rank > 0 ? tour->stop.nearest : cell->bounds.near};
+		const KannCandidate *cell = &cells.match[i];
+		KbCellVisit stop = {sequence->stop.rank + 1, cell->bounds.near,
+							sequence->stop.rank > 0 ? sequence->stop.nearest : cell->bounds.near};
 
-		if (!kann_set_add(tour->seen, kann_pointer_key(cell->ref)))
+		if (!kann_set_add(sequence->seen, kann_downlink_key(cell->ref)))
 			continue;
-		worth = tour->worth_probing(tour->argument, stop);
+		worth = sequence->worth_probing(sequence->argument, stop);
 		if (!worth)
 			break;
-		tour->stop = stop;
+		sequence->stop = stop;
 		probe->source = stop.rank;
-		expect_next(probe, &cells, i);
-		follow(router, probe, cell->ref, 0, tour->seen);
+		prefetch_next(probe, &cells, i);
+		follow(quantizer, probe, cell->ref, 0, sequence->seen);
 	}
 	kann_shortlist_free(&cells);
 	return worth;

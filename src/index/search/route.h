@@ -32,7 +32,7 @@ kann_set_add(kann_set_hash *set, uint64 key)
 }
 
 static inline uint64
-kann_pointer_key(KannRef pointer)
+kann_downlink_key(KannRef pointer)
 {
 	return (uint64) pointer.block << 32 | pointer.tag;
 }
@@ -43,36 +43,38 @@ kann_key_pointer(uint64 key)
 	return (KannRef){(BlockNumber) (key >> 32), (uint32) key};
 }
 
-typedef struct KannRouter
+typedef struct KannCoarseQuantizer
 {
 	KannIndex *index;
 	KannProbe probe;
-	KannShortlist *list;
+	KannQueue *list;
 	bool stale; /* set when a pointer proves out of date */
 	bool lost;  /* set when one leads to no cell, whose rows may then be anywhere */
-} KannRouter;
+} KannCoarseQuantizer;
 
-extern void kann_router_init(KannRouter *router, KannIndex *index);
+extern void kann_quantizer_init(KannCoarseQuantizer *quantizer, KannIndex *index);
 
 /* A query by inner product goes where that is greatest; all else goes to the nearest centres. */
-extern void kann_router_start(KannRouter *router, const KannValue *value, bool inner_product);
+extern void kann_quantizer_start(KannCoarseQuantizer *quantizer, const KannValue *value,
+								 bool inner_product);
 
 /*
  * Pointers to the `count` nearest cells of a level below the top, nearest first, or fewer if
  * there are fewer. Each one's source is its parent. The caller frees the list.
  */
-extern KannShortlist kann_route(KannRouter *router, int level, int count);
+extern KannQueue kann_nearest_cells(KannCoarseQuantizer *quantizer, int level, int count);
 
 /* A search's progress through the leaves, nearest first. */
-typedef struct KannTour
+typedef struct KannProbeSequence
 {
 	kann_set_hash *seen; /* the pointers followed, and the stamps of the cells probed */
-	KbStop stop;         /* the latest cell; its rank is the source of its matches */
-	bool (*worth_probing)(void *argument, KbStop stop);
+	KbCellVisit stop;    /* the latest cell; its rank is the source of its matches */
+	bool (*worth_probing)(void *argument, KbCellVisit stop);
 	void *argument;
-} KannTour;
+} KannProbeSequence;
 
 /* Takes a tour on through the `count` nearest leaves. False if one was not worth probing. */
-extern bool kann_tour(KannRouter *router, KannProbe *probe, KannTour *tour, int count);
+extern bool kann_probe_nearest_cells(KannCoarseQuantizer *quantizer, KannProbe *probe,
+									 KannProbeSequence *sequence, int count);
 
 #endif

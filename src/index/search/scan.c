@@ -40,7 +40,7 @@ typedef struct Cursor
 	KannEffort effort;
 	KannValue query;
 	bool by_radius; /* does the search's radius stand for all the keys? */
-	KannShortlist round;
+	KannQueue round;
 	int position;
 	int64 returned;
 	KannSpill *spill;
@@ -110,7 +110,7 @@ open_index(IndexScanDesc desc)
 	if (scan->index.store.meta.depth > 0)
 	{
 		kann_search_init(&scan->search, &scan->index, desc->xs_snapshot);
-		scan->point = palloc(sizeof(double) * scan->index.space->dims);
+		scan->point = palloc(sizeof(double) * scan->index.desc->dims);
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -120,7 +120,7 @@ static bool
 read_keys(IndexScanDesc desc)
 {
 	Cursor *scan = desc->opaque;
-	const KannSpace *space = scan->index.space;
+	const KannDescriptor *space = scan->index.desc;
 	const bool ordered = desc->numberOfOrderBys > 0;
 	const void *data = NULL;
 	KannBall ball;
@@ -132,15 +132,15 @@ read_keys(IndexScanDesc desc)
 		data = kann_index_data(&scan->index, desc->orderByData->sk_argument);
 	if (desc->numberOfKeys > 0)
 	{
-		const void *centre;
+		const void *centroid;
 
 		if ((desc->keyData->sk_flags & SK_ISNULL) ||
 			!kann_read_ball(desc->keyData->sk_argument, &ball))
 			return false;
-		centre = kann_index_data(&scan->index, ball.centre);
-		data = ordered ? data : centre;
+		centroid = kann_index_data(&scan->index, ball.centroid);
+		data = ordered ? data : centroid;
 		scan->by_radius = ball.metric == (int) space->metric && !isnan(ball.radius) &&
-						  data != NULL && memcmp(data, centre, kann_data_bytes(space)) == 0;
+						  data != NULL && memcmp(data, centroid, kann_data_bytes(space)) == 0;
 		if (scan->by_radius)
 			scan->search.radius = ball.radius;
 	}
@@ -160,14 +160,14 @@ start(IndexScanDesc desc)
 
 	pgstat_count_index_scan(desc->indexRelation);
 	kb_count_index_search(desc);
-	if (scan->index.space == NULL)
+	if (scan->index.desc == NULL)
 		open_index(desc);
 	scan->mark = desc->numberOfOrderBys > 0 ? desc->orderByData->sk_func.fn_extra : NULL;
 	scan->search.filter = scan->mark ? scan->mark->filter : NULL;
 	scan->search.filter_context = scan->mark ? scan->mark->context : NULL;
 	scan->search.probe.decode = scan->mark && scan->mark->takes_distance;
 	scan->search.excluded = NULL;
-	scan->round = (KannShortlist){0};
+	scan->round = (KannQueue){0};
 	scan->position = 0;
 	scan->returned = 0;
 	return read_keys(desc);
@@ -178,7 +178,7 @@ begin_sorted(Cursor *scan, bool leaves, bool ordered)
 {
 	leaves &= scan->index.store.meta.depth > 0;
 	scan->phase = FINISHED;
-	if (!leaves && (scan->by_radius || scan->index.store.meta.cells[KANN_ASIDE] == 0))
+	if (!leaves && (scan->by_radius || scan->index.store.meta.cells[KANN_NULL_LIST] == 0))
 		return;
 	scan->phase = SORTED;
 	scan->spill = kann_spill_begin();
@@ -203,7 +203,7 @@ round_size(Cursor *scan)
 	scan->effort = kann_effort;
 	k = Max((double) mark->limit->count + (double) mark->limit->offset, 1);
 	if (mark->looks_past)
-		k += kb_metric_on_bits(scan->index.space->metric) ? k + 4 : 1;
+		k += kb_metric_on_bits(scan->index.desc->metric) ? k + 4 : 1;
 	return Max(k, (scan->effort.recall == 1 ? 15.0 : 3.0) * (double) scan->returned);
 }
 
@@ -252,7 +252,7 @@ next_row(IndexScanDesc desc, KannRow *row)
 		next_round(scan);
 	if (scan->phase == ROUNDS)
 	{
-		const KannMatch *match = &scan->round.match[scan->position++];
+		const KannCandidate *match = &scan->round.match[scan->position++];
 
 		*row = (KannRow){match->ref, match->bounds.high, kann_is_exact(match)};
 		scan->returned++;
@@ -312,7 +312,7 @@ collect(Collector *collector, KannRef ref, double distance)
 }
 
 static void
-collect_matches(void *argument, KannMatch *matches, int count)
+collect_matches(void *argument, KannCandidate *matches, int count)
 {
 	for (int i = 0; i < count; i++)
 		collect(argument, matches[i].ref, matches[i].bounds.high);
@@ -336,7 +336,7 @@ kann_get_bitmap(IndexScanDesc desc, TIDBitmap *bitmap)
 		if (scan->index.store.meta.depth > 0)
 			kann_search_all(&scan->search, collect_matches, &collector);
 		if (!scan->by_radius)
-			kann_visit_aside(&scan->index, collect_aside, &collector);
+			kann_visit_list(&scan->index, collect_aside, &collector);
 	}
 	MemoryContextSwitchTo(caller);
 	return collector.count;

@@ -21,11 +21,11 @@
 typedef struct Round
 {
 	KannSearch *search;
-	KannShortlist list;
+	KannQueue list;
 	kann_set_hash *admitted; /* in a careful round, which trusts neither the map nor the walk */
 	bool spoiled;            /* a row on the list proved invisible */
 
-	KannMatch *pending; /* matches not yet put to the snapshot and the filter */
+	KannCandidate *pending; /* matches not yet put to the snapshot and the filter */
 	int pending_count, pending_room;
 	int64 passed, failed;
 	int64 alive;      /* rows that the table has been asked about, and showed */
@@ -48,18 +48,18 @@ kann_search_init(KannSearch *search, KannIndex *index, Snapshot snapshot)
 	search->index = index;
 	search->heap = index->heap ? kann_heap_open(index, snapshot) : NULL;
 	kann_probe_init(&search->probe, index, true);
-	kann_router_init(&search->router, index);
+	kann_quantizer_init(&search->quantizer, index);
 }
 
 bool
 kann_true_distance(KannSearch *search, KannRef ref, double *distance)
 {
-	const KannSpace *space = search->index->space;
+	const KannDescriptor *desc = search->index->desc;
 	const void *data = kann_heap_fetch(search->heap, ref) ? kann_heap_data(search->heap) : NULL;
 
 	search->probe.counts.fetched++;
 	if (data != NULL)
-		*distance = kann_distance(space->metric, data, search->query->data, space->shape.length);
+		*distance = kann_distance(desc->metric, data, search->query->data, desc->params.length);
 	return data != NULL;
 }
 
@@ -121,10 +121,10 @@ note_failure(Round *round, double distance)
 
 /* Checks matches nearest first, so that few are checked only to be displaced. */
 static void
-check_matches(Round *round, KannMatch *matches, int count)
+check_matches(Round *round, KannCandidate *matches, int count)
 {
 	KannProbe *probe = &round->search->probe;
-	KannShortlist *list = &round->list;
+	KannQueue *list = &round->list;
 
 	if (round->failed > 0 || round->search->filter != NULL)
 		kann_sort_matches(matches, count);
@@ -135,7 +135,7 @@ check_matches(Round *round, KannMatch *matches, int count)
 		for (; round->search->filter != NULL && expected < Min(i + ROWS_AHEAD, count) &&
 			   matches[expected].bounds.near <= list->limit;
 			 expected++)
-			kann_heap_expect(round->search->heap, matches[expected].ref);
+			kann_heap_prefetch(round->search->heap, matches[expected].ref);
 		if (qualifies(round, matches[i].ref))
 		{
 			round->passed++;
@@ -147,7 +147,7 @@ check_matches(Round *round, KannMatch *matches, int count)
 	probe->limit = list->limit;
 	probe->finished =
 		kann_shortlist_full(list) &&
-		(probe->query == NULL || (list->limit < 0 && probe->space->metric != KB_INNER));
+		(probe->query == NULL || (list->limit < 0 && probe->desc->metric != KB_INNER));
 	probe->batch = (int) Min(list->k * (round->failed + round->passed + 1) / (round->passed + 1),
 							 kann_search_capacity());
 }
@@ -161,7 +161,7 @@ check_pending(Round *round)
 
 /* When many rows fail, matches wait until there are enough to hold k that pass. */
 static void
-take_matches(void *argument, KannMatch *matches, int count)
+take_matches(void *argument, KannCandidate *matches, int count)
 {
 	Round *round = argument;
 	int enough = 2 * (round->search->probe.batch - round->list.k);
@@ -174,9 +174,9 @@ take_matches(void *argument, KannMatch *matches, int count)
 	if (round->pending_count + count > round->pending_room)
 	{
 		round->pending_room = 2 * (round->pending_count + count);
-		round->pending = repalloc(round->pending, sizeof(KannMatch) * round->pending_room);
+		round->pending = repalloc(round->pending, sizeof(KannCandidate) * round->pending_room);
 	}
-	memcpy(round->pending + round->pending_count, matches, sizeof(KannMatch) * count);
+	memcpy(round->pending + round->pending_count, matches, sizeof(KannCandidate) * count);
 	round->pending_count += count;
 	if (round->pending_count >= enough)
 		check_pending(round);
@@ -206,22 +206,22 @@ depth_needed(const Round *round, KbDepth depth, double rank)
 	const KannMeta *meta = &round->search->index->store.meta;
 
 	/* A filter may pass only the last of those rows, which are missed more than the average. */
-	return kb_profile_depth(&meta->profile, depth, rank,
-							round->missed * (0.5 + 0.5 * round->list.k / rank), meta->cells[0]);
+	return kb_curve_depth(&meta->curve, depth, rank,
+						  round->missed * (0.5 + 0.5 * round->list.k / rank), meta->cells[0]);
 }
 
 static double
-remoteness(const Round *round, KbStop stop)
+remoteness(const Round *round, KbCellVisit stop)
 {
-	const KannSpace *space = round->search->index->space;
+	const KannDescriptor *desc = round->search->index->desc;
 
 	return kann_shortlist_full(&round->list)
-			   ? kb_remoteness(space->metric, space->dims, stop, round->list.limit)
+			   ? kb_termination_score(desc->metric, desc->dims, stop, round->list.limit)
 			   : 0;
 }
 
 static bool
-worth_probing(void *argument, KbStop stop)
+worth_probing(void *argument, KbCellVisit stop)
 {
 	Round *round = argument;
 	const KannMeta *meta = &round->search->index->store.meta;
@@ -234,12 +234,12 @@ worth_probing(void *argument, KbStop stop)
 		return true;
 	check_pending(round);
 	rank = last_rank(round);
-	round->remoteness = depth_needed(round, KB_REMOTENESS, rank);
+	round->remoteness = depth_needed(round, KB_TERMINATION_SCORE, rank);
 	return remoteness(round, stop) <= round->remoteness ||
-		   (meta->shape.metric != KB_INNER &&
+		   (meta->params.metric != KB_INNER &&
 			stop.rank <=
 				ceil(meta->cells[0] *
-					 kb_profile_stranger(&meta->profile, rank, round->list.limit, round->missed)));
+					 kb_curve_ood_share(&meta->curve, rank, round->list.limit, round->missed)));
 }
 
 /* Reads the nearest cells until the next is too remote, or else goes on to all. */
@@ -249,24 +249,25 @@ probe_nearest(Round *round)
 	KannSearch *search = round->search;
 	const double cells = search->index->store.meta.cells[0];
 	double count = depth_needed(round, KB_RANK, last_rank(round));
-	KannTour tour = {.worth_probing = worth_probing, .argument = round};
+	KannProbeSequence sequence = {.worth_probing = worth_probing, .argument = round};
 	bool more, endless = isinf(count);
 
 	/* Even on the way to all cells, the nearest go first, to bring the limit down. */
 	count = endless ? Min(ceil(cells / 16), 256) : Min(ceil(count) + 2, cells);
-	tour.seen = kann_set_create(CurrentMemoryContext, 2 * (uint32) Min(count, 512) + 8, NULL);
-	while ((more = kann_tour(&search->router, &search->probe, &tour, (int) count)) && !endless &&
-		   count < Min(cells, kann_search_capacity()))
+	sequence.seen = kann_set_create(CurrentMemoryContext, 2 * (uint32) Min(count, 512) + 8, NULL);
+	while ((more = kann_probe_nearest_cells(&search->quantizer, &search->probe, &sequence,
+											(int) count)) &&
+		   !endless && count < Min(cells, kann_search_capacity()))
 	{
 		check_pending(round);
 		count = Min(Max(3 * count, depth_needed(round, KB_RANK, last_rank(round))), cells);
 	}
 	/* The cells that no pointer led to matter only if rows are lacking, or exactness is wanted. */
 	check_pending(round);
-	if (search->router.lost ||
+	if (search->quantizer.lost ||
 		(more && (endless || count < cells || !kann_shortlist_full(&round->list))))
-		probe_all(round, tour.seen);
-	kann_set_destroy(tour.seen);
+		probe_all(round, sequence.seen);
+	kann_set_destroy(sequence.seen);
 }
 
 /* Makes sure that a row equal to the query is on the list, wherever its cell is. */
@@ -274,10 +275,10 @@ static void
 add_twin(Round *round)
 {
 	KannSearch *search = round->search;
-	KannShortlist *list = &round->list;
-	ItemPointerData tids[KANN_TWINS];
+	KannQueue *list = &round->list;
+	ItemPointerData tids[KANN_DUPLICATES];
 	int count = kann_lookup_find(&search->index->store,
-								 kann_hash(search->index->space, search->query->data), tids);
+								 kann_hash(search->index->desc, search->query->data), tids);
 
 	for (int t = count - 1; t >= 0; t--)
 		for (int i = 0; i < list->count; i++)
@@ -286,7 +287,7 @@ add_twin(Round *round)
 				return;
 	while (count-- > 0)
 	{
-		KannMatch twin = {.ref = kann_heap_ref(&tids[count])};
+		KannCandidate twin = {.ref = kann_heap_ref(&tids[count])};
 		double distance;
 
 		if (twin.ref.block != InvalidBlockNumber && qualifies(round, twin.ref) &&
@@ -314,13 +315,13 @@ fill_list(Round *round, KannEffort effort)
 	KannSearch *search = round->search;
 	KannProbe *probe = &search->probe;
 	const KannMeta *meta = &search->index->store.meta;
-	const bool inner = meta->shape.metric == KB_INNER;
+	const bool inner = meta->params.metric == KB_INNER;
 	const bool routed = search->query != NULL && meta->depth > 1;
 
 	probe->z = KB_CERTAIN;
 	probe->shrink = 1;
 	if (routed)
-		kann_router_start(&search->router, search->query, inner);
+		kann_quantizer_start(&search->quantizer, search->query, inner);
 	if (!routed || meta->cells[0] <= KANN_FEW_CELLS)
 		probe_all(round, NULL);
 	else if (effort.recall < 1 && effort.slack < 0)
@@ -350,7 +351,7 @@ fill_list(Round *round, KannEffort effort)
 static bool
 is_sound(Round *round)
 {
-	const KannShortlist *list = &round->list;
+	const KannQueue *list = &round->list;
 
 	for (int i = 0; i < list->count; i++)
 	{
@@ -364,13 +365,13 @@ is_sound(Round *round)
 	return !round->spoiled;
 }
 
-KannShortlist
+KannQueue
 kann_search(KannSearch *search, int k, KannEffort effort)
 {
 	KannProbe *probe = &search->probe;
 	bool careful = false;
 
-	kann_probe_start(probe, search->index->space->metric, search->query);
+	kann_probe_start(probe, search->index->desc->metric, search->query);
 	for (;;)
 	{
 		Round round = {
@@ -391,7 +392,7 @@ kann_search(KannSearch *search, int k, KannEffort effort)
 		fill_list(&round, effort);
 		kann_shortlist_finish(&round.list);
 		for (int i = 0; i < round.list.count && search->filter == NULL; i++)
-			kann_heap_expect(search->heap, round.list.match[i].ref);
+			kann_heap_prefetch(search->heap, round.list.match[i].ref);
 		probe->argument = round.list.argument = NULL;
 		pfree(round.pending);
 		pfree(round.failed_at);
@@ -409,11 +410,11 @@ kann_search(KannSearch *search, int k, KannEffort effort)
 }
 
 void
-kann_search_all(KannSearch *search, void (*take)(void *, KannMatch *, int), void *argument)
+kann_search_all(KannSearch *search, void (*take)(void *, KannCandidate *, int), void *argument)
 {
 	KannProbe *probe = &search->probe;
 
-	kann_probe_start(probe, search->index->space->metric, search->query);
+	kann_probe_start(probe, search->index->desc->metric, search->query);
 	probe->z = KB_CERTAIN;
 	probe->shrink = 1;
 	probe->take = take;
@@ -425,12 +426,12 @@ kann_search_all(KannSearch *search, void (*take)(void *, KannMatch *, int), void
 }
 
 void
-kann_visit_aside(KannIndex *index, void (*take)(void *, KannRef), void *argument)
+kann_visit_list(KannIndex *index, void (*take)(void *, KannRef), void *argument)
 {
-	KannRef *refs = palloc(sizeof(KannRef) * index->space->layout[KANN_ASIDE].capacity);
+	KannRef *refs = palloc(sizeof(KannRef) * index->desc->layout[KANN_NULL_LIST].capacity);
 	KannCell cell = kann_cell_cursor(&index->store);
 
-	for (KannWalk walk = kann_walk(&index->store, KANN_ASIDE); kann_walk_next(&walk, &cell);)
+	for (KannWalk walk = kann_walk(&index->store, KANN_NULL_LIST); kann_walk_next(&walk, &cell);)
 	{
 		if (!kann_cell_refs(&cell, refs))
 			kann_walk_again(&walk);

@@ -25,21 +25,21 @@ typedef struct KannSearch
 	KannIndex *index;
 	KannHeap *heap;
 	KannProbe probe;
-	KannRouter router;
+	KannCoarseQuantizer quantizer;
 } KannSearch;
 
 /* The index must have a vector. */
 extern void kann_search_init(KannSearch *search, KannIndex *index, Snapshot snapshot);
 
 /* Distinct rows in true order: k of them, or all that there are in the leaves. */
-extern KannShortlist kann_search(KannSearch *search, int k, KannEffort effort);
+extern KannQueue kann_search(KannSearch *search, int k, KannEffort effort);
 
 /* Hands over every row of the leaves that may be within the radius, some perhaps twice. */
-extern void kann_search_all(KannSearch *search, void (*take)(void *, KannMatch *, int),
+extern void kann_search_all(KannSearch *search, void (*take)(void *, KannCandidate *, int),
 							void *argument);
 
 /* The same for the rows that are set aside. */
-extern void kann_visit_aside(KannIndex *index, void (*take)(void *, KannRef), void *argument);
+extern void kann_visit_list(KannIndex *index, void (*take)(void *, KannRef), void *argument);
 
 static inline bool
 kann_is_excluded(const KannSearch *search, KannRef ref)

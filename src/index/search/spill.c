@@ -57,11 +57,11 @@ add_row(KannSpill *spill, KannRef ref, double order, double distance, bool null)
 }
 
 static void
-take_matches(void *argument, KannMatch *matches, int count)
+take_matches(void *argument, KannCandidate *matches, int count)
 {
 	KannSpill *spill = argument;
 
-	for (const KannMatch *match = matches; match < matches + count; match++)
+	for (const KannCandidate *match = matches; match < matches + count; match++)
 	{
 		double distance = match->bounds.high;
 
@@ -90,7 +90,7 @@ take_aside(void *argument, KannRef ref)
 void
 kann_spill_aside(KannSpill *spill, KannIndex *index)
 {
-	kann_visit_aside(index, take_aside, spill);
+	kann_visit_list(index, take_aside, spill);
 }
 
 bool
