@@ -6,7 +6,7 @@
 
 #include "core/simd/kernels.h"
 #include "index/am.h"
-#include "learn/options.h"
+#include "learn/search.h"
 
 PG_MODULE_MAGIC;
 

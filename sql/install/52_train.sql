@@ -1,6 +1,6 @@
--- Training. src/learn/recipe.h describes a model's table.
+-- Training. src/learn/metadata.h describes a model's table.
 
--- The attributes are in the order that src/learn/recipe.c gives them.
+-- The attributes are in the order that src/learn/metadata.c gives them.
 CREATE TYPE @extschema@.knn_recipe AS (
     format integer,
     train text, features name[], label text, id text,

@@ -71,7 +71,7 @@ equal_labels(const KbClasses *classes, Datum a, Datum b)
 #include "lib/simplehash.h"
 
 static char *
-spell(const KbClasses *classes, Datum label)
+label_text(const KbClasses *classes, Datum label)
 {
 	Oid type = classes->type->type_id, function;
 	bool varlena;
@@ -84,16 +84,24 @@ spell(const KbClasses *classes, Datum label)
 	return OidOutputFunctionCall(function, label);
 }
 
-static bool
-precedes(void *state, int a, int b)
+int
+kb_class_compare(const KbClasses *classes, int a, int b)
 {
-	KbClasses *classes = state;
-	Datum left = classes->items[a].label, right = classes->items[b].label;
+	if (a < 0 || b < 0)
+		return (a < 0) - (b < 0);
+
+	const Datum left = classes->items[a].label, right = classes->items[b].label;
 
 	if (!OidIsValid(classes->type->cmp_proc))
-		return strcmp(spell(classes, left), spell(classes, right)) < 0;
-	return DatumGetInt32(FunctionCall2Coll(&classes->type->cmp_proc_finfo, classes->collation, left,
-										   right)) < 0;
+		return strcmp(label_text(classes, left), label_text(classes, right));
+	return DatumGetInt32(
+		FunctionCall2Coll(&classes->type->cmp_proc_finfo, classes->collation, left, right));
+}
+
+static bool
+precedes(void *classes, int a, int b)
+{
+	return kb_class_compare(classes, a, b) < 0;
 }
 
 KbClasses *
@@ -149,7 +157,7 @@ kb_class_number(KbClasses *classes, Datum label)
 		keep_label(classes, slot, label);
 	}
 	else if (!datum_image_eq(label, slot->label, classes->type->typbyval, classes->type->typlen) &&
-			 strcmp(spell(classes, label), spell(classes, slot->label)) < 0)
+			 strcmp(label_text(classes, label), label_text(classes, slot->label)) < 0)
 		keep_label(classes, slot, label);
 	return slot->number;
 }
@@ -173,10 +181,10 @@ kb_class_text(KbClasses *classes, int number)
 
 	if (item->text == NULL)
 	{
-		char *spelling = spell(classes, item->label);
+		char *string = label_text(classes, item->label);
 		MemoryContext caller = MemoryContextSwitchTo(classes->context);
 
-		item->text = cstring_to_text(spelling);
+		item->text = cstring_to_text(string);
 		MemoryContextSwitchTo(caller);
 	}
 	return item->text;

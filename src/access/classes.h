@@ -20,6 +20,9 @@ extern Datum kb_class_label(const KbClasses *classes, int number);
 /* The label as its cast to text gives it. It belongs to `classes`. */
 extern text *kb_class_text(KbClasses *classes, int number);
 
+/* Compares the labels of two classes. A negative number stands for NULL, which comes last. */
+extern int kb_class_compare(const KbClasses *classes, int a, int b);
+
 /* For kb_vote_tally: the type's own order or, if it has none, that of its text. */
 extern const KbClassOrder *kb_class_order(const KbClasses *classes);
 

@@ -6,16 +6,16 @@
 #include "access/classes.h"
 
 /* Twice as many would not fit one allocation. */
-#define MAX_BALLOTS (1 << 24)
+#define MAX_VOTERS (1 << 24)
 
-typedef struct Ballots
+typedef struct VoteState
 {
 	KbClasses *classes; /* NULL for a mean */
 	KbNeighbor *voters;
 	int count;
 	int capacity;
 	double heaviest;
-} Ballots;
+} VoteState;
 
 static double
 weight_argument(FunctionCallInfo fcinfo)
@@ -29,10 +29,10 @@ weight_argument(FunctionCallInfo fcinfo)
 }
 
 static Datum
-add_ballot(FunctionCallInfo fcinfo, bool labelled)
+add_voter(FunctionCallInfo fcinfo, bool labelled)
 {
 	MemoryContext context;
-	Ballots *ballots;
+	VoteState *state;
 	double weight = weight_argument(fcinfo);
 
 	if (!AggCheckCallContext(fcinfo, &context))
@@ -41,54 +41,54 @@ add_ballot(FunctionCallInfo fcinfo, bool labelled)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(context);
 
-		ballots = palloc0(sizeof *ballots);
-		ballots->capacity = 8;
-		ballots->voters = palloc(ballots->capacity * sizeof(KbNeighbor));
+		state = palloc0(sizeof *state);
+		state->capacity = 8;
+		state->voters = palloc(state->capacity * sizeof(KbNeighbor));
 		if (labelled)
-			ballots->classes =
+			state->classes =
 				kb_classes_new(get_fn_expr_argtype(fcinfo->flinfo, 1), PG_GET_COLLATION());
 		MemoryContextSwitchTo(caller);
 	}
 	else
-		ballots = (Ballots *) PG_GETARG_POINTER(0);
+		state = (VoteState *) PG_GETARG_POINTER(0);
 
 	if (PG_ARGISNULL(1) || PG_ARGISNULL(2) || isnan(PG_GETARG_FLOAT8(2)) || weight == 0)
-		PG_RETURN_POINTER(ballots);
+		PG_RETURN_POINTER(state);
 
-	if (ballots->count == MAX_BALLOTS)
+	if (state->count == MAX_VOTERS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("a vote cannot have more than %d rows", MAX_BALLOTS),
+				errmsg("a vote cannot have more than %d rows", MAX_VOTERS),
 				errhint("Pass only the nearest rows, with ORDER BY and LIMIT."));
-	if (ballots->count == ballots->capacity)
+	if (state->count == state->capacity)
 	{
-		ballots->voters = repalloc(ballots->voters, sizeof(KbNeighbor) * 2 * ballots->capacity);
-		ballots->capacity *= 2;
+		state->voters = repalloc(state->voters, sizeof(KbNeighbor) * 2 * state->capacity);
+		state->capacity *= 2;
 	}
-	ballots->voters[ballots->count++] =
+	state->voters[state->count++] =
 		(KbNeighbor){.distance = PG_GETARG_FLOAT8(2),
 					 .weight = weight,
-					 .value = labelled ? kb_class_number(ballots->classes, PG_GETARG_DATUM(1))
+					 .value = labelled ? kb_class_number(state->classes, PG_GETARG_DATUM(1))
 									   : PG_GETARG_FLOAT8(1)};
-	ballots->heaviest = Max(ballots->heaviest, weight);
-	PG_RETURN_POINTER(ballots);
+	state->heaviest = Max(state->heaviest, weight);
+	PG_RETURN_POINTER(state);
 }
 
 /* A copy, since a window calls the final function again. Infinite weights take the whole vote. */
 static int
 copy_voters(FunctionCallInfo fcinfo, KbNeighbor **voters)
 {
-	const Ballots *ballots = PG_ARGISNULL(0) ? NULL : (Ballots *) PG_GETARG_POINTER(0);
+	const VoteState *state = PG_ARGISNULL(0) ? NULL : (VoteState *) PG_GETARG_POINTER(0);
 	int count = 0, exponent;
 
-	if (ballots == NULL)
+	if (state == NULL)
 		return 0;
-	*voters = palloc(ballots->count * sizeof(KbNeighbor));
-	(void) frexp(ballots->heaviest, &exponent);
-	for (int i = 0; i < ballots->count; i++)
+	*voters = palloc(state->count * sizeof(KbNeighbor));
+	(void) frexp(state->heaviest, &exponent);
+	for (int i = 0; i < state->count; i++)
 	{
-		KbNeighbor voter = ballots->voters[i];
+		KbNeighbor voter = state->voters[i];
 
-		if (isinf(ballots->heaviest))
+		if (isinf(state->heaviest))
 			voter.weight = isinf(voter.weight) ? 1 : 0;
 		else
 			voter.weight = ldexp(voter.weight, -exponent); /* so that no sum overflows */
@@ -102,7 +102,7 @@ PG_FUNCTION_INFO_V1(knn_vote_step);
 Datum
 knn_vote_step(PG_FUNCTION_ARGS)
 {
-	return add_ballot(fcinfo, true);
+	return add_voter(fcinfo, true);
 }
 
 PG_FUNCTION_INFO_V1(knn_vote_final);
@@ -115,7 +115,7 @@ knn_vote_final(PG_FUNCTION_ARGS)
 
 	if (count == 0)
 		PG_RETURN_NULL();
-	classes = ((Ballots *) PG_GETARG_POINTER(0))->classes;
+	classes = ((VoteState *) PG_GETARG_POINTER(0))->classes;
 	kb_vote_tally(voters, count, kb_class_order(classes));
 	return kb_class_label(classes, (int) voters[0].value);
 }
@@ -124,7 +124,7 @@ PG_FUNCTION_INFO_V1(knn_mean_step);
 Datum
 knn_mean_step(PG_FUNCTION_ARGS)
 {
-	return add_ballot(fcinfo, false);
+	return add_voter(fcinfo, false);
 }
 
 PG_FUNCTION_INFO_V1(knn_mean_final);

@@ -1,3 +1,4 @@
+/* Confusion matrices: counts of (actual, predicted) classes. */
 #include "postgres.h"
 
 #include <limits.h>
@@ -5,7 +6,7 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 
-#include "learn/answer.h"
+#include "learn/search.h"
 #include "learn/confusion.h"
 #include "types/allocator.h"
 
@@ -28,25 +29,13 @@ knn_confusion_add(KnnConfusion *confusion, int actual, int predicted, double row
 }
 
 static int
-compare_classes(const KbClasses *classes, int a, int b)
-{
-	const KbClassOrder *order = kb_class_order(classes);
-
-	if (a == b)
-		return 0;
-	if (a == KNN_NO_CLASS || b == KNN_NO_CLASS)
-		return a == KNN_NO_CLASS ? 1 : -1;
-	return order->precedes(order->state, a, b) ? -1 : 1;
-}
-
-static int
 compare_cells(const void *left, const void *right, void *state)
 {
 	const KnnConfusion *confusion = state;
 	const KbRow *a = left, *b = right;
-	int order = compare_classes(confusion->actual, *(int *) a->point, *(int *) b->point);
+	int order = kb_class_compare(confusion->actual, *(int *) a->point, *(int *) b->point);
 
-	return order ? order : compare_classes(confusion->predicted, (int) a->value, (int) b->value);
+	return order ? order : kb_class_compare(confusion->predicted, (int) a->value, (int) b->value);
 }
 
 ArrayType *

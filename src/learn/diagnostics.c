@@ -10,11 +10,9 @@
 #include "access/htup_details.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "utils/float.h"
 
 #include "core/search/nearest.h"
-#include "learn/answer.h"
-#include "learn/options.h"
+#include "learn/search.h"
 #include "types/allocator.h"
 
 /* Queries are as many as about this many bytes of comparisons allow. */
@@ -24,7 +22,7 @@
 #define MIN_MEMORY ((size_t) 16 * 1024 * 1024)
 #define PROFILE_STEPS 100
 
-typedef struct Survey
+typedef struct Dataset
 {
 	KbMetric metric;
 	const KbRow *rows;     /* in the order of their points in memory */
@@ -33,65 +31,60 @@ typedef struct Survey
 	int bytes;
 	int queries;
 	double total;
-} Survey;
+} Dataset;
 
 /* A value, and the number of rows that have it. */
-typedef struct Reading
+typedef struct Weighted
 {
 	double value;
 	double copies;
-} Reading;
+} Weighted;
 
-static Survey
-load_survey(FunctionCallInfo fcinfo, const KnnSource *source, int metric_argument)
+static Dataset
+load_dataset(FunctionCallInfo fcinfo, const KnnReader *reader, int metric_argument)
 {
-	Survey survey = {kb_parse_metric(kb_text_argument(fcinfo, metric_argument), source->bits)};
+	Dataset data = {kb_parse_metric(kb_text_argument(fcinfo, metric_argument), reader->bits)};
 	KbRowSet *set =
-		knn_source_load(source, Max(knn_cache_size * (size_t) 1024, MIN_MEMORY), INT_MAX / 8, true)
+		knn_reader_load(reader, Max(knn_cache_size * (size_t) 1024, MIN_MEMORY), INT_MAX / 8, true)
 			.set;
 	double affordable;
 
 	if (set == NULL || set->count == 0)
-		return survey;
-	survey.rows = set->rows;
+		return data;
+	data.rows = set->rows;
 	affordable = WORK_BYTES / set->count / (set->bytes + 128);
-	survey.shuffled = kb_rowset_sample(set).rows;
-	survey.count = set->count;
-	survey.bytes = set->bytes;
-	survey.queries = Min(set->count, (int) Max(MIN_QUERIES, Min(MAX_QUERIES, affordable)));
+	data.shuffled = kb_rowset_sample(set).rows;
+	data.count = set->count;
+	data.bytes = set->bytes;
+	data.queries = Min(set->count, (int) Max(MIN_QUERIES, Min(MAX_QUERIES, affordable)));
 	for (int n = 0; n < set->count; n++)
-		survey.total += set->rows[n].copies;
-	return survey;
+		data.total += set->rows[n].copies;
+	return data;
 }
 
 static double
-distance_between(const Survey *survey, int query, int row)
+distance_between(const Dataset *data, int query, int row)
 {
-	return kb_point_distance(survey->metric, survey->shuffled[query].point, survey->rows[row].point,
-							 survey->bytes);
+	return kb_point_distance(data->metric, data->shuffled[query].point, data->rows[row].point,
+							 data->bytes);
 }
 
-static int
-ascending(const void *left, const void *right)
-{
-	return float8_cmp_internal(((const Reading *) left)->value, ((const Reading *) right)->value);
-}
-
+/* The weighted median. Sorts the values. */
 static double
-median(Reading *readings, int count, double total)
+median(Weighted *values, int count, double total)
 {
 	double below = 0;
 	int i = 0;
 
-	qsort(readings, count, sizeof *readings, ascending);
-	while ((below += readings[i].copies) < total / 2)
+	qsort(values, count, sizeof *values, kb_compare_doubles);
+	while ((below += values[i].copies) < total / 2)
 		i++;
-	return below == total / 2 ? (readings[i].value + readings[i + 1].value) / 2 : readings[i].value;
+	return below == total / 2 ? (values[i].value + values[i + 1].value) / 2 : values[i].value;
 }
 
 typedef struct Instability
 {
-	Reading *counts;
+	Weighted *counts;
 	int count;
 	double queries;
 	double radius;
@@ -101,10 +94,11 @@ typedef struct Instability
 	double logs;
 } Instability;
 
+/* Adds one row, as a leave-one-out query, to the sums. */
 static void
-add_query(Instability *sums, const Survey *survey, KbNearest *nearest, int query, int k, double c)
+add_query(Instability *sums, const Dataset *data, KbNearest *nearest, int query, int k, double c)
 {
-	const KbRow *row = &survey->shuffled[query];
+	const KbRow *row = &data->shuffled[query];
 	KbNeighbor *voters;
 	int count = kb_nearest_find(nearest, row->point, k + 1, &voters);
 	double radius, within = -1;
@@ -114,15 +108,15 @@ add_query(Instability *sums, const Survey *survey, KbNearest *nearest, int query
 	if (count == 0)
 		return;
 	radius = voters[count - 1].distance;
-	for (int n = 0; n < survey->count; n++)
-		if (distance_between(survey, query, n) <= (1 + c) * radius)
-			within += survey->rows[n].copies;
+	for (int n = 0; n < data->count; n++)
+		if (distance_between(data, query, n) <= (1 + c) * radius)
+			within += data->rows[n].copies;
 
-	sums->counts[sums->count++] = (Reading){within, row->copies};
+	sums->counts[sums->count++] = (Weighted){within, row->copies};
 	sums->queries += row->copies;
 	sums->radius += row->copies * radius;
 	sums->within += row->copies * within;
-	sums->unstable += within >= (survey->total - 1) / 2 ? row->copies : 0;
+	sums->unstable += within >= (data->total - 1) / 2 ? row->copies : 0;
 	for (int i = 0; i < count - 1; i++)
 		if (voters[i].distance > 0)
 		{
@@ -132,12 +126,12 @@ add_query(Instability *sums, const Survey *survey, KbNearest *nearest, int query
 }
 
 static Datum
-instability_row(FunctionCallInfo fcinfo, const Survey *survey, const Instability *sums)
+instability_row(FunctionCallInfo fcinfo, const Dataset *data, const Instability *sums)
 {
 	Datum values[7] = {
-		[5] = Int64GetDatum((int64) survey->total), [6] = Int64GetDatum((int64) sums->queries)};
+		[5] = Int64GetDatum((int64) data->total), [6] = Int64GetDatum((int64) sums->queries)};
 	bool nulls[7] = {[4] = !(sums->logs > 0)};
-	TupleDesc shape;
+	TupleDesc descriptor;
 
 	if (sums->count == 0)
 		memset(nulls, true, 5);
@@ -150,10 +144,10 @@ instability_row(FunctionCallInfo fcinfo, const Survey *survey, const Instability
 		/* Cosine distance goes as the square of the angle. */
 		if (!nulls[4])
 			values[4] =
-				Float8GetDatum(sums->terms / sums->logs * (survey->metric == KB_COSINE ? 2 : 1));
+				Float8GetDatum(sums->terms / sums->logs * (data->metric == KB_COSINE ? 2 : 1));
 	}
-	get_call_result_type(fcinfo, NULL, &shape);
-	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(shape), values, nulls));
+	get_call_result_type(fcinfo, NULL, &descriptor);
+	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(descriptor), values, nulls));
 }
 
 PG_FUNCTION_INFO_V1(knn_instability);
@@ -162,7 +156,7 @@ knn_instability(PG_FUNCTION_ARGS)
 {
 	Instability sums = {0};
 	KbNearest *nearest;
-	Survey survey;
+	Dataset data;
 	double c;
 	int k;
 
@@ -174,25 +168,25 @@ knn_instability(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("c must be a finite number, 0 or more"));
 
-	survey =
-		load_survey(fcinfo, knn_source(fcinfo, PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(1))), 4);
-	nearest = kb_nearest_new(&kb_palloc, survey.metric, survey.rows, survey.count, survey.bytes);
-	sums.counts = palloc(survey.queries * sizeof(Reading));
-	for (int query = 0; query < survey.queries; query++)
-		add_query(&sums, &survey, nearest, query, k, c);
-	return instability_row(fcinfo, &survey, &sums);
+	data = load_dataset(fcinfo, knn_reader(fcinfo, PG_GETARG_OID(0), list_make1(PG_GETARG_NAME(1))),
+						4);
+	nearest = kb_nearest_new(&kb_palloc, data.metric, data.rows, data.count, data.bytes);
+	sums.counts = palloc(data.queries * sizeof(Weighted));
+	for (int query = 0; query < data.queries; query++)
+		add_query(&sums, &data, nearest, query, k, c);
+	return instability_row(fcinfo, &data, &sums);
 }
 
 /* Infinite if there is no other class. */
 static double
-margin(const Survey *survey, int query)
+margin(const Dataset *data, int query)
 {
 	double least = INFINITY;
 
 	CHECK_FOR_INTERRUPTS();
-	for (int n = 0; n < survey->count; n++)
-		if (survey->rows[n].value != survey->shuffled[query].value)
-			least = fmin(least, distance_between(survey, query, n));
+	for (int n = 0; n < data->count; n++)
+		if (data->rows[n].value != data->shuffled[query].value)
+			least = fmin(least, distance_between(data, query, n));
 	return least;
 }
 
@@ -200,26 +194,26 @@ PG_FUNCTION_INFO_V1(knn_margin_profile);
 Datum
 knn_margin_profile(PG_FUNCTION_ARGS)
 {
-	KnnSource *source;
-	Survey survey;
-	Reading *margins;
+	KnnReader *reader;
+	Dataset data;
+	Weighted *margins;
 	double total = 0, below = 0, steps = 0;
 
 	kb_begin_rows(fcinfo);
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1) || PG_ARGISNULL(2))
 		return (Datum) 0;
-	source = knn_source(fcinfo, PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(1)));
-	knn_source_set_label(source, NameStr(*PG_GETARG_NAME(2)), false);
-	survey = load_survey(fcinfo, source, 3);
+	reader = knn_reader(fcinfo, PG_GETARG_OID(0), list_make1(PG_GETARG_NAME(1)));
+	knn_reader_set_label(reader, NameStr(*PG_GETARG_NAME(2)), false);
+	data = load_dataset(fcinfo, reader, 3);
 
-	margins = palloc((survey.queries + 1) * sizeof *margins);
-	for (int query = 0; query < survey.queries; query++)
+	margins = palloc((data.queries + 1) * sizeof *margins);
+	for (int query = 0; query < data.queries; query++)
 	{
-		margins[query] = (Reading){margin(&survey, query), survey.shuffled[query].copies};
+		margins[query] = (Weighted){margin(&data, query), data.shuffled[query].copies};
 		total += margins[query].copies;
 	}
-	qsort(margins, survey.queries, sizeof *margins, ascending);
-	margins[survey.queries].value = INFINITY;
+	qsort(margins, data.queries, sizeof *margins, kb_compare_doubles);
+	margins[data.queries].value = INFINITY;
 
 	/* A row for each hundredth of the share, and none in the middle of a tie. */
 	for (int i = 0; isfinite(margins[i].value); i++)

@@ -1,4 +1,4 @@
-/* What can be asked of a trained model. */
+/* The SQL functions that use a trained model. */
 #include "postgres.h"
 
 #include <math.h>
@@ -7,18 +7,17 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "learn/answer.h"
+#include "learn/search.h"
 #include "learn/confusion.h"
-#include "learn/options.h"
-#include "learn/recipe.h"
-#include "learn/rowquery.h"
+#include "learn/metadata.h"
+#include "learn/row_query.h"
 
 typedef struct Model
 {
-	const KnnRecipe *recipe;
+	const KnnMetadata *metadata;
 	const KnnCandidate *choice;
-	KnnSource *source;
-	KnnFinder *finder;
+	KnnReader *reader;
+	KnnSearch *search;
 	KnnRowQuery *row_query;
 	Oid query_type;
 	double *work;
@@ -34,16 +33,16 @@ open_model(FunctionCallInfo fcinfo)
 	if (model != NULL)
 		return model;
 	model = knn_keep_state(fcinfo, table, sizeof *model);
-	model->recipe = knn_read_recipe(fcinfo, table);
-	model->choice = &model->recipe->candidates[0];
-	model->source = knn_source(fcinfo, table, "features");
-	knn_source_set_label(model->source, "label", model->recipe->request.score == KNN_RMSE);
-	model->finder = knn_finder_new(
-		model->source, kb_parse_metric(kb_metric_name(model->choice->metric), model->source->bits));
+	model->metadata = knn_read_metadata(fcinfo, table);
+	model->choice = &model->metadata->candidates[0];
+	model->reader = knn_reader(fcinfo, table, list_make1("features"));
+	knn_reader_set_label(model->reader, "label", model->metadata->request.score == KNN_RMSE);
+	model->search = knn_search_new(
+		model->reader, kb_parse_metric(kb_metric_name(model->choice->metric), model->reader->bits));
 	model->row_query =
-		knn_row_query_new(model->recipe->request.features, knn_vector_type(model->source));
+		knn_row_query_new(model->metadata->request.features, knn_vector_type(model->reader));
 	model->query_type = kb_argument_type(fcinfo, 1);
-	model->work = palloc(sizeof(double) * 2 * model->recipe->scaling.dims);
+	model->work = palloc(sizeof(double) * 2 * model->metadata->scaling.dims);
 	MemoryContextSwitchTo(caller);
 	return model;
 }
@@ -53,10 +52,10 @@ open_model_of_kind(FunctionCallInfo fcinfo, bool regression)
 {
 	Model *model = open_model(fcinfo);
 
-	if ((model->source->classes == NULL) != regression)
+	if ((model->reader->classes == NULL) != regression)
 		ereport(
 			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("\"%s\" is a %s model", get_rel_name(model->source->table),
+			errmsg("\"%s\" is a %s model", get_rel_name(model->reader->table),
 				   regression ? "classification" : "regression"),
 			errhint("A model trained with score => 'rmse' predicts numbers; any other, classes."));
 	return model;
@@ -65,28 +64,28 @@ open_model_of_kind(FunctionCallInfo fcinfo, bool regression)
 static void
 require_vector_type(const Model *model, Oid type)
 {
-	if (type != knn_vector_type(model->source))
+	if (type != knn_vector_type(model->reader))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("model \"%s\" takes a query of type %s, not %s",
-					   get_rel_name(model->source->table),
-					   format_type_be(knn_vector_type(model->source)), format_type_be(type)));
+					   get_rel_name(model->reader->table),
+					   format_type_be(knn_vector_type(model->reader)), format_type_be(type)));
 }
 
 static Datum
 scale_vector(const Model *model, Datum vector)
 {
-	const KbScaling *scaling = &model->recipe->scaling;
+	const KbScaling *scaling = &model->metadata->scaling;
 	KnnPoint point;
 
 	vector = PointerGetDatum(PG_DETOAST_DATUM(vector));
-	point = knn_point(model->source, vector);
+	point = knn_point(model->reader, vector);
 	if (scaling->dims == 0)
 		return vector;
 	if (point.length != scaling->dims)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("model \"%s\" takes a query of length %d, not %d",
-					   get_rel_name(model->source->table), scaling->dims, point.length));
-	if (model->source->bits)
+					   get_rel_name(model->reader->table), scaling->dims, point.length));
+	if (model->reader->bits)
 		return vector;
 	return knn_point_array(kb_scale(scaling, point.data, model->work), scaling->out_dims);
 }
@@ -97,7 +96,7 @@ read_query(FunctionCallInfo fcinfo, const Model *model, Datum *vector)
 {
 	*vector = PG_GETARG_DATUM(1);
 	if (model->query_type == TEXTOID)
-		*vector = knn_parse_vector(model->source, PG_GETARG_TEXT_PP(1));
+		*vector = knn_parse_vector(model->reader, PG_GETARG_TEXT_PP(1));
 	else if (model->query_type != RECORDOID)
 		require_vector_type(model, model->query_type);
 	else if (!knn_row_vector(model->row_query, *vector, vector))
@@ -108,11 +107,11 @@ read_query(FunctionCallInfo fcinfo, const Model *model, Datum *vector)
 
 /* With `own`, the vector is that of a stored row with that label, which does not vote. */
 static KnnNeighbors
-seat_voters(const Model *model, Datum vector, const double *own)
+find_voters(const Model *model, Datum vector, const double *own)
 {
 	int k = model->choice->k;
 	KnnNeighbors found =
-		knn_find(model->finder, knn_point(model->source, vector), vector, k + (own != NULL));
+		knn_find(model->search, knn_point(model->reader, vector), vector, k + (own != NULL));
 
 	if (own != NULL)
 		found.count = kb_vote_leave_out(found.voters, found.count, *own, false);
@@ -121,11 +120,11 @@ seat_voters(const Model *model, Datum vector, const double *own)
 }
 
 static KnnNeighbors
-seat_for_query(FunctionCallInfo fcinfo, const Model *model)
+voters_for_query(FunctionCallInfo fcinfo, const Model *model)
 {
 	Datum vector;
 
-	return read_query(fcinfo, model, &vector) ? seat_voters(model, vector, NULL)
+	return read_query(fcinfo, model, &vector) ? find_voters(model, vector, NULL)
 											  : (KnnNeighbors){0};
 }
 
@@ -133,25 +132,22 @@ PG_FUNCTION_INFO_V1(knn_predict);
 Datum
 knn_predict(PG_FUNCTION_ARGS)
 {
-	const Model *model = open_model(fcinfo);
-
-	return knn_answer_label(fcinfo, model->source, seat_for_query(fcinfo, model));
+	return knn_return_label(fcinfo, voters_for_query(fcinfo, open_model(fcinfo)));
 }
 
 PG_FUNCTION_INFO_V1(knn_model_proba);
 Datum
 knn_model_proba(PG_FUNCTION_ARGS)
 {
-	const Model *model = open_model_of_kind(fcinfo, false);
-
-	return knn_answer_probabilities(fcinfo, model->source, seat_for_query(fcinfo, model));
+	return knn_return_probabilities(fcinfo,
+									voters_for_query(fcinfo, open_model_of_kind(fcinfo, false)));
 }
 
 PG_FUNCTION_INFO_V1(knn_model_regress);
 Datum
 knn_model_regress(PG_FUNCTION_ARGS)
 {
-	return knn_answer_mean(fcinfo, seat_for_query(fcinfo, open_model_of_kind(fcinfo, true)));
+	return knn_return_mean(fcinfo, voters_for_query(fcinfo, open_model_of_kind(fcinfo, true)));
 }
 
 PG_FUNCTION_INFO_V1(knn_scale);
@@ -167,30 +163,19 @@ knn_scale(PG_FUNCTION_ARGS)
 	return vector;
 }
 
-typedef struct Explanation
-{
-	const Model *model;
-	text **ids;
-} Explanation;
-
 /* At one distance, by label and then by id, so that the order of the rows leaves no trace. */
 static int
 compare_neighbors(const void *left, const void *right, void *state)
 {
-	const Explanation *explanation = state;
-	const KbClasses *classes = explanation->model->source->classes;
+	const KnnNeighbors *order = state;
 	const KbNeighbor *a = left, *b = right;
-	const text *a_id = explanation->ids[a->row], *b_id = explanation->ids[b->row];
+	const text *a_id = order->ids[a->row], *b_id = order->ids[b->row];
 
 	if (a->distance != b->distance)
 		return a->distance < b->distance ? -1 : 1;
-	if (a->value != b->value && classes != NULL)
-		return kb_class_order(classes)->precedes(kb_class_order(classes)->state, (int) a->value,
-												 (int) b->value)
-				   ? -1
-				   : 1;
 	if (a->value != b->value)
-		return a->value < b->value ? -1 : 1;
+		return order->classes ? kb_class_compare(order->classes, (int) a->value, (int) b->value)
+							  : kb_compare(a->value, b->value);
 	if (a_id == NULL || b_id == NULL)
 		return (a_id == NULL) - (b_id == NULL);
 	if (VARSIZE(a_id) != VARSIZE(b_id))
@@ -203,24 +188,24 @@ Datum
 knn_neighbors(PG_FUNCTION_ARGS)
 {
 	const Model *model = open_model(fcinfo);
-	KnnNeighbors seated;
+	KnnNeighbors weighted;
 	double total = 0;
 
-	model->source->id = "id::pg_catalog.text";
-	seated = seat_for_query(fcinfo, model);
+	model->reader->id = "id::pg_catalog.text";
+	weighted = voters_for_query(fcinfo, model);
 	kb_begin_rows(fcinfo);
-	if (seated.count > 0)
-		qsort_interruptible(seated.voters, seated.count, sizeof(KbNeighbor), compare_neighbors,
-							&(Explanation){model, seated.ids});
-	for (int i = 0; i < seated.count; i++)
-		total += seated.voters[i].weight;
-	for (int i = 0; i < seated.count; i++)
+	if (weighted.count > 0)
+		qsort_interruptible(weighted.voters, weighted.count, sizeof(KbNeighbor), compare_neighbors,
+							&weighted);
+	for (int i = 0; i < weighted.count; i++)
+		total += weighted.voters[i].weight;
+	for (int i = 0; i < weighted.count; i++)
 	{
-		const KbNeighbor *voter = &seated.voters[i];
-		const text *id = seated.ids[voter->row];
+		const KbNeighbor *voter = &weighted.voters[i];
+		const text *id = weighted.ids[voter->row];
 
 		kb_add_row(fcinfo,
-				   (Datum[]){PointerGetDatum(id), knn_value_text(model->source, voter->value),
+				   (Datum[]){PointerGetDatum(id), knn_value_text(weighted.classes, voter->value),
 							 Float8GetDatum(voter->distance),
 							 Float8GetDatum(voter->weight / total)},
 				   (bool[4]){id == NULL});
@@ -232,15 +217,15 @@ PG_FUNCTION_INFO_V1(knn_evaluate);
 Datum
 knn_evaluate(PG_FUNCTION_ARGS)
 {
-	const KnnRecipe *recipe = knn_read_recipe(fcinfo, PG_GETARG_OID(0));
+	const KnnMetadata *metadata = knn_read_metadata(fcinfo, PG_GETARG_OID(0));
 
 	kb_begin_rows(fcinfo);
-	for (int i = 0; i < recipe->candidate_count; i++)
+	for (int i = 0; i < metadata->candidate_count; i++)
 	{
-		const KnnCandidate *candidate = &recipe->candidates[i];
+		const KnnCandidate *candidate = &metadata->candidates[i];
 		Datum values[7] = {CStringGetTextDatum(knn_scale_names[candidate->scale]),
 						   Int32GetDatum(candidate->k),
-						   CStringGetTextDatum(knn_weights_name(candidate->by_distance)),
+						   CStringGetTextDatum(knn_weights_names[candidate->by_distance]),
 						   [6] = CStringGetTextDatum(kb_metric_name(candidate->metric))};
 		bool nulls[7] = {false};
 
@@ -254,42 +239,42 @@ knn_evaluate(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-typedef struct Examination
+typedef struct Evaluation
 {
 	const Model *model;
-	const KnnSource *test; /* the model's own source, for leave-one-out */
+	const KnnReader *test; /* the model's own reader, for leave-one-out */
 	KnnConfusion confusion;
-} Examination;
+} Evaluation;
 
 static bool
-examine_row(void *state, const Datum *values, const bool *nulls)
+evaluate_row(void *state, const Datum *values, const bool *nulls)
 {
-	Examination *examination = state;
-	const Model *model = examination->model;
-	double actual = knn_value(examination->test, values[1]);
-	KnnNeighbors seated = {0};
+	Evaluation *evaluation = state;
+	const Model *model = evaluation->model;
+	double actual = knn_value(evaluation->test, values[1]);
+	KnnNeighbors weighted = {0};
 
-	if (examination->test == model->source)
-		seated = seat_voters(model, values[0], &actual);
+	if (evaluation->test == model->reader)
+		weighted = find_voters(model, values[0], &actual);
 	else if (!nulls[0])
-		seated = seat_voters(model, scale_vector(model, values[0]), NULL);
-	if (seated.count > 0)
-		kb_vote_tally(seated.voters, seated.count, kb_class_order(model->source->classes));
-	knn_confusion_add(&examination->confusion, (int) actual,
-					  seated.count > 0 ? (int) seated.voters[0].value : KNN_NO_CLASS, 1);
+		weighted = find_voters(model, scale_vector(model, values[0]), NULL);
+	if (weighted.count > 0)
+		kb_vote_tally(weighted.voters, weighted.count, kb_class_order(model->reader->classes));
+	knn_confusion_add(&evaluation->confusion, (int) actual,
+					  weighted.count > 0 ? (int) weighted.voters[0].value : KNN_NO_CLASS, 1);
 	return true;
 }
 
 /* Keeps the rows that have a NULL feature, with a NULL vector. */
-static KnnSource *
-test_source(FunctionCallInfo fcinfo, const Model *model, Oid table)
+static KnnReader *
+test_reader(FunctionCallInfo fcinfo, const Model *model, Oid table)
 {
-	KnnSource *test = knn_request_source(fcinfo, &model->recipe->request, table);
+	KnnReader *test = knn_reader(fcinfo, table, model->metadata->request.features);
 
 	require_vector_type(model, knn_vector_type(test));
 	test->vector = psprintf("CASE WHEN %s THEN %s END", test->filter, test->vector);
 	test->filter = "true";
-	knn_source_set_label(test, model->recipe->request.label, false);
+	knn_reader_set_label(test, model->metadata->request.label, false);
 	return test;
 }
 
@@ -297,23 +282,23 @@ PG_FUNCTION_INFO_V1(knn_confusion);
 Datum
 knn_confusion(PG_FUNCTION_ARGS)
 {
-	Examination examination;
+	Evaluation evaluation;
 	const Model *model;
-	const KnnSource *test;
+	const KnnReader *test;
 
 	kb_begin_rows(fcinfo);
 	if (PG_ARGISNULL(0))
 		return (Datum) 0;
 	model = open_model_of_kind(fcinfo, false);
-	if (PG_ARGISNULL(1) && model->recipe->confusion != NULL)
+	if (PG_ARGISNULL(1) && model->metadata->confusion != NULL)
 	{
-		knn_return_confusion(fcinfo, model->recipe->confusion);
+		knn_return_confusion(fcinfo, model->metadata->confusion);
 		return (Datum) 0;
 	}
-	test = PG_ARGISNULL(1) ? model->source : test_source(fcinfo, model, PG_GETARG_OID(1));
-	examination =
-		(Examination){model, test, knn_confusion_new(test->classes, model->source->classes)};
-	kb_read_rows(&(KbQuery){knn_source_sql(test, test->vector)}, examine_row, &examination);
-	knn_return_confusion(fcinfo, knn_confusion_cells(&examination.confusion));
+	test = PG_ARGISNULL(1) ? model->reader : test_reader(fcinfo, model, PG_GETARG_OID(1));
+	evaluation =
+		(Evaluation){model, test, knn_confusion_new(test->classes, model->reader->classes)};
+	kb_read_rows(&(KbQuery){knn_reader_sql(test, test->vector)}, evaluate_row, &evaluation);
+	knn_return_confusion(fcinfo, knn_confusion_cells(&evaluation.confusion));
 	return (Datum) 0;
 }

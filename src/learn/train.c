@@ -18,8 +18,7 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
-#include "learn/options.h"
-#include "learn/shelf.h"
+#include "learn/model_table.h"
 #include "learn/tune.h"
 
 #define MANY_CLASSES 20
@@ -185,60 +184,61 @@ model_name(text *name)
 }
 
 static Datum
-summary(FunctionCallInfo fcinfo, Oid model, int64 rows, const KnnRecipe *recipe)
+summary(FunctionCallInfo fcinfo, Oid model, int64 rows, const KnnMetadata *metadata)
 {
-	const KnnCandidate *best = &recipe->candidates[0];
-	double score = best->scores[recipe->request.score];
+	const KnnCandidate *best = &metadata->candidates[0];
+	double score = best->scores[metadata->request.score];
 	Datum values[] = {ObjectIdGetDatum(model),
 					  Int64GetDatum(rows),
-					  Int32GetDatum(recipe->scaling.dims),
+					  Int32GetDatum(metadata->scaling.dims),
 					  CStringGetTextDatum(knn_scale_names[best->scale]),
 					  CStringGetTextDatum(kb_metric_name(best->metric)),
 					  Int32GetDatum(best->k),
-					  CStringGetTextDatum(knn_weights_name(best->by_distance)),
+					  CStringGetTextDatum(knn_weights_names[best->by_distance]),
 					  Float8GetDatum(score)};
-	TupleDesc shape;
+	TupleDesc descriptor;
 
-	get_call_result_type(fcinfo, NULL, &shape);
-	return PointerGetDatum(SPI_returntuple(
-		heap_form_tuple(shape, values, (bool[]){[7] = isnan(score)}), BlessTupleDesc(shape)));
+	get_call_result_type(fcinfo, NULL, &descriptor);
+	return PointerGetDatum(
+		SPI_returntuple(heap_form_tuple(descriptor, values, (bool[]){[7] = isnan(score)}),
+						BlessTupleDesc(descriptor)));
 }
 
 /* A measurement taken for a class trains without an error, to a useless model. */
 static void
-suggest_regression(const KnnSource *source, const char *label, int64 rows)
+suggest_regression(const KnnReader *reader, const char *label, int64 rows)
 {
-	const int64 classes = source->classes ? kb_class_count(source->classes) : 0;
+	const int64 classes = reader->classes ? kb_class_count(reader->classes) : 0;
 
 	if (classes > MANY_CLASSES && 2 * classes > rows &&
-		kb_is_number_type(kb_column(source->table, label).base_type))
+		kb_is_number_type(kb_column(reader->table, label).base_type))
 		ereport(NOTICE, errmsg("each distinct number in column \"%s\" is taken as a class", label),
 				errhint("To predict a quantity, train with score => 'rmse'."));
 }
 
 /* Makes the table only if `model` is invalid. SPI is connected on entry, and finished here. */
 static Datum
-train(FunctionCallInfo fcinfo, KnnRecipe *recipe, Oid table, Oid model, Oid schema,
+train(FunctionCallInfo fcinfo, KnnMetadata *metadata, Oid table, Oid model, Oid schema,
 	  const char *name)
 {
-	const KnnRequest *request = &recipe->request;
-	KnnSource *source = knn_request_source(fcinfo, request, table);
+	const KnnRequest *request = &metadata->request;
+	KnnReader *reader = knn_reader(fcinfo, table, request->features);
 	const char *id = request->id ? kb_column(table, request->id).sql : "NULL::pg_catalog.text";
 	bool is_new = !OidIsValid(model);
 	int progress;
 	int64 rows;
 	Datum result;
 
-	knn_source_set_label(source, request->label, request->score == KNN_RMSE);
+	knn_reader_set_label(reader, request->label, request->score == KNN_RMSE);
 	/* First, so that a name that is taken, or a missing right, fails before the long part. */
 	if (is_new)
-		model = knn_create_model(source, request, schema, name);
-	progress = knn_tune(source, recipe);
-	source->id = id;
-	rows = knn_fill_model(fcinfo, model, is_new, source, recipe, progress);
+		model = knn_create_model(reader, request, schema, name);
+	progress = knn_tune(reader, metadata);
+	reader->id = id;
+	rows = knn_fill_model(fcinfo, model, is_new, reader, metadata, progress);
 	if (is_new)
-		suggest_regression(source, request->label, rows);
-	result = summary(fcinfo, model, rows, recipe);
+		suggest_regression(reader, request->label, rows);
+	result = summary(fcinfo, model, rows, metadata);
 	SPI_finish();
 	return result;
 }
@@ -247,7 +247,7 @@ PG_FUNCTION_INFO_V1(knn_train);
 Datum
 knn_train(PG_FUNCTION_ARGS)
 {
-	KnnRecipe recipe = {0};
+	KnnMetadata metadata = {0};
 	RangeVar *name;
 	Oid schema;
 
@@ -262,11 +262,11 @@ knn_train(PG_FUNCTION_ARGS)
 				errhint("knn_refresh trains a model again, and DROP TABLE removes one."));
 
 	SPI_connect();
-	recipe.request = read_request(fcinfo, PG_GETARG_OID(ARG_TRAIN));
-	return train(fcinfo, &recipe, PG_GETARG_OID(ARG_TRAIN), InvalidOid, schema, name->relname);
+	metadata.request = read_request(fcinfo, PG_GETARG_OID(ARG_TRAIN));
+	return train(fcinfo, &metadata, PG_GETARG_OID(ARG_TRAIN), InvalidOid, schema, name->relname);
 }
 
-/* A recipe can name any table, and its rows go to the model's owner: so only the owner may read it.
+/* Metadata can name any table, whose rows go to the model's owner: so only the owner may refresh.
  */
 static void
 require_owner(Oid model)
@@ -290,7 +290,7 @@ Datum
 knn_refresh(PG_FUNCTION_ARGS)
 {
 	Oid model = PG_GETARG_OID(ARG_MODEL), table;
-	KnnRecipe *recipe;
+	KnnMetadata *metadata;
 
 	if (PG_ARGISNULL(ARG_MODEL))
 		PG_RETURN_NULL();
@@ -300,10 +300,10 @@ knn_refresh(PG_FUNCTION_ARGS)
 	LockRelationOid(model, ShareUpdateExclusiveLock);
 
 	SPI_connect();
-	recipe = knn_read_recipe(fcinfo, model);
+	metadata = knn_read_metadata(fcinfo, model);
 	table = PG_ARGISNULL(ARG_TRAIN) ? DatumGetObjectId(DirectFunctionCall1(
-										  regclassin, CStringGetDatum(recipe->request.train)))
+										  regclassin, CStringGetDatum(metadata->request.train)))
 									: PG_GETARG_OID(ARG_TRAIN);
-	recipe->request.train = kb_table_sql(table);
-	return train(fcinfo, recipe, table, model, InvalidOid, NULL);
+	metadata->request.train = kb_table_sql(table);
+	return train(fcinfo, metadata, table, model, InvalidOid, NULL);
 }

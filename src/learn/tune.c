@@ -1,3 +1,4 @@
+/* Model selection: scores scalings, metrics, k and weights by leave-one-out, on a sample. */
 #include "postgres.h"
 
 #include <limits.h>
@@ -9,7 +10,6 @@
 #include "core/learn/nca.h"
 #include "core/learn/leave_one_out.h"
 #include "learn/confusion.h"
-#include "learn/options.h"
 #include "learn/tune.h"
 #include "types/allocator.h"
 
@@ -24,10 +24,10 @@
 
 #define NCA_MIN_ROWS 40
 #define NCA_FOLDS 3
-#define TARGET_BANDS 8
+#define TARGET_BINS 8
 
-#define MAX_TRIALS 18
-#define MAX_CANDIDATES (16 * MAX_TRIALS)
+#define MAX_VOTES 18
+#define MAX_CANDIDATES (16 * MAX_VOTES)
 
 /* The larger lists are tried only with the best scaling, and only if it likes a large k. */
 static const int usual_ks[] = {1, 2, 3, 4, 5, 7, 9, 12, 15, 0};
@@ -37,7 +37,7 @@ static const int huge_ks[] = {63, 91, 127, 0};
 typedef struct Entry
 {
 	KnnCandidate candidate;
-	double merit; /* the score, turned so that more is better */
+	double objective; /* the score, turned so that more is better */
 	double squared_error;
 	int arrival;
 } Entry;
@@ -45,7 +45,7 @@ typedef struct Entry
 typedef struct Tuner
 {
 	const KnnRequest *request;
-	const KnnSource *source;
+	const KnnReader *reader;
 	int progress;
 	MemoryContext scratch;
 
@@ -63,43 +63,35 @@ typedef struct Tuner
 	int entry_count;
 } Tuner;
 
-static int
-ascending(const void *left, const void *right)
-{
-	double a = *(const double *) left, b = *(const double *) right;
-
-	return (a > b) - (a < b);
-}
-
 /* Targets are cut at their quantiles, so that the scalings can treat them as classes. */
 static int
-band_targets(const Tuner *tuner, int *groups)
+bin_targets(const Tuner *tuner, int *groups)
 {
 	const KbExamples *examples = &tuner->examples;
-	int bands = Max(2, Min(TARGET_BANDS, examples->count / 16));
+	int bins = Max(2, Min(TARGET_BINS, examples->count / 16));
 	double *sorted = palloc(examples->count * sizeof(double));
 
 	for (int n = 0; n < examples->count; n++)
 		knn_check_number(tuner->request->label, sorted[n] = examples->rows[n].value);
-	qsort(sorted, examples->count, sizeof(double), ascending);
+	qsort(sorted, examples->count, sizeof(double), kb_compare_doubles);
 	for (int n = 0; n < examples->count; n++)
-		for (int band = 1; band < bands; band++)
+		for (int bin = 1; bin < bins; bin++)
 		{
 			double target = examples->rows[n].value;
-			int width = examples->count / bands, edge = band * width;
+			int width = examples->count / bins, edge = bin * width;
 
-			/* A value that fills much of a band, such as a common zero, is a band to itself. */
+			/* A value that fills much of a bin, such as a common zero, is a bin to itself. */
 			groups[n] += (target > sorted[edge]) +
 						 (target >= sorted[edge] && sorted[edge] == sorted[edge - width / 2]);
 		}
-	return 2 * bands;
+	return 2 * bins;
 }
 
 /* Numbered as they come in the shuffled rows, so that the table's order leaves no trace. */
 static int
 group_classes(const Tuner *tuner, int *groups)
 {
-	int *numbers = palloc0(kb_class_count(tuner->source->classes) * sizeof(int)), count = 0;
+	int *numbers = palloc0(kb_class_count(tuner->reader->classes) * sizeof(int)), count = 0;
 
 	for (int n = 0; n < tuner->examples.count; n++)
 	{
@@ -121,7 +113,7 @@ take_rows(Tuner *tuner, KnnRows rows)
 
 	*examples = (KbExamples){sample.rows, groups, sample.count, rows.length, 0};
 	examples->group_count =
-		tuner->source->classes ? group_classes(tuner, groups) : band_targets(tuner, groups);
+		tuner->reader->classes ? group_classes(tuner, groups) : bin_targets(tuner, groups);
 	tuner->bytes = rows.set->bytes;
 	for (int n = 0; n < examples->count; n++)
 		tuner->total_rows += examples->rows[n].copies;
@@ -135,11 +127,11 @@ take_rows(Tuner *tuner, KnnRows rows)
 static KbNearest *
 scale_rows(const Tuner *tuner, const KbScaling *scaling, KbMetric metric, const void **points)
 {
-	bool bits = tuner->source->bits;
+	bool bits = tuner->reader->bits;
 	double *work = palloc(sizeof(double) * 2 * scaling->dims);
 	KbRowSet *set =
 		kb_rowset_new(&kb_palloc, bits ? tuner->bytes : scaling->out_dims * (int) sizeof(double),
-					  !bits, INT_MAX, tuner->source->classes ? KB_CLASSES : KB_POOLED_TARGETS);
+					  !bits, INT_MAX, tuner->reader->classes ? KB_CLASSES : KB_POOLED_TARGETS);
 
 	for (int n = 0; n < tuner->examples.count; n++)
 	{
@@ -152,12 +144,12 @@ scale_rows(const Tuner *tuner, const KbScaling *scaling, KbMetric metric, const 
 	return kb_nearest_new(&kb_palloc, metric, set->rows, set->count, set->bytes);
 }
 
-/* Leaves out every probe in turn. `confusion`, if given, counts the first trial's answers. */
+/* Leaves out every probe in turn. `confusion`, if given, counts the first vote's answers. */
 static void
-run_trials(Tuner *tuner, KnnScale scale, KbMetric metric, KbTrial *trials, int count,
-		   KnnConfusion *confusion)
+score_votes(Tuner *tuner, KnnScale scale, KbMetric metric, KbVoteScore *votes, int count,
+			KnnConfusion *confusion)
 {
-	const KbClasses *classes = tuner->source->classes;
+	const KbClasses *classes = tuner->reader->classes;
 	int folds = scale == KNN_SCALE_NCA ? tuner->fold_count : 1;
 	MemoryContext caller = MemoryContextSwitchTo(tuner->scratch);
 
@@ -173,10 +165,10 @@ run_trials(Tuner *tuner, KnnScale scale, KbMetric metric, KbTrial *trials, int c
 			const KbProbe *probe = &tuner->probes[p];
 			const KbRow *row = &tuner->examples.rows[probe->row];
 
-			kb_try_probe(&kb_palloc, nearest, classes ? kb_class_order(classes) : NULL, probe,
-						 points[probe->row], row->value, trials, count);
+			kb_score_probe(&kb_palloc, nearest, classes ? kb_class_order(classes) : NULL, probe,
+						   points[probe->row], row->value, votes, count);
 			if (confusion != NULL)
-				knn_confusion_add(confusion, (int) row->value, trials[0].prediction, row->copies);
+				knn_confusion_add(confusion, (int) row->value, votes[0].prediction, row->copies);
 		}
 		MemoryContextReset(tuner->scratch);
 	}
@@ -184,7 +176,7 @@ run_trials(Tuner *tuner, KnnScale scale, KbMetric metric, KbTrial *trials, int c
 }
 
 static int
-list_trials(const Tuner *tuner, const int *ks, KbTrial *trials)
+list_votes(const Tuner *tuner, const int *ks, KbVoteScore *votes)
 {
 	const KnnRequest *request = tuner->request;
 	int count = 0;
@@ -194,8 +186,9 @@ list_trials(const Tuner *tuner, const int *ks, KbTrial *trials)
 	for (; *ks != 0 && (*ks < tuner->total_rows || *ks == 1 || request->k > 0); ks++)
 	{
 		for (int by_distance = 0; by_distance < 2; by_distance++)
-			if (request->weights == NULL || knn_parse_weights(request->weights) == by_distance)
-				trials[count++] = (KbTrial){.k = *ks, .by_distance = by_distance};
+			if (request->weights == NULL ||
+				kb_parse_word("weights", request->weights, knn_weights_names) == by_distance)
+				votes[count++] = (KbVoteScore){.k = *ks, .by_distance = by_distance};
 		if (request->k > 0)
 			break;
 	}
@@ -204,7 +197,7 @@ list_trials(const Tuner *tuner, const int *ks, KbTrial *trials)
 
 /* Sums of weights that should be equal differ in their last bits. */
 static double
-tidy(double share)
+round_share(double share)
 {
 	return rint(share * 1e12) / 1e12;
 }
@@ -215,49 +208,49 @@ best_first(const void *left, const void *right)
 {
 	const Entry *a = left, *b = right;
 
-	if (a->merit != b->merit)
-		return a->merit > b->merit ? -1 : 1;
+	if (a->objective != b->objective)
+		return kb_compare(b->objective, a->objective);
 	if (a->squared_error != b->squared_error)
-		return a->squared_error < b->squared_error ? -1 : 1;
+		return kb_compare(a->squared_error, b->squared_error);
 	return a->arrival - b->arrival;
 }
 
 static void
-enter(Tuner *tuner, KnnScale scale, KbMetric metric, const KbTrial *trial)
+enter(Tuner *tuner, KnnScale scale, KbMetric metric, const KbVoteScore *vote)
 {
 	KnnScore score = tuner->request->score;
 	Entry *entry = &tuner->entries[tuner->entry_count];
 	double *scores = entry->candidate.scores;
 
-	*entry = (Entry){{scale, metric, trial->k, trial->by_distance, {NAN, NAN, NAN}},
+	*entry = (Entry){{scale, metric, vote->k, vote->by_distance, {NAN, NAN, NAN}},
 					 .arrival = tuner->entry_count++};
 	if (tuner->total_rows > 1 && score == KNN_RMSE)
-		scores[KNN_RMSE] = sqrt(trial->squared_error / trial->answered);
+		scores[KNN_RMSE] = sqrt(vote->squared_error / vote->answered);
 	else if (tuner->total_rows > 1)
 	{
-		scores[KNN_ACCURACY] = tidy(trial->accuracy);
-		scores[KNN_BALANCED_ACCURACY] = tidy(trial->balanced_accuracy);
-		entry->squared_error = tidy(trial->squared_error);
+		scores[KNN_ACCURACY] = round_share(vote->accuracy);
+		scores[KNN_BALANCED_ACCURACY] = round_share(vote->balanced_accuracy);
+		entry->squared_error = round_share(vote->squared_error);
 	}
-	entry->merit = isnan(scores[score]) ? -INFINITY
-				   : score == KNN_RMSE  ? -scores[score]
-										: scores[score];
+	entry->objective = isnan(scores[score]) ? -INFINITY
+					   : score == KNN_RMSE  ? -scores[score]
+											: scores[score];
 }
 
 static void
 try_votes(Tuner *tuner, KnnScale scale, KbMetric metric, const int *ks)
 {
-	KbTrial trials[MAX_TRIALS];
-	int count = list_trials(tuner, ks, trials);
+	KbVoteScore votes[MAX_VOTES];
+	int count = list_votes(tuner, ks, votes);
 
 	if (count == 0)
 		return;
 	ereport(tuner->progress, errmsg("trying scale \"%s\" with metric \"%s\"",
 									knn_scale_names[scale], kb_metric_name(metric)));
 	if (tuner->probe_count > 0)
-		run_trials(tuner, scale, metric, trials, count, NULL);
+		score_votes(tuner, scale, metric, votes, count, NULL);
 	for (int i = 0; i < count; i++)
-		enter(tuner, scale, metric, &trials[i]);
+		enter(tuner, scale, metric, &votes[i]);
 	qsort(tuner->entries, tuner->entry_count, sizeof(Entry), best_first);
 }
 
@@ -366,10 +359,10 @@ search(Tuner *tuner, int scale, KbMetric metric)
 	for (int i = 0; i <= KNN_SCALE_NCA; i++)
 		tuner->scalings[i] =
 			(KbScaling){.dims = tuner->examples.dims, .out_dims = tuner->examples.dims};
-	if (tuner->source->bits || tuner->examples.count == 0)
+	if (tuner->reader->bits || tuner->examples.count == 0)
 	{
 		try_votes(tuner, KNN_SCALE_NONE, metric, usual_ks);
-		if (tuner->source->bits && tuner->request->metric == NULL)
+		if (tuner->reader->bits && tuner->request->metric == NULL)
 			try_votes(tuner, KNN_SCALE_NONE, KB_JACCARD, usual_ks);
 	}
 	else
@@ -391,33 +384,33 @@ search(Tuner *tuner, int scale, KbMetric metric)
 static ArrayType *
 held_out_confusion(Tuner *tuner, const KnnCandidate *best)
 {
-	KnnConfusion confusion = knn_confusion_new(tuner->source->classes, tuner->source->classes);
-	KbTrial trial = {.k = best->k, .by_distance = best->by_distance};
+	KnnConfusion confusion = knn_confusion_new(tuner->reader->classes, tuner->reader->classes);
+	KbVoteScore vote = {.k = best->k, .by_distance = best->by_distance};
 
-	run_trials(tuner, best->scale, best->metric, &trial, 1, &confusion);
+	score_votes(tuner, best->scale, best->metric, &vote, 1, &confusion);
 	return knn_confusion_cells(&confusion);
 }
 
 int
-knn_tune(const KnnSource *source, KnnRecipe *recipe)
+knn_tune(const KnnReader *reader, KnnMetadata *metadata)
 {
-	const KnnRequest *request = &recipe->request;
+	const KnnRequest *request = &metadata->request;
 	int scale = kb_parse_word("scale", request->scale ? request->scale : "auto", knn_scale_names);
-	KbMetric metric = kb_parse_metric(request->metric, source->bits);
+	KbMetric metric = kb_parse_metric(request->metric, reader->bits);
 	Tuner *tuner = palloc0(sizeof *tuner);
 	const KnnCandidate *best = &tuner->entries[0].candidate;
 	KnnRows rows;
 	bool sampled;
 
-	if (source->bits && scale != KNN_SCALE_NONE && scale <= KNN_SCALE_NCA)
+	if (reader->bits && scale != KNN_SCALE_NONE && scale <= KNN_SCALE_NCA)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("scale \"%s\" does not apply to bitvec features", knn_scale_names[scale]));
 	tuner->request = request;
-	tuner->source = source;
+	tuner->reader = reader;
 	tuner->scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "knn trial", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "knn candidate", ALLOCSET_DEFAULT_SIZES);
 
-	rows = knn_source_load(source, SAMPLE_MEMORY, SAMPLE_ROWS, true);
+	rows = knn_reader_load(reader, SAMPLE_MEMORY, SAMPLE_ROWS, true);
 	if (rows.set != NULL && rows.set->count > 0)
 		take_rows(tuner, rows);
 	tuner->examples.dims = rows.length;
@@ -427,17 +420,17 @@ knn_tune(const KnnSource *source, KnnRecipe *recipe)
 									tuner->total_rows, (long long) rows.seen));
 	search(tuner, scale, metric);
 
-	recipe->scaling = tuner->scalings[best->scale];
-	recipe->confusion = NULL;
+	metadata->scaling = tuner->scalings[best->scale];
+	metadata->confusion = NULL;
 	if (best->scale == KNN_SCALE_NCA)
 	{
-		recipe->scaling = fit_nca(tuner, &tuner->examples, recipe->scaling);
-		if (source->classes != NULL && tuner->probe_count == tuner->examples.count && !sampled)
-			recipe->confusion = held_out_confusion(tuner, best);
+		metadata->scaling = fit_nca(tuner, &tuner->examples, metadata->scaling);
+		if (reader->classes != NULL && tuner->probe_count == tuner->examples.count && !sampled)
+			metadata->confusion = held_out_confusion(tuner, best);
 	}
-	recipe->candidate_count = tuner->entry_count;
-	recipe->candidates = palloc(tuner->entry_count * sizeof(KnnCandidate));
+	metadata->candidate_count = tuner->entry_count;
+	metadata->candidates = palloc(tuner->entry_count * sizeof(KnnCandidate));
 	for (int i = 0; i < tuner->entry_count; i++)
-		recipe->candidates[i] = tuner->entries[i].candidate;
+		metadata->candidates[i] = tuner->entries[i].candidate;
 	return tuner->progress;
 }

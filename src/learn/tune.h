@@ -2,12 +2,12 @@
 #ifndef KB_LEARN_TUNE_H
 #define KB_LEARN_TUNE_H
 
-#include "learn/recipe.h"
+#include "learn/metadata.h"
 
 /*
- * Fills in a recipe from its request, on the source's rows or a sample of them. Returns the level
- * at which to report progress.
+ * Fills in a model's metadata from its request, on the reader's rows or a sample of them. Returns
+ * the level at which to report progress.
  */
-extern int knn_tune(const KnnSource *source, KnnRecipe *recipe);
+extern int knn_tune(const KnnReader *reader, KnnMetadata *metadata);
 
 #endif

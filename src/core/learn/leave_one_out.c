@@ -1,3 +1,4 @@
+/* Scores many ways of voting by leave-one-out, from one search for each row. */
 #include <string.h>
 
 #include "core/learn/leave_one_out.h"
@@ -51,68 +52,68 @@ kb_choose_probes(const KbAllocator *allocator, const KbRow *rows, const int *gro
 }
 
 static void
-score_classes(KbTrial *trial, const KbProbe *probe, const KbNeighbor *classes, int count,
+score_classes(KbVoteScore *vote, const KbProbe *probe, const KbNeighbor *classes, int count,
 			  double actual)
 {
 	double error = 1;
 
-	trial->prediction = count > 0 ? (int) classes[0].value : -1;
-	if (trial->prediction == actual)
+	vote->prediction = count > 0 ? (int) classes[0].value : -1;
+	if (vote->prediction == actual)
 	{
-		trial->accuracy += probe->weight;
-		trial->balanced_accuracy += probe->balanced_weight;
+		vote->accuracy += probe->weight;
+		vote->balanced_accuracy += probe->balanced_weight;
 	}
 	for (int c = 0; c < count; c++)
 		error += classes[c].weight * (classes[c].weight - (classes[c].value == actual ? 2 : 0));
-	trial->squared_error += probe->weight * error;
+	vote->squared_error += probe->weight * error;
 }
 
 void
-kb_try_probe(const KbAllocator *allocator, KbNearest *nearest, const KbClassOrder *order,
-			 const KbProbe *probe, const void *point, double value, KbTrial *trials,
-			 int trial_count)
+kb_score_probe(const KbAllocator *allocator, KbNearest *nearest, const KbClassOrder *order,
+			   const KbProbe *probe, const void *point, double value, KbVoteScore *votes,
+			   int score_count)
 {
-	KbNeighbor *voters, *seated;
-	int count = kb_nearest_find(nearest, point, trials[trial_count - 1].k + 1, &voters);
+	KbNeighbor *voters, *weighted;
+	int count = kb_nearest_find(nearest, point, votes[score_count - 1].k + 1, &voters);
 	int within = 0, agreeing = 0;
 	double rows = 0;
 
 	count = kb_vote_leave_out(voters, count, value, order == NULL);
 	count = kb_vote_merge(voters, count);
-	seated = allocator->alloc((count + 1) * sizeof *seated);
+	weighted = allocator->alloc((count + 1) * sizeof *weighted);
 	while (agreeing < count && voters[agreeing].value == voters[0].value)
 		agreeing++;
 
-	for (KbTrial *trial = trials; trial < trials + trial_count; trial++)
+	for (KbVoteScore *vote = votes; vote < votes + score_count; vote++)
 	{
 		int size;
 
 		while (within < count &&
-			   (rows < trial->k || voters[within].distance == voters[within - 1].distance))
+			   (rows < vote->k || voters[within].distance == voters[within - 1].distance))
 			rows += voters[within++].weight;
 		if (within > 0 && within <= agreeing)
 		{
 			/* Most votes are unanimous. */
-			seated[0] = (KbNeighbor){.weight = 1, .value = voters[0].value};
+			weighted[0] = (KbNeighbor){.weight = 1, .value = voters[0].value};
 			size = 1;
 		}
 		else
 		{
-			memcpy(seated, voters, within * sizeof *seated);
-			size = kb_vote_weigh(seated, within, trial->k, trial->by_distance);
+			memcpy(weighted, voters, within * sizeof *weighted);
+			size = kb_vote_weigh(weighted, within, vote->k, vote->by_distance);
 			if (order != NULL)
-				size = kb_vote_tally(seated, size, order);
+				size = kb_vote_tally(weighted, size, order);
 		}
 
 		if (order != NULL)
-			score_classes(trial, probe, seated, size, value);
+			score_classes(vote, probe, weighted, size, value);
 		else if (size > 0)
 		{
-			double error = kb_vote_mean(seated, size) - value;
+			double error = kb_vote_mean(weighted, size) - value;
 
-			trial->squared_error += probe->weight * error * error;
-			trial->answered += probe->weight;
+			vote->squared_error += probe->weight * error * error;
+			vote->answered += probe->weight;
 		}
 	}
-	allocator->release(seated);
+	allocator->release(weighted);
 }

@@ -14,7 +14,7 @@ typedef struct KbProbe
 } KbProbe;
 
 /* One way of voting, and its weighted sums so far. */
-typedef struct KbTrial
+typedef struct KbVoteScore
 {
 	int k;
 	bool by_distance;
@@ -23,21 +23,21 @@ typedef struct KbTrial
 	double squared_error; /* of the target, or of the class probabilities (the Brier score) */
 	double answered;      /* of a regression: the weight of the probes that had neighbours */
 	int prediction;       /* the class voted for the last probe, or -1 */
-} KbTrial;
+} KbVoteScore;
 
 /*
- * Picks about `wanted` of the shuffled rows, and enough of each rare group. `probes` has room for
- * 2 * wanted. Returns their number.
+ * Picks about `wanted` of the shuffled rows, and enough of each rare group. `probes` has capacity
+ * for 2 * wanted. Returns their number.
  */
 extern int kb_choose_probes(const KbAllocator *allocator, const KbRow *rows, const int *groups,
 							int count, int group_count, int wanted, KbProbe *probes);
 
 /*
- * Adds one probe, at `point` and of `value`, to trials in ascending order of k. `order` is NULL
+ * Adds one probe, at `point` and of `value`, to votes in ascending order of k. `order` is NULL
  * for a regression, whose rows must be pooled.
  */
-extern void kb_try_probe(const KbAllocator *allocator, KbNearest *nearest,
-						 const KbClassOrder *order, const KbProbe *probe, const void *point,
-						 double value, KbTrial *trials, int trial_count);
+extern void kb_score_probe(const KbAllocator *allocator, KbNearest *nearest,
+						   const KbClassOrder *order, const KbProbe *probe, const void *point,
+						   double value, KbVoteScore *votes, int score_count);
 
 #endif

@@ -1,6 +1,8 @@
+/* Fits and applies feature scalings: quantile ranks, standardisation and relevance weights. */
 #include <math.h>
 #include <stdlib.h>
 
+#include "core/search/neighbor.h"
 #include "core/simd/kernels.h"
 #include "core/learn/scaling.h"
 
@@ -70,14 +72,6 @@ kb_scale(const KbScaling *scaling, const double *x, double *work)
 	return x;
 }
 
-static int
-ascending(const void *left, const void *right)
-{
-	double a = *(const double *) left, b = *(const double *) right;
-
-	return (a > b) - (a < b);
-}
-
 void
 kb_fit_ranks(const KbAllocator *allocator, const KbExamples *examples, KbScaling *scaling)
 {
@@ -91,7 +85,7 @@ kb_fit_ranks(const KbAllocator *allocator, const KbExamples *examples, KbScaling
 		allocator->check_interrupts();
 		for (int n = 0; n < count; n++)
 			values[n] = ((const double *) examples->rows[n].point)[i];
-		qsort(values, count, sizeof *values, ascending);
+		qsort(values, count, sizeof *values, kb_compare_doubles);
 		for (int knot = 0; knot < KB_KNOTS; knot++)
 			knots[knot] = values[knot * (count - 1) / (KB_KNOTS - 1)];
 
@@ -114,6 +108,7 @@ typedef struct Moments
 	double *between; /* the variance of the groups' means */
 } Moments;
 
+/* The moments of each scaled feature, by Welford's update. */
 static Moments
 measure(const KbAllocator *allocator, const KbExamples *examples, const KbScaling *scaling)
 {

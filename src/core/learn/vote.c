@@ -1,5 +1,6 @@
+/* The k-NN vote: weights, ties, the tally by class and the weighted mean. */
+#include <assert.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/learn/vote.h"
@@ -81,26 +82,28 @@ int
 kb_vote_weigh(KbNeighbor *voters, int count, int k, bool by_distance)
 {
 	double places = k;
-	int seated = 0;
+	int weighted = 0;
 
-	while (seated < count && places > 0)
+	assert(k >= 1);
+	while (weighted < count && places > 0)
 	{
-		double distance = voters[seated].distance, rows = 0, share;
-		int end = seated;
+		double distance = voters[weighted].distance, rows = 0, share;
+		int end = weighted;
 
 		for (; end < count && voters[end].distance == distance; end++)
 			rows += voters[end].weight;
+		assert(end == count || voters[end].distance > distance);
 		share = rows > places ? places / rows : 1;
 		/* Relative to the nearest, since 1 / distance can overflow. */
-		if (by_distance && seated > 0)
+		if (by_distance && weighted > 0)
 			share *= voters[0].distance / distance;
 		if (share == 0)
 			break;
-		for (; seated < end; seated++)
-			voters[seated].weight *= share;
+		for (; weighted < end; weighted++)
+			voters[weighted].weight *= share;
 		places -= rows;
 	}
-	return seated;
+	return weighted;
 }
 
 /* Orders classes whose votes are equal. */
@@ -176,6 +179,7 @@ kb_vote_mean(const KbNeighbor *voters, int count)
 {
 	double total = 0, sum = 0, least = INFINITY, greatest = -INFINITY, mean;
 
+	assert(count > 0);
 	for (int i = 0; i < count; i++)
 	{
 		total += voters[i].weight;

@@ -26,7 +26,7 @@ extern int kb_vote_merge(KbNeighbor *voters, int count);
 extern int kb_vote_leave_out(KbNeighbor *voters, int count, double value, bool pooled);
 
 /*
- * Gives k places to sorted voters, and returns how many are seated. Rows tied with the k-th share
+ * Gives k places to sorted voters, and returns how many have one. Rows tied with the k-th share
  * the places that are left. By distance, weights go as 1 / distance, and voters at 0 take all.
  */
 extern int kb_vote_weigh(KbNeighbor *voters, int count, int k, bool by_distance);

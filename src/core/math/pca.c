@@ -1,3 +1,4 @@
+/* Principal axes by randomized subspace iteration (Halko, Martinsson and Tropp, 2011). */
 #include <math.h>
 #include <string.h>
 

@@ -1,4 +1,5 @@
 /* A hash set of labelled points, with bottom-k sampling (Cohen and Kaplan, 2007). */
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -102,6 +103,7 @@ by_hash(const void *left, const void *right)
 static void
 trim(KbRowSet *set)
 {
+	assert(set->limit > 0 && set->count > set->limit);
 	qsort(set->rows, set->count, sizeof *set->rows, by_hash);
 	set->cutoff = set->rows[set->limit - 1].hash;
 	while (set->rows[set->count - 1].hash > set->cutoff)

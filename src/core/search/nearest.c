@@ -1,10 +1,12 @@
 /*
- * A walk through the tree of images bounds the span to each row that it meets. The k least upper
- * bounds set the radius, and the few rows whose lower bound is within it get their true distance.
- * Bit strings, and points too extreme for floats, are scanned.
+ * Exact nearest neighbours in memory, by filter and rerank. A k-d tree over the rows' projections
+ * bounds the distance to each row that it visits. The k least upper bounds set the radius, and the
+ * few rows whose lower bound is within it get their true distance. Bit strings, and points too
+ * extreme for floats, are scanned.
  */
 #include <string.h>
 
+#include "core/math/topk.h"
 #include "core/search/kdtree.h"
 #include "core/search/projection.h"
 #include "core/simd/kernels.h"
@@ -22,16 +24,14 @@ struct KbNearest
 	int count;
 	int bytes;
 
-	KbImages images;
+	KbProjection projection;
 	KbBoxTree *tree; /* or NULL */
 	uint8_t *copies; /* at most the row's; 0 for a row that has no distance to anything */
 
 	/* The search in progress. */
-	int k;
+	KbTopK upper_bounds;
+	int k_capacity;
 	double radius;
-	double *heap; /* the least upper bounds so far, the greatest on top */
-	int heap_size;
-	int heap_capacity;
 	KbNeighbor *found; /* `distance` is a lower bound, until the end */
 	int found_count;
 	int found_capacity;
@@ -40,29 +40,7 @@ struct KbNearest
 };
 
 static void
-push_distance(KbNearest *nearest, double distance)
-{
-	double *heap = nearest->heap;
-	int at = 0, size = nearest->heap_size;
-
-	if (size < nearest->k)
-		for (at = nearest->heap_size++; at > 0 && heap[(at - 1) / 2] < distance; at = (at - 1) / 2)
-			heap[at] = heap[(at - 1) / 2];
-	else
-		for (int child = 1; child < size; at = child, child = 2 * child + 1)
-		{
-			child += child + 1 < size && heap[child + 1] > heap[child];
-			if (heap[child] <= distance)
-				break;
-			heap[at] = heap[child];
-		}
-	heap[at] = distance;
-	if (nearest->heap_size == nearest->k)
-		nearest->radius = heap[0];
-}
-
-static void
-drop_outsiders(KbNearest *nearest)
+drop_beyond_radius(KbNearest *nearest)
 {
 	int kept = 0;
 
@@ -75,12 +53,12 @@ drop_outsiders(KbNearest *nearest)
 }
 
 static void
-make_room(KbNearest *nearest)
+grow_candidates(KbNearest *nearest)
 {
 	KbNeighbor *old = nearest->found;
 
 	nearest->allocator->check_interrupts();
-	drop_outsiders(nearest);
+	drop_beyond_radius(nearest);
 	if (nearest->found_count < nearest->found_capacity / 2)
 		return;
 	nearest->found_capacity *= 2;
@@ -89,16 +67,20 @@ make_room(KbNearest *nearest)
 	nearest->allocator->release(old);
 }
 
+/* Takes a row whose distance lies between `least` and `most`. */
 static inline void
 consider(KbNearest *nearest, uint32_t row, double least, double most, int copies)
 {
 	if (!(least <= nearest->radius))
 		return;
 	if (nearest->found_count == nearest->found_capacity)
-		make_room(nearest);
+		grow_candidates(nearest);
 	nearest->found[nearest->found_count++] = (KbNeighbor){.distance = least, .row = row};
 	for (; copies > 0 && most < nearest->radius; copies--)
-		push_distance(nearest, most);
+	{
+		kb_topk_push(&nearest->upper_bounds, most, 0);
+		nearest->radius = kb_topk_threshold(&nearest->upper_bounds);
+	}
 }
 
 static void
@@ -107,19 +89,19 @@ visit(KbWalk *walk, uint32_t row, float score)
 	KbNearest *nearest = (KbNearest *) walk;
 	double bounds[2];
 
-	kb_span_bounds(&nearest->images, row, score, bounds);
+	kb_distance_bounds(&nearest->projection, row, score, bounds);
 	consider(nearest, row, bounds[0], bounds[1], nearest->copies[row]);
-	walk->limit = kb_score_limit(&nearest->images, nearest->radius);
+	walk->limit = kb_score_limit(&nearest->projection, nearest->radius);
 }
 
 static void
-visit_later(KbWalk *walk, uint32_t row, float score)
+prefetch_and_visit(KbWalk *walk, uint32_t row, float score)
 {
 	KbNearest *nearest = (KbNearest *) walk;
-	const char *code = nearest->images.codes + row * nearest->images.code_size;
+	const char *code = nearest->projection.codes + row * nearest->projection.code_size;
 	uint32_t *place = &nearest->waiting[nearest->visits % DELAY];
 
-	for (size_t at = 0; at < nearest->images.code_size; at += 64)
+	for (size_t at = 0; at < nearest->projection.code_size; at += 64)
 		__builtin_prefetch(code + at);
 	if (nearest->visits++ >= DELAY)
 		visit(walk, *place, 0);
@@ -136,20 +118,20 @@ walk_tree(KbNearest *nearest)
 }
 
 static void
-plant_tree(KbNearest *nearest)
+build_tree(KbNearest *nearest)
 {
 	const KbAllocator *allocator = nearest->allocator;
 	int dims = nearest->bytes / 8;
-	float *images = kb_images_build(allocator, &nearest->images, nearest->metric, nearest->rows,
-									nearest->count, dims);
+	float *points = kb_projection_build(allocator, &nearest->projection, nearest->metric,
+										nearest->rows, nearest->count, dims);
 
-	if (images == NULL)
+	if (points == NULL)
 		return;
-	nearest->tree = kb_boxtree_build(allocator, images, nearest->count, nearest->images.image_dims,
-									 nearest->metric == KB_L1);
-	allocator->release(images);
-	nearest->walk = (KbWalk){.query = nearest->images.image,
-							 .visit = nearest->images.codes ? visit_later : visit};
+	nearest->tree = kb_boxtree_build(allocator, points, nearest->count,
+									 nearest->projection.projected_dims, nearest->metric == KB_L1);
+	allocator->release(points);
+	nearest->walk = (KbWalk){.query = nearest->projection.projected,
+							 .visit = nearest->projection.codes ? prefetch_and_visit : visit};
 	nearest->copies = allocator->alloc(nearest->count);
 	for (int n = 0; n < nearest->count; n++)
 	{
@@ -171,30 +153,29 @@ kb_nearest_new(const KbAllocator *allocator, KbMetric metric, const KbRow *rows,
 						   .rows = rows,
 						   .count = count,
 						   .bytes = bytes,
-						   .heap_capacity = 64,
+
 						   .found_capacity = 256};
-	nearest->heap = allocator->alloc(nearest->heap_capacity * sizeof(double));
 	nearest->found = allocator->alloc(nearest->found_capacity * sizeof(KbNeighbor));
 	if (count > 0 && !kb_metric_on_bits(metric))
-		plant_tree(nearest);
+		build_tree(nearest);
 	return nearest;
 }
 
 size_t
 kb_nearest_row_memory(int bytes)
 {
-	/* The point, its image before and after the tree is built, and the tables. */
+	/* The point, its projection before and after the tree is built, and the tables. */
 	return (size_t) bytes * 2 + 96;
 }
 
 /* Gives the rows that are left their true distances, and keeps those that have a place. */
 static int
-settle(KbNearest *nearest, const void *query)
+rerank(KbNearest *nearest, const void *query, int k)
 {
 	KbNeighbor *found = nearest->found;
 	int count = 0, kept = 0;
 
-	drop_outsiders(nearest);
+	drop_beyond_radius(nearest);
 	for (int i = 0; i < nearest->found_count; i++)
 		__builtin_prefetch(nearest->rows[found[i].row].point);
 	for (int i = 0; i < nearest->found_count; i++)
@@ -208,7 +189,7 @@ settle(KbNearest *nearest, const void *query)
 	}
 	kb_neighbors_sort(found, count);
 	for (double rows = 0;
-		 kept < count && (rows < nearest->k || found[kept].distance == found[kept - 1].distance);)
+		 kept < count && (rows < k || found[kept].distance == found[kept - 1].distance);)
 		rows += found[kept++].weight;
 	return kept;
 }
@@ -217,17 +198,16 @@ int
 kb_nearest_find(KbNearest *nearest, const void *query, int k, KbNeighbor **voters)
 {
 	nearest->allocator->check_interrupts();
-	if (k > nearest->heap_capacity)
+	if (k > nearest->k_capacity)
 	{
-		nearest->allocator->release(nearest->heap);
-		nearest->heap = nearest->allocator->alloc(k * sizeof(double));
-		nearest->heap_capacity = k;
+		nearest->k_capacity = 2 * k;
+		nearest->upper_bounds.entries = nearest->allocator->alloc(sizeof(KbTopKEntry) * 2 * k);
 	}
-	nearest->k = k;
-	nearest->heap_size = nearest->found_count = 0;
+	nearest->upper_bounds = (KbTopK){nearest->upper_bounds.entries, k};
+	nearest->found_count = 0;
 	nearest->radius = nearest->walk.limit = INFINITY;
 
-	if (nearest->tree != NULL && kb_image_of(&nearest->images, query))
+	if (nearest->tree != NULL && kb_project(&nearest->projection, query))
 		walk_tree(nearest);
 	else
 		for (int n = 0; n < nearest->count; n++)
@@ -238,5 +218,5 @@ kb_nearest_find(KbNearest *nearest, const void *query, int k, KbNeighbor **voter
 			consider(nearest, n, distance, distance, row->copies < k ? (int) row->copies : k);
 		}
 	*voters = nearest->found;
-	return settle(nearest, query);
+	return rerank(nearest, query, k);
 }

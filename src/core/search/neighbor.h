@@ -23,6 +23,13 @@ kb_compare(double a, double b)
 	return a < b ? -1 : a > b ? 1 : (a != a) - (b != b);
 }
 
+/* For qsort, on doubles or on structs that begin with one. */
+static inline int
+kb_compare_doubles(const void *left, const void *right)
+{
+	return kb_compare(*(const double *) left, *(const double *) right);
+}
+
 static inline int
 kb_nearest_first(const void *left, const void *right)
 {

@@ -1,3 +1,4 @@
+/* Single-precision and PCA projections of points, for bounds on their distances. */
 #include <string.h>
 
 #include "core/math/pca.h"
@@ -10,13 +11,13 @@
 #define FRAME_SAMPLE 256
 
 /* centred[i] is about low + step * levels[i], and `error` from that in all. */
-typedef struct Code
+typedef struct Sq8Code
 {
 	float low;
 	float step;
 	float error;
 	uint8_t levels[];
-} Code;
+} Sq8Code;
 
 typedef struct Sample
 {
@@ -33,195 +34,198 @@ sample_point(Sample sample, int n)
 
 /* Fills `centred`, and returns its squared length. */
 static double
-centre_point(KbImages *images, const double *x)
+centre_point(KbProjection *projection, const double *x)
 {
-	double *restrict out = images->centred;
-	double scale = 1, unit = images->unit;
+	double *restrict out = projection->centred;
+	double scale = 1, unit = projection->unit;
 
-	if (images->metric == KB_COSINE)
+	if (projection->metric == KB_COSINE)
 	{
-		double square = kb_kernels->dot(x, x, images->dims);
+		double square = kb_kernels->dot(x, x, projection->dims);
 
 		if (square > 1e-200 && square < 1e200)
 			scale = 1 / sqrt(square);
 		else
 		{
-			/* A zero vector may lie anywhere; an extreme one gets no image. */
-			for (int i = 0; i < images->dims; i++)
+			/* A zero vector may lie anywhere; an extreme one gets no projection. */
+			for (int i = 0; i < projection->dims; i++)
 				scale = x[i] != 0 ? NAN : scale;
 		}
 	}
-	for (int i = 0; i < images->dims; i++)
-		out[i] = (x[i] * scale - images->centre[i]) * unit;
-	return kb_kernels->dot(out, out, images->dims);
+	for (int i = 0; i < projection->dims; i++)
+		out[i] = (x[i] * scale - projection->mean[i]) * unit;
+	return kb_kernels->dot(out, out, projection->dims);
 }
 
 bool
-kb_image_of(KbImages *images, const double *x)
+kb_project(KbProjection *projection, const double *x)
 {
-	int dims = images->dims;
-	double square = centre_point(images, x), rest = square;
+	int dims = projection->dims;
+	double square = centre_point(projection, x), rest = square;
 
 	if (!(square < 1e30))
 		return false;
 	for (int i = 0; i < dims; i++)
-		images->narrow[i] = (float) images->centred[i];
-	for (int a = 0; a < images->axis_count; a++)
+		projection->narrow[i] = (float) projection->centred[i];
+	for (int a = 0; a < projection->axis_count; a++)
 	{
-		double along = kb_kernels->dot(images->centred, images->axes + (size_t) a * dims, dims);
+		double along =
+			kb_kernels->dot(projection->centred, projection->axes + (size_t) a * dims, dims);
 
-		images->image[a] = (float) along;
+		projection->projected[a] = (float) along;
 		rest -= along * along;
 	}
-	if (images->axis_count > 0)
-		images->image[images->axis_count] = rest > 0 ? (float) sqrt(rest) : 0;
+	if (projection->axis_count > 0)
+		projection->projected[projection->axis_count] = rest > 0 ? (float) sqrt(rest) : 0;
 
-	images->rounding = sqrt(images->metric == KB_L1 ? square * dims : square) * 0x1p-18 + 1e-15;
-	/* A cosine distance, half the squared span, has an absolute error of its own. */
-	if (images->metric == KB_COSINE)
-		images->rounding += 4e-6 * images->unit;
+	projection->rounding =
+		sqrt(projection->metric == KB_L1 ? square * dims : square) * 0x1p-18 + 1e-15;
+	/* A cosine distance, half the squared distance, has an absolute error of its own. */
+	if (projection->metric == KB_COSINE)
+		projection->rounding += 4e-6 * projection->unit;
 	return true;
 }
 
-/* Moves the centre to the mean of the points within `limit`; returns the new mean squared length.
- */
+/* Centres on the points within `limit`, and returns the new mean squared norm. */
 static double
-recentre(const KbAllocator *allocator, KbImages *images, Sample sample, double limit)
+move_mean(const KbAllocator *allocator, KbProjection *projection, Sample sample, double limit)
 {
-	double *sum = allocator->alloc(images->dims * sizeof(double)), square = 0;
+	double *sum = allocator->alloc(projection->dims * sizeof(double)), square = 0;
 	int count = 0;
 
 	for (int n = 0; n < sample.size; n++)
-		if (centre_point(images, sample_point(sample, n)) <= limit)
+		if (centre_point(projection, sample_point(sample, n)) <= limit)
 		{
 			count++;
-			for (int i = 0; i < images->dims; i++)
-				sum[i] += images->centred[i];
+			for (int i = 0; i < projection->dims; i++)
+				sum[i] += projection->centred[i];
 		}
-	for (int i = 0; i < images->dims && count > 0; i++)
-		images->centre[i] += sum[i] / count;
+	for (int i = 0; i < projection->dims && count > 0; i++)
+		projection->mean[i] += sum[i] / count;
 	allocator->release(sum);
 	for (int n = 0; n < sample.size; n++)
-		square += centre_point(images, sample_point(sample, n)) / sample.size;
+		square += centre_point(projection, sample_point(sample, n)) / sample.size;
 	return square;
 }
 
-/* Rounding grows with the distance from the centre, so outliers must not drag the centre away. */
+/* Rounding grows with the distance from the mean, so outliers must not drag the mean away. */
 static void
-choose_frame(const KbAllocator *allocator, KbImages *images, Sample sample)
+choose_mean_and_unit(const KbAllocator *allocator, KbProjection *projection, Sample sample)
 {
-	double square =
-		recentre(allocator, images, sample, recentre(allocator, images, sample, INFINITY));
+	double square = move_mean(allocator, projection, sample,
+							  move_mean(allocator, projection, sample, INFINITY));
 
 	if (square > 0)
-		images->unit = isfinite(square) ? 1 / sqrt(square) : NAN;
+		projection->unit = isfinite(square) ? 1 / sqrt(square) : NAN;
 }
 
 /* Axes found on the even rows of the sample must keep most of the variance of the odd ones. */
 static void
-choose_axes(const KbAllocator *allocator, KbImages *images, Sample sample)
+choose_axes(const KbAllocator *allocator, KbProjection *projection, Sample sample)
 {
-	size_t dims = images->dims, bytes = dims * sizeof(double);
+	size_t dims = projection->dims, bytes = dims * sizeof(double);
 	double *even = allocator->alloc(sample.size / 2 * bytes), lost = 0, total = 0;
 
 	for (int n = 0; n < sample.size / 2; n++)
 	{
-		centre_point(images, sample_point(sample, 2 * n));
-		memcpy(even + n * dims, images->centred, bytes);
+		centre_point(projection, sample_point(sample, 2 * n));
+		memcpy(even + n * dims, projection->centred, bytes);
 	}
-	images->axes = allocator->alloc(MAX_AXES * bytes);
-	images->image = allocator->alloc((MAX_AXES + 1) * sizeof(float));
-	images->axis_count =
-		kb_principal_axes(allocator, even, sample.size / 2, images->dims,
-						  dims > MAX_AXES ? MAX_AXES - 1 : images->dims, images->axes);
+	projection->axes = allocator->alloc(MAX_AXES * bytes);
+	projection->projected = allocator->alloc((MAX_AXES + 1) * sizeof(float));
+	projection->axis_count =
+		kb_principal_axes(allocator, even, sample.size / 2, projection->dims,
+						  dims > MAX_AXES ? MAX_AXES - 1 : projection->dims, projection->axes);
 	allocator->release(even);
-	for (int n = 1; n < sample.size && kb_image_of(images, sample_point(sample, n)); n += 8)
+	for (int n = 1; n < sample.size && kb_project(projection, sample_point(sample, n)); n += 8)
 	{
-		total += kb_kernels->dot(images->centred, images->centred, images->dims);
-		lost += pow(images->image[images->axis_count], 2);
+		total += kb_kernels->dot(projection->centred, projection->centred, projection->dims);
+		lost += pow(projection->projected[projection->axis_count], 2);
 	}
-	if (lost < 0.3 * total && images->axis_count > 0)
-		images->image_dims = images->axis_count + 1;
+	if (lost < 0.3 * total && projection->axis_count > 0)
+		projection->projected_dims = projection->axis_count + 1;
 	else
 	{
-		images->axis_count = 0;
-		images->image = images->narrow;
+		projection->axis_count = 0;
+		projection->projected = projection->narrow;
 	}
 }
 
 static void
-write_code(const KbImages *images, const double *zeros, Code *code)
+write_code(const KbProjection *projection, const double *zeros, Sq8Code *code)
 {
 	double range[2], errors[2], step;
 
-	kb_kernels->gap_range(images->centred, zeros, images->dims, range);
+	kb_kernels->gap_range(projection->centred, zeros, projection->dims, range);
 	step = (range[1] - range[0]) / 255 + 1e-30;
-	kb_kernels->round_code(images->centred, zeros, range[0], step, images->dims, code->levels, NULL,
-						   errors);
+	kb_kernels->round_code(projection->centred, zeros, range[0], step, projection->dims,
+						   code->levels, NULL, errors);
 	code->low = (float) range[0];
 	code->step = (float) step;
 	/* The second term is for decoding in floats. */
-	code->error = (float) (sqrt(errors[1]) * step * KB_IMAGE_MARGIN +
-						   (fabs(range[0]) + fabs(range[1])) * sqrt(images->dims) * 0x1p-20);
+	code->error = (float) (sqrt(errors[1]) * step * KB_PROJECTION_MARGIN +
+						   (fabs(range[0]) + fabs(range[1])) * sqrt(projection->dims) * 0x1p-20);
 }
 
 float *
-kb_images_build(const KbAllocator *allocator, KbImages *images, KbMetric metric, const KbRow *rows,
-				int count, int dims)
+kb_projection_build(const KbAllocator *allocator, KbProjection *projection, KbMetric metric,
+					const KbRow *rows, int count, int dims)
 {
 	double *zeros = allocator->alloc(dims * sizeof(double));
 	float *all;
 
-	*images = (KbImages){.metric = metric,
-						 .dims = dims,
-						 .image_dims = dims,
-						 .centre = allocator->alloc(dims * sizeof(double)),
-						 .unit = 1,
-						 .code_size = (sizeof(Code) + dims + 3) / 4 * 4,
-						 .centred = allocator->alloc(dims * sizeof(double)),
-						 .narrow = allocator->alloc(dims * sizeof(float))};
-	images->image = images->narrow;
-	choose_frame(allocator, images,
-				 (Sample){rows, count, count < FRAME_SAMPLE ? count : FRAME_SAMPLE});
+	*projection = (KbProjection){.metric = metric,
+								 .dims = dims,
+								 .projected_dims = dims,
+								 .mean = allocator->alloc(dims * sizeof(double)),
+								 .unit = 1,
+								 .code_size = (sizeof(Sq8Code) + dims + 3) / 4 * 4,
+								 .centred = allocator->alloc(dims * sizeof(double)),
+								 .narrow = allocator->alloc(dims * sizeof(float))};
+	projection->projected = projection->narrow;
+	choose_mean_and_unit(allocator, projection,
+						 (Sample){rows, count, count < FRAME_SAMPLE ? count : FRAME_SAMPLE});
 	if (metric != KB_L1 && dims >= AXES_MIN_DIMS && count >= AXES_MIN_ROWS)
-		choose_axes(allocator, images, (Sample){rows, count, count > 20000 ? 2048 : 512});
-	if (images->axis_count > 0 && dims > MAX_AXES)
-		images->codes = allocator->alloc(count * images->code_size);
+		choose_axes(allocator, projection, (Sample){rows, count, count > 20000 ? 2048 : 512});
+	if (projection->axis_count > 0 && dims > MAX_AXES)
+		projection->codes = allocator->alloc(count * projection->code_size);
 
-	all = allocator->alloc(sizeof(float) * count * images->image_dims);
+	all = allocator->alloc(sizeof(float) * count * projection->projected_dims);
 	for (size_t n = 0; n < (size_t) count; n++)
 	{
 		allocator->check_interrupts();
-		if (!kb_image_of(images, rows[n].point))
+		if (!kb_project(projection, rows[n].point))
 		{
 			allocator->release(all);
 			return NULL;
 		}
-		memcpy(all + n * images->image_dims, images->image, images->image_dims * sizeof(float));
-		if (images->codes != NULL)
-			write_code(images, zeros, (Code *) (images->codes + n * images->code_size));
+		memcpy(all + n * projection->projected_dims, projection->projected,
+			   projection->projected_dims * sizeof(float));
+		if (projection->codes != NULL)
+			write_code(projection, zeros,
+					   (Sq8Code *) (projection->codes + n * projection->code_size));
 	}
 	return all;
 }
 
 void
-kb_span_bounds(const KbImages *images, uint32_t row, float score, double bounds[2])
+kb_distance_bounds(const KbProjection *projection, uint32_t row, float score, double bounds[2])
 {
-	double span, off = images->rounding;
+	double distance, off = projection->rounding;
 
-	if (images->codes != NULL)
+	if (projection->codes != NULL)
 	{
-		const Code *code = (const Code *) (images->codes + row * images->code_size);
+		const Sq8Code *code = (const Sq8Code *) (projection->codes + row * projection->code_size);
 
-		score = kb_kernels->code_sum(KB_SUM_SQUARES, images->narrow, code->levels, NULL, code->low,
-									 code->step, images->dims);
+		score = kb_kernels->code_sum(KB_SUM_SQUARES, projection->narrow, code->levels, NULL,
+									 code->low, code->step, projection->dims);
 		off += code->error;
 	}
-	span = images->metric == KB_L1 ? score : sqrtf(score);
-	bounds[0] = (span - off) * (1 / KB_IMAGE_MARGIN);
+	distance = projection->metric == KB_L1 ? score : sqrtf(score);
+	bounds[0] = (distance - off) * (1 / KB_PROJECTION_MARGIN);
 
 	/* The parts that the axes miss, if any, may point in opposite directions. */
-	if (images->codes == NULL && images->axis_count > 0)
-		span += 2 * (images->image[images->axis_count] + off);
-	bounds[1] = (span + off) * KB_IMAGE_MARGIN;
+	if (projection->codes == NULL && projection->axis_count > 0)
+		distance += 2 * (projection->projected[projection->axis_count] + off);
+	bounds[1] = (distance + off) * KB_PROJECTION_MARGIN;
 }

@@ -1,14 +1,14 @@
 /*
- * A model is a table (id, features, label, recipe): the training rows, scaled, and one more row
- * that holds only the recipe. Being a row, the recipe is dumped with the others and is as private
- * as they are, which a view's definition or a comment would not be.
+ * Model metadata. A model is a table (id, features, label, recipe): the training rows, scaled, and
+ * one more row that holds only the metadata, in `recipe`. Being a row, it is dumped with the others
+ * and is as private as they are, which a view's definition or a comment would not be.
  */
-#ifndef KB_LEARN_RECIPE_H
-#define KB_LEARN_RECIPE_H
+#ifndef KB_LEARN_METADATA_H
+#define KB_LEARN_METADATA_H
 
 #include "utils/array.h"
 #include "core/learn/scaling.h"
-#include "learn/source.h"
+#include "learn/search.h"
 
 /* Stored in models: append only. */
 typedef enum KnnScale
@@ -55,25 +55,22 @@ typedef struct KnnCandidate
 	double scores[KNN_SCORE_COUNT]; /* NaN where there is none */
 } KnnCandidate;
 
-typedef struct KnnRecipe
+typedef struct KnnMetadata
 {
 	KnnRequest request;
 	KbScaling scaling;        /* `dims` is a query's length, bits included; 0 with no rows */
 	KnnCandidate *candidates; /* best first: the model is the first */
 	int candidate_count;
 	ArrayType *confusion; /* held-out counts, where leave-one-out would flatter; or NULL */
-} KnnRecipe;
+} KnnMetadata;
 
-extern Oid knn_recipe_type(FunctionCallInfo fcinfo);
-extern Datum knn_recipe_datum(FunctionCallInfo fcinfo, const KnnRecipe *recipe);
+extern Oid knn_metadata_type(FunctionCallInfo fcinfo);
+extern Datum knn_metadata_datum(FunctionCallInfo fcinfo, const KnnMetadata *metadata);
 
-/* Reads and checks a model's recipe, with the caller's rights, into the current context. */
-extern KnnRecipe *knn_read_recipe(FunctionCallInfo fcinfo, Oid model);
+/* Reads and checks a model's metadata, with the caller's rights, into the current context. */
+extern KnnMetadata *knn_read_metadata(FunctionCallInfo fcinfo, Oid model);
 
 extern Datum knn_name_array(List *names);
 extern List *knn_name_list(Datum array);
-
-/* The request's feature columns, in that table. */
-extern KnnSource *knn_request_source(FunctionCallInfo fcinfo, const KnnRequest *request, Oid table);
 
 #endif

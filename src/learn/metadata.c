@@ -1,3 +1,4 @@
+/* Converts model metadata to and from the SQL type knn_recipe, and validates it. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
@@ -8,10 +9,9 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "learn/options.h"
-#include "learn/recipe.h"
+#include "learn/metadata.h"
 
-#define RECIPE_FORMAT 1
+#define FORMAT_VERSION 1
 
 /* A candidate is stored as its scale, metric, k, weights and scores. */
 #define CANDIDATE_WIDTH (4 + KNN_SCORE_COUNT)
@@ -51,7 +51,7 @@ typedef struct Fields
 } Fields;
 
 Oid
-knn_recipe_type(FunctionCallInfo fcinfo)
+knn_metadata_type(FunctionCallInfo fcinfo)
 {
 	return kb_own_type(fcinfo, "knn_recipe");
 }
@@ -82,23 +82,6 @@ knn_name_list(Datum array)
 	return names;
 }
 
-KnnSource *
-knn_request_source(FunctionCallInfo fcinfo, const KnnRequest *request, Oid table)
-{
-	List *columns = NIL;
-	ListCell *cell;
-
-	(void) kb_table_sql(table);
-	foreach (cell, request->features)
-	{
-		KbColumn *column = palloc(sizeof *column);
-
-		*column = kb_column(table, lfirst(cell));
-		columns = lappend(columns, column);
-	}
-	return knn_source_of_columns(fcinfo, table, columns);
-}
-
 static void
 put_text(Fields *fields, int field, const char *string)
 {
@@ -116,21 +99,21 @@ put_floats(Fields *fields, int field, const double *x, int count)
 }
 
 Datum
-knn_recipe_datum(FunctionCallInfo fcinfo, const KnnRecipe *recipe)
+knn_metadata_datum(FunctionCallInfo fcinfo, const KnnMetadata *metadata)
 {
-	const KnnRequest *request = &recipe->request;
-	const KbScaling *scaling = &recipe->scaling;
-	double *table = palloc(sizeof(double) * CANDIDATE_WIDTH * recipe->candidate_count);
-	Fields fields = {.values = {[FORMAT] = Int32GetDatum(RECIPE_FORMAT),
+	const KnnRequest *request = &metadata->request;
+	const KbScaling *scaling = &metadata->scaling;
+	double *table = palloc(sizeof(double) * CANDIDATE_WIDTH * metadata->candidate_count);
+	Fields fields = {.values = {[FORMAT] = Int32GetDatum(FORMAT_VERSION),
 								[FEATURES] = knn_name_array(request->features),
 								[K] = Int32GetDatum(request->k),
 								[LENGTH] = Int32GetDatum(scaling->dims),
-								[CONFUSION] = PointerGetDatum(recipe->confusion)},
-					 .nulls = {[K] = request->k == 0, [CONFUSION] = recipe->confusion == NULL}};
+								[CONFUSION] = PointerGetDatum(metadata->confusion)},
+					 .nulls = {[K] = request->k == 0, [CONFUSION] = metadata->confusion == NULL}};
 
-	for (size_t i = 0; i < (size_t) recipe->candidate_count; i++)
+	for (size_t i = 0; i < (size_t) metadata->candidate_count; i++)
 	{
-		const KnnCandidate *candidate = &recipe->candidates[i];
+		const KnnCandidate *candidate = &metadata->candidates[i];
 		double *row = table + i * CANDIDATE_WIDTH;
 
 		row[0] = candidate->scale;
@@ -150,26 +133,20 @@ knn_recipe_datum(FunctionCallInfo fcinfo, const KnnRecipe *recipe)
 	put_floats(&fields, SHIFT, scaling->shift, scaling->dims);
 	put_floats(&fields, GAIN, scaling->gain, scaling->dims);
 	put_floats(&fields, MATRIX, scaling->matrix, scaling->dims * scaling->out_dims);
-	put_floats(&fields, CANDIDATES, table, recipe->candidate_count * CANDIDATE_WIDTH);
+	put_floats(&fields, CANDIDATES, table, metadata->candidate_count * CANDIDATE_WIDTH);
 	return HeapTupleGetDatum(heap_form_tuple(
-		lookup_rowtype_tupdesc_copy(knn_recipe_type(fcinfo), -1), fields.values, fields.nulls));
+		lookup_rowtype_tupdesc_copy(knn_metadata_type(fcinfo), -1), fields.values, fields.nulls));
 }
 
-static __attribute__((noreturn)) void
-report_damage(Oid model, const char *field)
+/* A model's owner can write anything into its metadata. */
+static void
+require(const Fields *fields, bool valid, const char *field)
 {
-	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-			errmsg("the recipe of model \"%s\" is damaged", get_rel_name(model)),
-			errdetail("Its field \"%s\" is not valid.", field),
-			errhint("Drop the model and train it again."));
-}
-
-/* A model's owner can write anything into its recipe. */
-static inline void
-require(const Fields *fields, bool sound, const char *field)
-{
-	if (!sound)
-		report_damage(fields->model, field);
+	if (!valid)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("the recipe of model \"%s\" is damaged", get_rel_name(fields->model)),
+				errdetail("Its field \"%s\" is not valid.", field),
+				errhint("Drop the model and train it again."));
 }
 
 static const char *
@@ -212,46 +189,46 @@ get_scaling(const Fields *fields, KbScaling *scaling)
 }
 
 static void
-get_candidates(const Fields *fields, KnnRecipe *recipe)
+get_candidates(const Fields *fields, KnnMetadata *metadata)
 {
 	const double *row =
-		get_floats(fields, CANDIDATES, "candidates", CANDIDATE_WIDTH, &recipe->candidate_count);
+		get_floats(fields, CANDIDATES, "candidates", CANDIDATE_WIDTH, &metadata->candidate_count);
 
 	require(fields, row != NULL, "candidates");
-	recipe->candidates = palloc(recipe->candidate_count * sizeof(KnnCandidate));
-	for (int i = 0; i < recipe->candidate_count; i++, row += CANDIDATE_WIDTH)
+	metadata->candidates = palloc(metadata->candidate_count * sizeof(KnnCandidate));
+	for (int i = 0; i < metadata->candidate_count; i++, row += CANDIDATE_WIDTH)
 	{
 		require(fields,
 				row[0] >= 0 && row[0] <= KNN_SCALE_NCA && row[1] >= 0 && row[1] <= KB_JACCARD &&
 					(int) row[1] != KB_INNER && row[2] >= 1 && row[2] <= KB_MAX_K,
 				"candidates");
-		recipe->candidates[i] =
+		metadata->candidates[i] =
 			(KnnCandidate){(KnnScale) row[0], (KbMetric) row[1], (int) row[2], row[3] != 0, {0}};
-		memcpy(recipe->candidates[i].scores, row + 4, sizeof recipe->candidates[i].scores);
+		memcpy(metadata->candidates[i].scores, row + 4, sizeof metadata->candidates[i].scores);
 	}
 }
 
-static KnnRecipe *
-parse_recipe(Oid model, HeapTupleHeader header)
+static KnnMetadata *
+parse_metadata(Oid model, HeapTupleHeader header)
 {
 	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
-	TupleDesc shape = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header), -1);
-	KnnRecipe *recipe = palloc0(sizeof *recipe);
+	TupleDesc descriptor = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header), -1);
+	KnnMetadata *metadata = palloc0(sizeof *metadata);
 	Fields fields = {.model = model};
 
-	require(&fields, shape->natts == FIELD_COUNT, "format");
-	heap_deform_tuple(&tuple, shape, fields.values, fields.nulls);
-	ReleaseTupleDesc(shape);
-	if (DatumGetInt32(fields.values[FORMAT]) != RECIPE_FORMAT)
+	require(&fields, descriptor->natts == FIELD_COUNT, "format");
+	heap_deform_tuple(&tuple, descriptor, fields.values, fields.nulls);
+	ReleaseTupleDesc(descriptor);
+	if (DatumGetInt32(fields.values[FORMAT]) != FORMAT_VERSION)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("model \"%s\" has format %d, and this version reads format %d",
-					   get_rel_name(model), DatumGetInt32(fields.values[FORMAT]), RECIPE_FORMAT));
+					   get_rel_name(model), DatumGetInt32(fields.values[FORMAT]), FORMAT_VERSION));
 	require(&fields, !fields.nulls[TRAIN], "train");
 	require(&fields, !fields.nulls[FEATURES], "features");
 	require(&fields, !fields.nulls[LABEL], "label");
 	require(&fields, !fields.nulls[SCORE], "score");
 
-	recipe->request =
+	metadata->request =
 		(KnnRequest){.train = get_text(&fields, TRAIN),
 					 .features = knn_name_list(fields.values[FEATURES]),
 					 .label = get_text(&fields, LABEL),
@@ -261,24 +238,24 @@ parse_recipe(Oid model, HeapTupleHeader header)
 					 .metric = get_text(&fields, METRIC),
 					 .weights = get_text(&fields, WEIGHTS),
 					 .score = kb_parse_word("score", get_text(&fields, SCORE), knn_score_names)};
-	require(&fields, recipe->request.features != NIL, "features");
-	get_scaling(&fields, &recipe->scaling);
-	get_candidates(&fields, recipe);
+	require(&fields, metadata->request.features != NIL, "features");
+	get_scaling(&fields, &metadata->scaling);
+	get_candidates(&fields, metadata);
 	if (!fields.nulls[CONFUSION])
-		recipe->confusion = DatumGetArrayTypePCopy(fields.values[CONFUSION]);
-	return recipe;
+		metadata->confusion = DatumGetArrayTypePCopy(fields.values[CONFUSION]);
+	return metadata;
 }
 
-KnnRecipe *
-knn_read_recipe(FunctionCallInfo fcinfo, Oid model)
+KnnMetadata *
+knn_read_metadata(FunctionCallInfo fcinfo, Oid model)
 {
 	const char *table = kb_table_sql(model);
 	MemoryContext caller = CurrentMemoryContext;
-	KnnRecipe *recipe;
+	KnnMetadata *metadata;
 	KbColumn column;
 	bool null;
 
-	if (!kb_find_column(model, "recipe", &column) || column.type != knn_recipe_type(fcinfo))
+	if (!kb_find_column(model, "recipe", &column) || column.type != knn_metadata_type(fcinfo))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not a model", get_rel_name(model)),
 				errhint("knn_train makes a model. knn_classify works on a table as it is."));
@@ -296,8 +273,8 @@ knn_read_recipe(FunctionCallInfo fcinfo, Oid model)
 			errdetail(
 				"A model has one row with a recipe and no features, which its readers must be able to see."));
 	MemoryContextSwitchTo(caller);
-	recipe = parse_recipe(model, DatumGetHeapTupleHeader(SPI_getbinval(
-									 SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &null)));
+	metadata = parse_metadata(model, DatumGetHeapTupleHeader(SPI_getbinval(
+										 SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &null)));
 	SPI_finish();
-	return recipe;
+	return metadata;
 }

@@ -1,3 +1,4 @@
+/* A query given as a row, whose columns are matched to a model's by name. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
@@ -9,7 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "learn/rowquery.h"
+#include "learn/row_query.h"
 
 struct KnnRowQuery
 {
@@ -18,7 +19,7 @@ struct KnnRowQuery
 	MemoryContext context;
 
 	/* For the type of the last row. */
-	TupleDesc shape;
+	TupleDesc descriptor;
 	bool whole_vector; /* is the one feature a vector column? */
 	int *columns;
 	ExprState **casts; /* NULL where the type is right already */
@@ -40,12 +41,12 @@ knn_row_query_new(List *features, Oid vector_type)
 }
 
 static int
-find_column(TupleDesc shape, const char *name)
+find_column(TupleDesc descriptor, const char *name)
 {
 	for (int exact = 1; exact >= 0; exact--)
-		for (int i = 0; i < shape->natts; i++)
+		for (int i = 0; i < descriptor->natts; i++)
 		{
-			Form_pg_attribute column = TupleDescAttr(shape, i);
+			Form_pg_attribute column = TupleDescAttr(descriptor, i);
 
 			if (!column->attisdropped &&
 				(exact ? strcmp : pg_strcasecmp)(NameStr(column->attname), name) == 0)
@@ -88,7 +89,7 @@ static void
 match_columns(KnnRowQuery *query, HeapTupleHeader row)
 {
 	MemoryContext caller = MemoryContextSwitchTo(query->context);
-	TupleDesc shape =
+	TupleDesc descriptor =
 		lookup_rowtype_tupdesc_copy(HeapTupleHeaderGetTypeId(row), HeapTupleHeaderGetTypMod(row));
 
 	for (int i = 0; i < list_length(query->features); i++)
@@ -96,16 +97,16 @@ match_columns(KnnRowQuery *query, HeapTupleHeader row)
 		Form_pg_attribute column;
 		Oid type;
 
-		query->columns[i] = find_column(shape, list_nth(query->features, i));
-		column = TupleDescAttr(shape, query->columns[i]);
+		query->columns[i] = find_column(descriptor, list_nth(query->features, i));
+		column = TupleDescAttr(descriptor, query->columns[i]);
 		type = getBaseType(column->atttypid);
 		query->whole_vector = query->vector_type != FLOAT8ARRAYOID ||
 							  (list_length(query->features) == 1 && kb_vector_type(type) != NULL);
 		query->casts[i] = plan_cast(column, query->whole_vector ? query->vector_type : FLOAT8OID);
 	}
-	query->values = palloc(shape->natts * sizeof(Datum));
-	query->nulls = palloc(shape->natts * sizeof(bool));
-	query->shape = shape;
+	query->values = palloc(descriptor->natts * sizeof(Datum));
+	query->nulls = palloc(descriptor->natts * sizeof(bool));
+	query->descriptor = descriptor;
 	MemoryContextSwitchTo(caller);
 }
 
@@ -117,10 +118,11 @@ knn_row_vector(KnnRowQuery *query, Datum row, Datum *vector)
 	int count = list_length(query->features);
 	double *x = palloc(count * sizeof *x);
 
-	if (query->shape == NULL || query->shape->tdtypeid != HeapTupleHeaderGetTypeId(header) ||
-		query->shape->tdtypmod != HeapTupleHeaderGetTypMod(header))
+	if (query->descriptor == NULL ||
+		query->descriptor->tdtypeid != HeapTupleHeaderGetTypeId(header) ||
+		query->descriptor->tdtypmod != HeapTupleHeaderGetTypMod(header))
 		match_columns(query, header);
-	heap_deform_tuple(&tuple, query->shape, query->values, query->nulls);
+	heap_deform_tuple(&tuple, query->descriptor, query->values, query->nulls);
 
 	for (int i = 0; i < count; i++)
 	{

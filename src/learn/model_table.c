@@ -1,3 +1,4 @@
+/* Creates a model's table, and replaces its rows and its index. */
 #include "postgres.h"
 
 #include "access/heapam.h"
@@ -11,8 +12,7 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
-#include "learn/options.h"
-#include "learn/shelf.h"
+#include "learn/model_table.h"
 #include "types/vector.h"
 
 #define PROGRESS_ROWS 1000000
@@ -22,7 +22,7 @@ enum
 	COLUMN_ID,
 	COLUMN_FEATURES,
 	COLUMN_LABEL,
-	COLUMN_RECIPE,
+	COLUMN_METADATA,
 	COLUMN_COUNT
 };
 
@@ -45,15 +45,15 @@ run_each(const char *query)
 		run(SPI_getvalue(statements->vals[i], statements->tupdesc, 1));
 }
 
-/* Beneath any domain, since the recipe's row has NULL here. */
+/* Beneath any domain, since the metadata row has NULL here. */
 static KbColumn
-stored_column(const KnnSource *source, const KnnRequest *request, int column)
+stored_column(const KnnReader *reader, const KnnRequest *request, int column)
 {
 	if (column == COLUMN_ID && request->id == NULL)
 		return (KbColumn){.base_type = TEXTOID};
-	if (column == COLUMN_LABEL && source->classes == NULL)
+	if (column == COLUMN_LABEL && reader->classes == NULL)
 		return (KbColumn){.base_type = FLOAT8OID};
-	return kb_column(source->table, column == COLUMN_ID ? request->id : request->label);
+	return kb_column(reader->table, column == COLUMN_ID ? request->id : request->label);
 }
 
 static char *
@@ -67,7 +67,7 @@ column_definition(KbColumn column)
 }
 
 Oid
-knn_create_model(const KnnSource *source, const KnnRequest *request, Oid schema, const char *name)
+knn_create_model(const KnnReader *reader, const KnnRequest *request, Oid schema, const char *name)
 {
 	const char *table = quote_qualified_identifier(get_namespace_name(schema), name);
 	Oid model;
@@ -75,9 +75,9 @@ knn_create_model(const KnnSource *source, const KnnRequest *request, Oid schema,
 	/* Vectors stay in their rows, uncompressed, as long as they fit a page. */
 	run(psprintf("CREATE TABLE %s (id %s, features %s, label %s, recipe %s.knn_recipe) "
 				 "WITH (toast_tuple_target = %d)",
-				 table, column_definition(stored_column(source, request, COLUMN_ID)),
-				 format_type_be(knn_vector_type(source)),
-				 column_definition(stored_column(source, request, COLUMN_LABEL)), source->schema,
+				 table, column_definition(stored_column(reader, request, COLUMN_ID)),
+				 format_type_be(knn_vector_type(reader)),
+				 column_definition(stored_column(reader, request, COLUMN_LABEL)), reader->schema,
 				 (int) MaxHeapTupleSize));
 	run(psprintf(
 		"ALTER TABLE %s ALTER features SET STORAGE EXTERNAL, ALTER features SET STATISTICS 0",
@@ -97,8 +97,8 @@ knn_create_model(const KnnSource *source, const KnnRequest *request, Oid schema,
 
 typedef struct Writer
 {
-	const KnnSource *source;
-	const KnnRecipe *recipe;
+	const KnnReader *reader;
+	const KnnMetadata *metadata;
 	Relation table;
 	TupleTableSlot *slot;
 	BulkInsertState bulk;
@@ -126,14 +126,14 @@ static bool
 write_example(void *state, const Datum *values, const bool *nulls)
 {
 	Writer *writer = state;
-	const KbScaling *scaling = &writer->recipe->scaling;
-	KnnPoint point = knn_point(writer->source, values[0]);
+	const KbScaling *scaling = &writer->metadata->scaling;
+	KnnPoint point = knn_point(writer->reader, values[0]);
 	Datum features = values[0];
 
 	kb_check_same_length(point.length, scaling->dims);
-	if (writer->source->classes == NULL)
-		knn_check_number(writer->recipe->request.label, DatumGetFloat8(values[1]));
-	if (!writer->source->bits)
+	if (writer->reader->classes == NULL)
+		knn_check_number(writer->metadata->request.label, DatumGetFloat8(values[1]));
+	if (!writer->reader->bits)
 		features = knn_point_array(kb_scale(scaling, point.data, writer->work), scaling->out_dims);
 	write_row(writer, (Datum[]){values[2], features, values[1], 0},
 			  (bool[]){nulls[2], false, false, true});
@@ -144,24 +144,24 @@ write_example(void *state, const Datum *values, const bool *nulls)
 
 /* Writing straight to the table is sound only while it is as knn_create_model made it. */
 static void
-check_shape(FunctionCallInfo fcinfo, const Writer *writer)
+check_columns(FunctionCallInfo fcinfo, const Writer *writer)
 {
-	const KnnRequest *request = &writer->recipe->request;
-	TupleDesc shape = RelationGetDescr(writer->table);
-	Oid types[] = {stored_column(writer->source, request, COLUMN_ID).base_type,
-				   knn_vector_type(writer->source),
-				   stored_column(writer->source, request, COLUMN_LABEL).base_type,
-				   knn_recipe_type(fcinfo)};
-	bool sound = writer->table->rd_rel->relkind == RELKIND_RELATION &&
-				 !writer->table->rd_rel->relispartition && shape->natts == COLUMN_COUNT &&
-				 shape->constr == NULL;
+	const KnnRequest *request = &writer->metadata->request;
+	TupleDesc descriptor = RelationGetDescr(writer->table);
+	Oid types[] = {stored_column(writer->reader, request, COLUMN_ID).base_type,
+				   knn_vector_type(writer->reader),
+				   stored_column(writer->reader, request, COLUMN_LABEL).base_type,
+				   knn_metadata_type(fcinfo)};
+	bool valid = writer->table->rd_rel->relkind == RELKIND_RELATION &&
+				 !writer->table->rd_rel->relispartition && descriptor->natts == COLUMN_COUNT &&
+				 descriptor->constr == NULL;
 
-	for (int i = 0; sound && i < COLUMN_COUNT; i++)
-		sound = TupleDescAttr(shape, i)->atttypid == types[i];
-	if (!sound)
+	for (int i = 0; valid && i < COLUMN_COUNT; i++)
+		valid = TupleDescAttr(descriptor, i)->atttypid == types[i];
+	if (!valid)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the columns of model \"%s\" no longer match those of \"%s\"",
-					   RelationGetRelationName(writer->table), get_rel_name(writer->source->table)),
+					   RelationGetRelationName(writer->table), get_rel_name(writer->reader->table)),
 				errdetail("A type has changed, or the model has gained a column or a constraint."),
 				errhint("Drop the model and train it again."));
 }
@@ -180,24 +180,24 @@ empty_model(Oid model, const char *table)
 }
 
 int64
-knn_fill_model(FunctionCallInfo fcinfo, Oid model, bool is_new, const KnnSource *source,
-			   const KnnRecipe *recipe, int progress)
+knn_fill_model(FunctionCallInfo fcinfo, Oid model, bool is_new, const KnnReader *reader,
+			   const KnnMetadata *metadata, int progress)
 {
 	const char *table = kb_table_sql(model);
-	Writer writer = {.source = source, .recipe = recipe, .progress = progress};
+	Writer writer = {.reader = reader, .metadata = metadata, .progress = progress};
 
 	ereport(progress, errmsg("storing the model's rows"));
 	if (!is_new)
 		empty_model(model, table);
 
 	writer.table = table_open(model, AccessExclusiveLock);
-	check_shape(fcinfo, &writer);
+	check_columns(fcinfo, &writer);
 	writer.slot = MakeSingleTupleTableSlot(RelationGetDescr(writer.table), &TTSOpsVirtual);
 	writer.bulk = GetBulkInsertState();
-	writer.work = palloc(sizeof(double) * 2 * recipe->scaling.dims);
-	write_row(&writer, (Datum[]){0, 0, 0, knn_recipe_datum(fcinfo, recipe)},
+	writer.work = palloc(sizeof(double) * 2 * metadata->scaling.dims);
+	write_row(&writer, (Datum[]){0, 0, 0, knn_metadata_datum(fcinfo, metadata)},
 			  (bool[]){true, true, true, false});
-	kb_read_rows(&(KbQuery){knn_source_sql(source, source->vector)}, write_example, &writer);
+	kb_read_rows(&(KbQuery){knn_reader_sql(reader, reader->vector)}, write_example, &writer);
 	FreeBulkInsertState(writer.bulk);
 	ExecDropSingleTupleTableSlot(writer.slot);
 	table_finish_bulk_insert(writer.table, TABLE_INSERT_SKIP_FSM | TABLE_INSERT_FROZEN);
@@ -206,7 +206,8 @@ knn_fill_model(FunctionCallInfo fcinfo, Oid model, bool is_new, const KnnSource 
 	ereport(progress, errmsg("indexing %lld rows", (long long) writer.rows));
 	run(psprintf(is_new ? "CREATE INDEX ON %s ((true)) WHERE features IS NULL" : "REINDEX TABLE %s",
 				 table));
-	run(psprintf("CREATE INDEX ON %s USING kann (features %s.%s_%s_ops)", table, source->schema,
-				 source->bits ? "bitvec" : "float8", kb_metric_name(recipe->candidates[0].metric)));
+	run(psprintf("CREATE INDEX ON %s USING kann (features %s.%s_%s_ops)", table, reader->schema,
+				 reader->bits ? "bitvec" : "float8",
+				 kb_metric_name(metadata->candidates[0].metric)));
 	return writer.rows;
 }

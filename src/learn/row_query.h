@@ -1,8 +1,8 @@
 /* A query given as a row, whose columns are matched to a model's by name. */
-#ifndef KB_LEARN_ROWQUERY_H
-#define KB_LEARN_ROWQUERY_H
+#ifndef KB_LEARN_ROW_QUERY_H
+#define KB_LEARN_ROW_QUERY_H
 
-#include "learn/source.h"
+#include "learn/training_reader.h"
 
 typedef struct KnnRowQuery KnnRowQuery;
 
