@@ -108,7 +108,7 @@ test_pinned(void)
 		free_all();
 	}
 	/* A better fit may change these. sql/borel_map.sql pins the keys of a stored map. */
-	CHECK(maps == 0x16eee39dcdbd2680U && keys == 0x21bf047239d14f34U, "%#llx, %#llx",
+	CHECK(maps == 0x8b4c2c295e591da0U && keys == 0xb099a1804c77f7baU, "%#llx, %#llx",
 		  (unsigned long long) maps, (unsigned long long) keys);
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "check.h"
+#include "core/simd/blocks.h"
 
 #define PLAIN kb_kernels_for(KB_ISA_PLAIN)
 #define CHECK_NEAR(got, want, error, n)                                                            \
@@ -183,29 +184,81 @@ code_sums(int n)
 		check_code_sums(n, noise((n + 1) / 2, 1));
 }
 
-static void
-panels(int dims)
+/* Every table must give exactly the bits of this scalar code. */
+static float
+block_score(KbBlockScore score, const float *query, const float *blocks, int dims, int point)
 {
-	const int count = 1 + dims % 9;
-	const float *panel = floats(dims * KB_PANEL), *queries[9];
-	float *out = floats(count * KB_PANEL);
+	const bool boxes = score == KB_BOXES_L2 || score == KB_BOXES_L1;
+	float sum = 0;
 
-	for (int q = 0; q < count; q++)
-		queries[q] = floats(dims);
-	kb_kernels->panel_distances(queries, count, panel, dims, out);
-	for (int q = 0; q < count; q++)
-		for (int p = 0; p < KB_PANEL; p++)
+	for (int i = 0; i < dims; i++)
+	{
+		const float *low = blocks + kb_block_index(dims << boxes, point, i << boxes);
+		const float gap = fminf(fmaxf(query[i], *low), low[boxes * KB_BLOCK_POINTS]) - query[i];
+
+		if (score == KB_POINTS_DOT)
+			sum += *low * query[i];
+		else
+			sum += score == KB_POINTS_L1 || score == KB_BOXES_L1 ? fabsf(gap) : gap * gap;
+	}
+	return sum;
+}
+
+static void
+blocks_of_points(int dims)
+{
+	const int count = 1 + dims % 9, points = 2 * KB_BLOCK_POINTS;
+	const float *queries = floats(count * dims);
+	float *blocks = floats(2 * dims * points), *out = floats(count * points);
+
+	for (int at = 0; at < 2 * dims * points; at++)
+		if (at / KB_BLOCK_POINTS % 2 == 1)
+			blocks[at] = fmaxf(blocks[at], blocks[at - KB_BLOCK_POINTS]);
+	for (int fused = 0; fused < 2; fused++)
+	{
+		kb_kernels->block_distances(fused ? KB_POINTS_L2_FUSED : KB_POINTS_L2, queries, count,
+									blocks, dims, out);
+		for (int at = 0; at < count * KB_BLOCK_POINTS; at++)
+			CHECK_NEAR(out[at],
+					   block_score(KB_POINTS_L2, queries + at / KB_BLOCK_POINTS * dims, blocks,
+								   dims, at % KB_BLOCK_POINTS),
+					   fused * 1e-5 * out[at], dims);
+	}
+	for (KbBlockScore score = 0; score <= KB_POINTS_DOT; score++)
+	{
+		kb_block_scores(score, queries, blocks, dims, points, out);
+		for (int p = 0; p < points; p++)
+			CHECK_NEAR(out[p], block_score(score, queries, blocks, dims, p), 0, dims);
+		if (score == KB_POINTS_DOT)
+			continue;
+
+		const int least = kb_kernels->argmin(out, points);
+		const float limit = out[dims % KB_BLOCK_POINTS] * (dims % 3 ? 1 : 0.5F);
+		float again[KB_BLOCK_POINTS];
+		const uint32_t within =
+			kb_kernels->score_blocks[score](queries, blocks, dims, KB_BLOCK_POINTS, limit, again);
+
+		for (int p = 0; p < points; p++)
+			CHECK(p < least ? out[p] > out[least] : out[p] >= out[least], "%d dimensions", dims);
+		for (int p = 0; p < KB_BLOCK_POINTS; p++)
+			CHECK_NEAR(within >> p & 1, out[p] <= limit, 0, dims);
+	}
+}
+
+static void
+interleaving(int size)
+{
+	const int dims = 1 + size % 16, digits = 64 / dims;
+	const uint64_t *levels = noise(dims, sizeof(uint64_t));
+	uint64_t want = 0, mask = 0;
+
+	for (int digit = digits - 1; digit >= 0; digit--)
+		for (int i = 0; i < dims; i++)
 		{
-			double sum = 0;
-
-			for (int i = 0; i < dims; i++)
-			{
-				double gap = (double) panel[i * KB_PANEL + p] - queries[q][i];
-
-				sum += gap * gap;
-			}
-			CHECK_NEAR(out[q * KB_PANEL + p], sum, 1e-5 * sum, dims);
+			want = want << 1 | (levels[i] >> digit & 1);
+			mask = mask << 1 | (i == 0);
 		}
+	CHECK(kb_kernels->interleave(levels, dims, mask) == want, "%d dimensions", dims);
 }
 
 static void
@@ -377,40 +430,40 @@ run(void (*test)(int), int size)
 		free(blocks_held[--held]);
 }
 
-/* Points and centres through bytes, a panel, and the choice of the nearest. */
+/* Points and centroids through bytes, a block, and the choice of the nearest. */
 static void
-byte_panels(int size)
+byte_blocks(int size)
 {
 	const int dims = size + 47, words = (dims + 3) / 4, stride = words + KB_BYTE_TRAILER;
 	const int rows = 1 + size % 7;
-	float *centres = floats(KB_PANEL * dims), *points = floats(rows * dims), *origin = floats(dims);
-	uint32_t *panel = array(KB_PANEL * stride, 4), *tile = array(rows * stride, 4);
-	float *out = array(rows * KB_PANEL, 4);
+	float *centroids = floats(KB_BLOCK_POINTS * dims), *points = floats(rows * dims),
+		  *origin = floats(dims);
+	float *block = array(KB_BLOCK_POINTS * stride, 4), *tile = array(rows * stride, 4);
+	float *out = array(rows * KB_BLOCK_POINTS, 4);
 	int32_t least[7];
 	int nearest[7];
 
-	for (int c = 0; c < KB_PANEL; c++)
+	for (int c = 0; c < KB_BLOCK_POINTS; c++)
 	{
-		kb_kernels->to_bytes(centres + c * dims, origin, dims, true, tile);
-		for (int w = 0; w < stride; w++)
-			panel[w * KB_PANEL + c] = tile[w];
+		kb_kernels->to_bytes(centroids + c * dims, origin, dims, true, tile);
+		kb_block_put(block, stride, c, tile);
 	}
 	for (int r = 0; r < rows; r++)
 		kb_kernels->to_bytes(points + r * dims, origin, dims, false, tile + r * stride);
-	kb_kernels->byte_distances(tile, rows, panel, words, out);
+	kb_kernels->block_distances(KB_BYTES_L2, tile, rows, block, stride, out);
 	kb_kernels->keep_nearest(out, rows, 0, least, nearest);
-	/* The same distances again, from a later panel, displace nothing. */
-	kb_kernels->keep_nearest(out, rows, KB_PANEL, least, nearest);
+	/* The same distances again, from a later block, displace nothing. */
+	kb_kernels->keep_nearest(out, rows, KB_BLOCK_POINTS, least, nearest);
 	for (int r = 0; r < rows; r++)
-		for (int c = 0; c < KB_PANEL; c++)
+		for (int c = 0; c < KB_BLOCK_POINTS; c++)
 		{
 			double want = 0;
 
 			for (int i = 0; i < dims; i++)
-				want += pow(points[r * dims + i] - centres[c * dims + i], 2);
-			CHECK_NEAR(out[r * KB_PANEL + c], want, 0.1 * sqrt(dims), size);
-			CHECK(nearest[r] < KB_PANEL &&
-					  out[r * KB_PANEL + nearest[r]] <= out[r * KB_PANEL + c] * 1.00001F,
+				want += pow(points[r * dims + i] - centroids[c * dims + i], 2);
+			CHECK_NEAR(out[r * KB_BLOCK_POINTS + c], want, 0.1 * sqrt(dims), size);
+			CHECK(nearest[r] < KB_BLOCK_POINTS && out[r * KB_BLOCK_POINTS + nearest[r]] <=
+													  out[r * KB_BLOCK_POINTS + c] * 1.00001F,
 				  "size %d: %d is not the nearest", size, nearest[r]);
 		}
 }
@@ -419,8 +472,8 @@ static void
 test_table(void)
 {
 	static void (*const tests[])(int) = {
-		double_sums, bit_counts, gaps_and_narrowing, code_rounding, code_sums,
-		panels,      cuts,       bit_filter,         sign_filter,   byte_panels};
+		double_sums,  bit_counts, gaps_and_narrowing, code_rounding, code_sums,  blocks_of_points,
+		interleaving, cuts,       bit_filter,         sign_filter,   byte_blocks};
 	static const int long_sizes[] = {255, 256, 257, 497, 993, 1985, 2048, 8191};
 
 	rng = kb_random(1, 0);
@@ -437,7 +490,7 @@ test_table(void)
 }
 
 /* A kernel added to the table needs a test here. */
-_Static_assert(sizeof(KbKernels) == (2 + 20) * sizeof(void *), "a kernel has no test");
+_Static_assert(sizeof(KbKernels) == (2 + 26) * sizeof(void *), "a kernel has no test");
 
 int
 main(void)

@@ -1,4 +1,4 @@
-/* Points in each of their forms, and the way to the nearest centre through groups of groups. */
+/* Points in each of their forms, and the way to the nearest centroid through groups of groups. */
 #include <math.h>
 #include <string.h>
 
@@ -61,36 +61,37 @@ frame_and_mean(void)
 }
 
 static void
-nearest_centres(int count)
+nearest_centroids(int count)
 {
 	const int dims = 3, rows = 4 * count;
 	double *x = arena_host.alloc(sizeof(double) * dims * rows);
 	KbRandom random = kb_random(2, count);
 	KbPoints points;
-	KbCentres *centres;
+	KbCentroids *centroids;
 	KbBuckets buckets;
 	int wrong = 0;
 
 	for (int i = 0; i < dims * rows; i++)
 		x[i] = random_signed(&random);
 	points = points_in((KbPoints){KB_DOUBLES, dims, sizeof(double) * dims, rows}, x);
-	centres = kb_kmeans(&test_host, points, count, 0);
-	buckets = kb_assign(&test_host, centres, kb_some_points(&arena_host, points, 200));
-	CHECK(buckets.start[count] == 200, "%d centres", count);
+	centroids = kb_kmeans(&test_host, points, count, 0);
+	buckets = kb_assign(&test_host, centroids, kb_some_points(&arena_host, points, 200));
+	CHECK(buckets.start[count] == 200, "%d centroids", count);
 	for (int c = 0; c < count; c++)
 		for (int i = buckets.start[c]; i < buckets.start[c + 1]; i++)
 		{
 			const float *point = kb_point(&buckets.points, i);
-			const float own = kb_squared_distance(point, kb_centre(centres, c), dims);
+			const float own = kb_squared_distance(point, kb_centroid(centroids, c), dims);
 			bool beaten = false;
 
 			for (int other = 0; other < count; other++)
-				beaten |= kb_squared_distance(point, kb_centre(centres, other), dims) < 0.999 * own;
+				beaten |=
+					kb_squared_distance(point, kb_centroid(centroids, other), dims) < 0.999 * own;
 			wrong += beaten;
 		}
-	CHECK(wrong <= 4, "%d centres: %d of 200 points missed their nearest", count, wrong);
+	CHECK(wrong <= 4, "%d centroids: %d of 200 points missed their nearest", count, wrong);
 	free(buckets.points.item);
-	free(centres);
+	free(centroids);
 }
 
 int
@@ -102,9 +103,9 @@ main(void)
 	for (int i = 0; i < COUNT_OF(lengths); i++)
 		bits_as_points(lengths[i]);
 	frame_and_mean();
-	nearest_centres(100);
-	nearest_centres(1000);
-	nearest_centres(16500);
+	nearest_centroids(100);
+	nearest_centroids(1000);
+	nearest_centroids(16500);
 	arena_clear();
 	return 0;
 }

@@ -1,18 +1,21 @@
+/*
+ * Placing the cells of a map: k-means within each class, generalised matrix learning vector
+ * quantisation to separate the classes, and Ward's clustering to put the cells on a line.
+ */
 #include <float.h>
 #include <math.h>
 #include <string.h>
 
 #include "core/borel/cells.h"
 #include "core/borel/map.h"
-#include "core/borel/panel.h"
-
-#define LLOYD_ROUNDS 4
+#include "core/cluster/kmeans.h"
+#include "core/simd/blocks.h"
 
 #define BATCH 256
 #define MIN_STEPS 100
 #define EPOCHS 3
 #define MAX_WORK 3e10 /* multiplications; reached only with many classes of long vectors */
-#define CENTRE_RATE 0.3F
+#define CENTROID_RATE 0.3F
 #define MIX_RATE 0.025
 #define MARGIN_SHARPNESS 3
 
@@ -29,108 +32,81 @@ point(const KbCells *cells, float *points, int n)
 }
 
 void
-kb_cells_mix_into(const KbCells *cells, const float *points, int count, float *panels)
+kb_cells_mix_into(const KbCells *cells, const float *points, int count, float *blocks)
 {
 	float *mixed = floats(cells, kb_padded(cells->dims));
 
 	for (int p = 0; p < count; p++)
 	{
 		kb_map_mix(cells->mix, cells->dims, points + (size_t) p * cells->dims, mixed);
-		kb_lanes_put(panels, cells->dims, p, mixed);
+		kb_block_put(blocks, cells->dims, p, mixed);
 	}
 	cells->allocator->release(mixed);
-}
-
-/* Lloyd's rounds on the rows of one class, from its first rows. */
-static void
-cluster_class(KbCells *cells, const int *members, int size, float *centres, int count)
-{
-	const int dims = cells->dims;
-	float *panels = floats(cells, kb_padded(count) * dims);
-	float *distances = floats(cells, kb_padded(count));
-	int *sizes = cells->allocator->alloc(count * sizeof(int));
-
-	for (int c = 0; c < count; c++)
-		memcpy(point(cells, centres, c), point(cells, cells->x, members[c]), dims * sizeof(float));
-	for (int round = 0; round < LLOYD_ROUNDS; round++)
-	{
-		kb_cells_mix_into(cells, centres, count, panels);
-		memset(sizes, 0, count * sizeof(int));
-		for (int m = 0; m < size; m++)
-		{
-			const float *x = point(cells, cells->x, members[m]);
-
-			cells->allocator->check_interrupts();
-			kb_lanes_squared_gaps(x, panels, dims, count, distances);
-
-			/* A running mean, which leaves an empty cell where it was. */
-			int c = kb_least(distances, count);
-			float *centre = point(cells, centres, c), share = 1 / (float) ++sizes[c];
-
-			for (int i = 0; i < dims; i++)
-				centre[i] = centre[i] * (1 - share) + x[i] * share;
-		}
-	}
-	cells->allocator->release(panels);
-	cells->allocator->release(distances);
-	cells->allocator->release(sizes);
 }
 
 void
 kb_cells_cluster(KbCells *cells, int target)
 {
-	int *members = cells->allocator->alloc(cells->rows * sizeof(int));
+	const int dims = cells->dims;
+	KbPoints members = {KB_FLOATS,
+						dims,
+						dims * (int) sizeof(float),
+						.item = cells->allocator->alloc(cells->rows * sizeof(void *)),
+						.buffer = floats(cells, (size_t) 2 * dims),
+						.portable = true};
 
-	cells->centres = floats(cells, (size_t) (target + cells->classes) * cells->dims);
+	cells->centroids = floats(cells, (size_t) (target + cells->classes) * dims);
 	cells->class_start = cells->allocator->alloc((cells->classes + 1) * sizeof(int));
 	for (int label = 0; label < cells->classes; label++)
 	{
-		int size = 0;
-
+		members.count = 0;
 		for (int row = 0; row < cells->rows; row++)
 			if (cells->row_class[row] == label)
-				members[size++] = row;
+				members.item[members.count++] = point(cells, cells->x, row);
 
-		int count = (target * size + cells->rows - 1) / cells->rows;
+		const int count = (target * members.count + cells->rows - 1) / cells->rows;
+		const KbCentroids *found = kb_kmeans(cells->allocator, members, count, 0);
 
-		cluster_class(cells, members, size, point(cells, cells->centres, cells->count), count);
+		for (int i = 0; i < count * dims; i++)
+			point(cells, cells->centroids, cells->count)[i] = kb_map_clamp(found->data[i]);
 		cells->class_start[label + 1] = cells->count += count;
 	}
 }
 
 /*
- * Separating the classes is generalised matrix learning vector quantisation. With `own` and
- * `rival` a row's squared distances to the nearest centre of its class and of any other, it
+ * Separating the classes is generalised matrix learning vector quantisation (Schneider,
+ * Biehl and Hammer, 2009). With `own` and
+ * `rival` a row's squared distances to the nearest centroid of its class and of any other, it
  * lowers the sum of a sigmoid of (own - rival) / (own + rival), a batch of rows at a time.
  */
 typedef struct Batch
 {
-	float *panels; /* the centres, mixed */
+	float *blocks; /* the centroids, mixed */
 	float *distances;
-	float *mixed; /* the row in hand */
+	float *mixed; /* the current row */
 
-	/* Each row gives two terms: one that attracts a centre, and one that repels. */
+	/* Each row gives two terms: one that attracts a centroid, and one that repels. */
 	int terms;
 	int cell[2 * BATCH];
 	float pull[2 * BATCH];
-	float *gaps;       /* row - centre, term after term */
-	float *mixed_gaps; /* weighted, as panels in which a term is a coordinate */
+	float *gaps;       /* row - centroid, term after term */
+	float *mixed_gaps; /* weighted, as blocks in which a term is a coordinate */
 } Batch;
 
 static void
 add_term(const KbCells *cells, Batch *batch, const float *x, int cell, double pull, double total)
 {
 	const int dims = cells->dims, t = batch->terms++;
-	const float *centre = point(cells, cells->centres, cell);
+	const float *centroid = point(cells, cells->centroids, cell);
 	float *gap = point(cells, batch->gaps, t);
 
 	batch->cell[t] = cell;
 	batch->pull[t] = (float) pull;
 	for (int i = 0; i < dims; i++)
-		gap[i] = x[i] - centre[i];
+		gap[i] = x[i] - centroid[i];
 	for (int i = 0; cells->mix != NULL && i < dims; i++)
-		batch->mixed_gaps[kb_lane(2 * BATCH, i, t)] =
-			kb_map_clamp((batch->mixed[i] - batch->panels[kb_lane(dims, cell, i)]) * pull / total);
+		batch->mixed_gaps[kb_block_index(2 * BATCH, i, t)] = kb_map_clamp(
+			(batch->mixed[i] - batch->blocks[kb_block_index(dims, cell, i)]) * pull / total);
 }
 
 static void
@@ -142,15 +118,16 @@ add_row(const KbCells *cells, Batch *batch, int row)
 
 	cells->allocator->check_interrupts();
 	kb_map_mix(cells->mix, cells->dims, x, batch->mixed);
-	kb_lanes_squared_gaps(batch->mixed, batch->panels, cells->dims, cells->count, batch->distances);
+	kb_block_scores(KB_POINTS_L2, batch->mixed, batch->blocks, cells->dims, cells->count,
+					batch->distances);
 
-	int own_cell = start + kb_least(batch->distances + start, end - start);
+	int own_cell = start + kb_kernels->argmin(batch->distances + start, end - start);
 	double own = batch->distances[own_cell];
 
 	for (int c = start; c < end; c++)
 		batch->distances[c] = INFINITY;
 
-	int rival_cell = kb_least(batch->distances, cells->count);
+	int rival_cell = kb_kernels->argmin(batch->distances, cells->count);
 	double rival = batch->distances[rival_cell], total = own + rival + 1e-20;
 	double margin = MARGIN_SHARPNESS * (own - rival) / total;
 	double slope = 1 / ((1 + margin * margin) * sqrt(1 + margin * margin));
@@ -160,7 +137,7 @@ add_row(const KbCells *cells, Batch *batch, int row)
 }
 
 static void
-move_centres(KbCells *cells, const Batch *batch, float rate)
+move_centroids(KbCells *cells, const Batch *batch, float rate)
 {
 	int *hits = cells->allocator->alloc(cells->count * sizeof(int));
 
@@ -168,14 +145,14 @@ move_centres(KbCells *cells, const Batch *batch, float rate)
 		hits[batch->cell[t]]++;
 	for (int t = 0; t < batch->terms; t++)
 	{
-		/* A centre that many rows of a batch pull on would overshoot. */
-		int crowd = hits[batch->cell[t]];
-		float step = rate * batch->pull[t] * (crowd > 4 ? 4 / (float) crowd : 1);
-		float *centre = point(cells, cells->centres, batch->cell[t]);
+		/* A centroid that many rows of a batch pull on would overshoot. */
+		int pulls = hits[batch->cell[t]];
+		float step = rate * batch->pull[t] * (pulls > 4 ? 4 / (float) pulls : 1);
+		float *centroid = point(cells, cells->centroids, batch->cell[t]);
 		const float *gap = point(cells, batch->gaps, t);
 
 		for (int i = 0; i < cells->dims; i++)
-			centre[i] = kb_map_clamp(centre[i] + step * gap[i]);
+			centroid[i] = kb_map_clamp(centroid[i] + step * gap[i]);
 	}
 	cells->allocator->release(hits);
 }
@@ -195,14 +172,15 @@ move_mix(KbCells *cells, const Batch *batch, double rate)
 
 		for (int t = 0; t < batch->terms; t++)
 			column[t] = point(cells, batch->gaps, t)[i];
-		kb_lanes_dots(column, batch->mixed_gaps, 2 * BATCH, dims, gradient + i * width);
+		kb_block_scores(KB_POINTS_DOT, column, batch->mixed_gaps, 2 * BATCH, dims,
+						gradient + i * width);
 	}
 	for (size_t i = 0; i < width * dims; i++)
 		squares += (double) gradient[i] * gradient[i];
 	rate *= sqrt(dims / squares);
 	for (int i = 0; i < dims; i++)
 		for (int j = 0; j < dims; j++)
-			cells->mix[kb_lane(dims, j, i)] -= (float) (rate * gradient[i * width + j]);
+			cells->mix[kb_block_index(dims, j, i)] -= (float) (rate * gradient[i * width + j]);
 	cells->allocator->release(gradient);
 }
 
@@ -212,7 +190,7 @@ kb_cells_separate(KbCells *cells)
 	const int dims = cells->dims, size = cells->rows < BATCH ? cells->rows : BATCH;
 	const int wanted = (int) fmax(EPOCHS * cells->rows / (double) BATCH, MIN_STEPS);
 	const int steps = (int) fmin(wanted, MAX_WORK / size / cells->count / dims);
-	Batch batch = {.panels = floats(cells, kb_padded(cells->count) * dims),
+	Batch batch = {.blocks = floats(cells, kb_padded(cells->count) * dims),
 				   .distances = floats(cells, kb_padded(cells->count)),
 				   .mixed = floats(cells, kb_padded(dims)),
 				   .gaps = floats(cells, (size_t) 2 * BATCH * dims)};
@@ -222,17 +200,17 @@ kb_cells_separate(KbCells *cells)
 		batch.mixed_gaps = floats(cells, kb_padded(dims) * 2 * BATCH);
 		cells->mix = floats(cells, kb_padded(dims) * dims);
 		for (int i = 0; i < dims; i++)
-			cells->mix[kb_lane(dims, i, i)] = 1;
+			cells->mix[kb_block_index(dims, i, i)] = 1;
 	}
 	for (int step = 0; step < steps; step++)
 	{
 		float left = 1 - (float) step / (float) steps;
 
-		kb_cells_mix_into(cells, cells->centres, cells->count, batch.panels);
+		kb_cells_mix_into(cells, cells->centroids, cells->count, batch.blocks);
 		batch.terms = 0;
 		for (int n = 0; n < size; n++)
 			add_row(cells, &batch, (step * size + n) % cells->rows);
-		move_centres(cells, &batch, CENTRE_RATE * left);
+		move_centroids(cells, &batch, CENTROID_RATE * left);
 		if (cells->mix != NULL)
 			move_mix(cells, &batch, MIX_RATE * left);
 	}
@@ -263,12 +241,12 @@ typedef struct Joining
 static int
 find_pair(const Joining *j, int *a)
 {
-	int b = kb_least(j->costs + *a * j->width, j->count);
+	int b = kb_kernels->argmin(j->costs + *a * j->width, j->count);
 
 	for (;;)
 	{
 		const float *from = j->costs + b * j->width;
-		int c = kb_least(from, j->count);
+		int c = kb_kernels->argmin(from, j->count);
 
 		if (from[c] >= from[*a])
 			return b;
@@ -302,7 +280,7 @@ join(Joining *j, int a, int b)
 	for (int way = 0; way < 4; way++)
 		gaps[way] = j->gaps[first.ends[way / 2] * j->width + second.ends[way % 2]];
 
-	int way = kb_least(gaps, 4), left = first.ends[way / 2], right = second.ends[way % 2];
+	int way = kb_kernels->argmin(gaps, 4), left = first.ends[way / 2], right = second.ends[way % 2];
 
 	j->links[left] ^= right + 1;
 	j->links[right] ^= left + 1;
@@ -322,20 +300,21 @@ order_class(const KbCells *cells, int *members, int count)
 				 floats(cells, count * width),
 				 allocator->alloc(count * sizeof(Path)),
 				 allocator->alloc(count * sizeof(int))};
-	float *panels = floats(cells, width * cells->dims),
+	float *blocks = floats(cells, width * cells->dims),
 		  *mixed = floats(cells, kb_padded(cells->dims));
 	int *given = memcpy(allocator->alloc(count * sizeof(int)), members, count * sizeof(int)), a = 0;
 
-	/* The first pass fills the panels, and the second measures against them. */
+	/* The first pass fills the blocks, and the second measures against them. */
 	for (int pass = 0; pass < 2; pass++)
 		for (int m = 0; m < count; m++)
 		{
 			allocator->check_interrupts();
-			kb_map_mix(cells->mix, cells->dims, point(cells, cells->centres, given[m]), mixed);
+			kb_map_mix(cells->mix, cells->dims, point(cells, cells->centroids, given[m]), mixed);
 			if (pass == 0)
-				kb_lanes_put(panels, cells->dims, m, mixed);
+				kb_block_put(blocks, cells->dims, m, mixed);
 			else
-				kb_lanes_squared_gaps(mixed, panels, cells->dims, count, j.gaps + m * width);
+				kb_block_scores(KB_POINTS_L2, mixed, blocks, cells->dims, count,
+								j.gaps + m * width);
 		}
 	memcpy(j.costs, j.gaps, count * width * sizeof(float));
 	for (int m = 0; m < count; m++)
@@ -360,7 +339,7 @@ order_class(const KbCells *cells, int *members, int count)
 	}
 	allocator->release(j.gaps);
 	allocator->release(j.costs);
-	allocator->release(panels);
+	allocator->release(blocks);
 	allocator->release(mixed);
 }
 

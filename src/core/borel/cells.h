@@ -15,19 +15,19 @@ typedef struct KbCells
 	int classes; /* 1 without labels */
 
 	int count;
-	float *centres;   /* row after row, before mixing */
+	float *centroids; /* row after row, before mixing */
 	int *class_start; /* a class's first cell; one more entry ends the last class */
 	float *mix;       /* as in a map, or NULL */
 } KbCells;
 
-/* About `target` centres by k-means, shared among the classes by their size. */
+/* About `target` centroids by k-means, shared among the classes by their size. */
 extern void kb_cells_cluster(KbCells *cells, int target);
 
-/* Moves the centres, and learns `mix`, so that a row's nearest centre is of its own class. */
+/* Moves the centroids, and learns `mix`, so that a row's nearest centroid is of its own class. */
 extern void kb_cells_separate(KbCells *cells);
 
-/* Writes `count` points, mixed, into panels. */
-extern void kb_cells_mix_into(const KbCells *cells, const float *points, int count, float *panels);
+/* Writes `count` points, mixed, into blocks. */
+extern void kb_cells_mix_into(const KbCells *cells, const float *points, int count, float *blocks);
 
 /* Reorders `path`, ascending cell numbers, so that within a class near cells come together. */
 extern void kb_cells_order(const KbCells *cells, int *path, int length);

@@ -5,11 +5,11 @@
 
 #include "core/borel/cells.h"
 #include "core/borel/fit.h"
-#include "core/borel/panel.h"
+#include "core/simd/blocks.h"
 
-/* Every key costs a pass over the centres, so they are bounded in number and in size. */
+/* Every key costs a pass over the centroids, so they are bounded in number and in size. */
 #define MAX_CELLS 2048
-#define MAX_CENTRE_VALUES (1 << 18)
+#define MAX_CENTROID_VALUES (1 << 18)
 #define ROWS_PER_CELL 4
 #define ROWS_PER_LABELLED_CELL 8
 
@@ -214,11 +214,11 @@ take_census(KbCells *cells)
 	Census census = {allocator->alloc(cells->rows * sizeof(int)),
 					 allocator->alloc(width * sizeof(int)),
 					 allocator->alloc(width * sizeof(double))};
-	float *panels = allocator->alloc(width * cells->dims * sizeof(float));
+	float *blocks = allocator->alloc(width * cells->dims * sizeof(float));
 	float *distances = allocator->alloc(width * sizeof(float));
 	float *mixed = allocator->alloc(kb_padded(cells->dims) * sizeof(float));
 
-	kb_cells_mix_into(cells, cells->centres, cells->count, panels);
+	kb_cells_mix_into(cells, cells->centroids, cells->count, blocks);
 	for (int row = 0; row < cells->rows; row++)
 	{
 		float *x = cells->x + (size_t) row * cells->dims;
@@ -226,9 +226,9 @@ take_census(KbCells *cells)
 		allocator->check_interrupts();
 		kb_map_mix(cells->mix, cells->dims, x, mixed);
 		memcpy(x, mixed, cells->dims * sizeof(float));
-		kb_lanes_squared_gaps(x, panels, cells->dims, cells->count, distances);
+		kb_block_scores(KB_POINTS_L2, x, blocks, cells->dims, cells->count, distances);
 
-		int cell = census.row_cell[row] = kb_least(distances, cells->count);
+		int cell = census.row_cell[row] = kb_kernels->argmin(distances, cells->count);
 
 		census.sizes[cell]++;
 		census.squares[cell] += distances[cell];
@@ -238,28 +238,29 @@ take_census(KbCells *cells)
 
 /* How many cells, nearest first, a sampled row must visit to meet nearly all its neighbours. */
 static uint16_t
-count_visits(const KbMap *map, const float *centres, const float *x, const int *row_cell, int rows,
-			 const KbAllocator *allocator)
+count_visits(const KbMap *map, const float *centroids, const float *x, const int *row_cell,
+			 int rows, const KbAllocator *allocator)
 {
 	const int dims = map->dims, trials = least(rows, TRIALS);
 	const int neighbours = least(rows - 1, TRIAL_NEIGHBOURS);
-	float *panels = allocator->alloc(kb_padded(rows) * dims * sizeof(float));
+	float *blocks = allocator->alloc(kb_padded(rows) * dims * sizeof(float));
 	float *to_rows = allocator->alloc(kb_padded(rows) * sizeof(float));
 	float *to_cells = allocator->alloc(kb_padded(map->count) * sizeof(float));
 	int *met = allocator->alloc(map->count * sizeof(int)), visits = 0;
 
 	for (int row = 0; row < rows; row++)
-		kb_lanes_put(panels, dims, row, x + (size_t) row * dims);
+		kb_block_put(blocks, dims, row, x + (size_t) row * dims);
 	for (int trial = 0; trial < trials; trial++)
 	{
 		allocator->check_interrupts();
-		kb_lanes_squared_gaps(x + (size_t) trial * dims, panels, dims, rows, to_rows);
-		kb_lanes_squared_gaps(x + (size_t) trial * dims, centres, dims, map->count, to_cells);
+		kb_block_scores(KB_POINTS_L2, x + (size_t) trial * dims, blocks, dims, rows, to_rows);
+		kb_block_scores(KB_POINTS_L2, x + (size_t) trial * dims, centroids, dims, map->count,
+						to_cells);
 		to_rows[trial] = INFINITY;
 		to_cells[row_cell[trial]] = -1;
 		for (int n = 0; n < neighbours; n++)
 		{
-			int row = kb_least(to_rows, rows), nearer = 0;
+			int row = kb_kernels->argmin(to_rows, rows), nearer = 0;
 
 			for (int cell = 0; cell < map->count; cell++)
 				nearer += to_cells[cell] < to_cells[row_cell[row]];
@@ -269,7 +270,7 @@ count_visits(const KbMap *map, const float *centres, const float *x, const int *
 	}
 	for (int total = 0; visits == 0 || total < TRIAL_RECALL * trials * neighbours;)
 		total += met[visits++];
-	allocator->release(panels);
+	allocator->release(blocks);
 	return (uint16_t) visits;
 }
 
@@ -288,13 +289,13 @@ store_cells(KbMap *map, const KbCells *cells, const int *path, Census *census, c
 	{
 		float spread = kb_map_clamp(sqrt(census->squares[path[p]] / census->sizes[path[p]] / dims));
 
-		memcpy(ordered + (size_t) p * dims, cells->centres + (size_t) path[p] * dims,
+		memcpy(ordered + (size_t) p * dims, cells->centroids + (size_t) path[p] * dims,
 			   dims * sizeof(float));
 		/* A cell of one row has no spread of its own. */
 		parts.spread[p] = spread > 0 ? spread : 0.125F;
 		place[path[p]] = p;
 	}
-	kb_cells_mix_into(cells, ordered, map->count, parts.centres);
+	kb_cells_mix_into(cells, ordered, map->count, parts.centroids);
 	for (int row = 0; row < cells->rows; row++)
 	{
 		int size = census->sizes[census->row_cell[row]];
@@ -302,7 +303,7 @@ store_cells(KbMap *map, const KbCells *cells, const int *path, Census *census, c
 
 		for (int i = 0; i < dims; i++)
 		{
-			float *mean = &parts.means[kb_lane(dims, p, i)];
+			float *mean = &parts.means[kb_block_index(dims, p, i)];
 
 			*mean = kb_map_clamp(*mean + (double) plain[(size_t) row * dims + i] / size);
 		}
@@ -323,7 +324,7 @@ kb_fit_cells(const KbSample *sample, bool labelled, const KbAllocator *allocator
 
 	cells.x = scale_rows(sample, origin, unit, 1, allocator);
 	kb_cells_cluster(&cells,
-					 least((rows + size - 1) / size, least(MAX_CELLS, MAX_CENTRE_VALUES / dims)));
+					 least((rows + size - 1) / size, least(MAX_CELLS, MAX_CENTROID_VALUES / dims)));
 	if (cells.classes > 1)
 		kb_cells_separate(&cells);
 
@@ -351,6 +352,6 @@ kb_fit_cells(const KbSample *sample, bool labelled, const KbAllocator *allocator
 	map->visits[KB_SPACE_PLAIN] =
 		count_visits(map, parts.means, plain, census.row_cell, rows, allocator);
 	map->visits[KB_SPACE_FITTED] =
-		count_visits(map, parts.centres, cells.x, census.row_cell, rows, allocator);
+		count_visits(map, parts.centroids, cells.x, census.row_cell, rows, allocator);
 	return map;
 }

@@ -1,8 +1,9 @@
+/*
+ * Z-order (Morton) keys in exact arithmetic. A coordinate's level is estimated in floating point,
+ * and only next to a step is it decided by an exact integer predicate.
+ */
 #include <math.h>
 #include <string.h>
-#if defined(__x86_64__)
-#include <immintrin.h>
-#endif
 
 #include "core/borel/key.h"
 #include "core/simd/kernels.h"
@@ -209,92 +210,32 @@ kb_key_mask(int dims, int coordinate)
 	return mask;
 }
 
-#if defined(__x86_64__)
-/* Whether a - b lost nothing in rounding to `difference`. */
-INLINE KB_TARGET_AVX2 __m256i
-is_exact(__m256d a, __m256d b, __m256d difference)
+/* All coordinates get as many digits as the first; the kernel's shift drops the excess. */
+INLINE uint64_t
+binary_key(const KbUnitScale *scale, KbUnitKind kind, const double *x, int dims)
 {
-	return (__m256i) ((a - difference == b) & (difference + b == a));
-}
+	const int64_t steps = (int64_t) 1 << ((KB_KEY_BITS - 1U) / dims + 1);
+	uint64_t levels[KB_KEY_BITS];
 
-/*
- * level_of for coordinates i to i + 3, with steps <= 2^26. Returns a bit for each lane that it is
- * sure of: one that is far from a step or, as in data on a grid, provably right on one.
- */
-INLINE KB_TARGET_AVX2 int
-four_levels(const KbUnitScale *scale, const double *x, int i, double steps, int32_t *levels)
-{
-	const __m256d zero = _mm256_setzero_pd();
-	__m256d v = _mm256_loadu_pd(x + i), t, level;
-	__m256i sure;
-
-	if (scale->kind == KB_UNIT_SQUEEZE)
-	{
-		t = (0.5 + 0.5 * (v / (1 + _mm256_max_pd(v, -v)))) * steps;
-		level = _mm256_floor_pd(t);
-		sure = (__m256i) (v == zero);
-	}
-	else
-	{
-		__m256d lo = scale->stride ? _mm256_loadu_pd(scale->lo + i) : _mm256_set1_pd(*scale->lo);
-		__m256d hi = scale->stride ? _mm256_loadu_pd(scale->hi + i) : _mm256_set1_pd(*scale->hi);
-
-		v = _mm256_min_pd(_mm256_max_pd(v, lo), hi);
-
-		__m256d part = v - lo, whole = hi - lo;
-
-		/* The maximum turns the NaN of a constant column into 0. */
-		t = _mm256_max_pd(part / whole * steps, zero);
-		level = _mm256_floor_pd(t);
-
-		/* If `whole` fits a float, its product with `level` is exact. */
-		sure = is_exact(v, lo, part) & is_exact(hi, lo, whole) &
-			   (__m256i) ((_mm256_cvtps_pd(_mm256_cvtpd_ps(whole)) == whole) &
-						  (level * whole == part * steps));
-		sure |= (__m256i) ((v == lo) | ((v == hi) & (level == steps)));
-	}
-	sure |= (__m256i) ((t - level > 0x1p-24) & (t - level < 1 - 0x1p-24));
-	_mm_storeu_si128((__m128i *) (levels + i), _mm256_cvttpd_epi32(level));
-	return _mm256_movemask_pd((__m256d) sure);
-}
-
-/* For up to 52 coordinates. All get the digits of the first, then are cut. */
-static KB_TARGET_AVX2 uint64_t
-key_avx2(const KbUnitScale *scale, const double *x, int dims)
-{
-	const uint64_t mask = kb_key_mask(dims, 0);
-	const int64_t steps = (int64_t) 1 << __builtin_popcountll(mask);
-	int32_t levels[KB_KEY_BITS];
-	uint64_t sure = 0, key = 0;
-
-	for (int next = 0; scale->kind != KB_UNIT_RANKS && dims >= 4 && next < dims; next += 4)
-	{
-		int i = next + 4 <= dims ? next : dims - 4;
-
-		sure |= (uint64_t) four_levels(scale, x, i, (double) steps, levels) << i;
-	}
+	if (dims > KB_KEY_BITS)
+		return interleave(scale, kind, x, 0, dims, NULL, 2);
 	for (int i = 0; i < dims; i++)
 	{
-		int64_t level = sure >> i & 1 ? levels[i] : level_of(scale, scale->kind, x, i, steps);
+		const int64_t level = level_of(scale, kind, x, i, steps);
 
-		key |= _pdep_u64(level - (level == steps), mask) >> i;
+		levels[i] = level - (level == steps);
 	}
-	return key;
+	return kb_kernels->interleave(levels, dims, kb_key_mask(dims, 0));
 }
-#endif
 
 uint64_t
 kb_key(const KbUnitScale *scale, const double *x, int dims)
 {
-#if defined(__x86_64__)
-	if (kb_kernels->isa >= KB_ISA_AVX2 && dims <= KB_KEY_BITS)
-		return key_avx2(scale, x, dims);
-#endif
 	if (scale->kind == KB_UNIT_SQUEEZE)
-		return interleave(scale, KB_UNIT_SQUEEZE, x, 0, dims, NULL, 2);
+		return binary_key(scale, KB_UNIT_SQUEEZE, x, dims);
 	if (scale->kind == KB_UNIT_BOUNDS)
-		return interleave(scale, KB_UNIT_BOUNDS, x, 0, dims, NULL, 2);
-	return interleave(scale, KB_UNIT_RANKS, x, 0, dims, NULL, 2);
+		return binary_key(scale, KB_UNIT_BOUNDS, x, dims);
+	return binary_key(scale, KB_UNIT_RANKS, x, dims);
 }
 
 uint64_t

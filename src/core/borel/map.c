@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "core/borel/map.h"
-#include "core/borel/panel.h"
+#include "core/simd/blocks.h"
 
 _Static_assert(sizeof(KbMap) == 32, "the header is stored");
 
@@ -32,13 +32,13 @@ kb_map_parts(const KbMap *map)
 	KbMapParts parts = {.origin = (double *) map->data};
 
 	parts.unit = parts.origin + map->dims;
-	parts.centres = (float *) (parts.unit + map->dims);
+	parts.centroids = (float *) (parts.unit + map->dims);
 	if (map->mixed)
 	{
-		parts.mix = parts.centres;
-		parts.centres += kb_padded(map->dims) * map->dims;
+		parts.mix = parts.centroids;
+		parts.centroids += kb_padded(map->dims) * map->dims;
 	}
-	parts.means = parts.centres + kb_padded(map->count) * map->dims;
+	parts.means = parts.centroids + kb_padded(map->count) * map->dims;
 	parts.spread = parts.means + kb_padded(map->count) * map->dims;
 	return parts;
 }
@@ -68,7 +68,7 @@ static bool
 cells_are_sound(const KbMap *map)
 {
 	const KbMapParts parts = kb_map_parts(map);
-	const float *floats = map->mixed ? parts.mix : parts.centres;
+	const float *floats = map->mixed ? parts.mix : parts.centroids;
 	bool sound = map->plain_unit > 0 && map->plain_unit <= DBL_MAX;
 
 	for (int i = 0; i < map->dims; i++)
@@ -104,7 +104,7 @@ kb_map_mix(const float *mix, int dims, const float *x, float *out)
 		memcpy(out, x, dims * sizeof(float));
 		return;
 	}
-	kb_lanes_dots(x, mix, dims, dims, out);
+	kb_block_scores(KB_POINTS_DOT, x, mix, dims, dims, out);
 	for (int i = 0; i < dims; i++)
 		out[i] = kb_map_clamp(out[i]);
 }
@@ -139,16 +139,16 @@ cell_key(const KbMap *map, const double *x, const KbAllocator *allocator)
 	float *distances = point + kb_padded(map->dims);
 	double *offset = allocator->alloc(map->dims * sizeof(double));
 
-	kb_lanes_squared_gaps(point, parts.centres, map->dims, map->count, distances);
+	kb_block_scores(KB_POINTS_L2, point, parts.centroids, map->dims, map->count, distances);
 
-	int cell = kb_least(distances, map->count);
+	int cell = kb_kernels->argmin(distances, map->count);
 	double before = distances[cell - (cell > 0)], after = distances[cell + (cell + 1 < map->count)];
 	uint64_t slab = (uint64_t) (before / (before + after + DBL_MIN) * (1 << SLAB_BITS));
 
 	slab -= slab >> SLAB_BITS;
 	for (int i = 0; i < map->dims; i++)
-		offset[i] =
-			((double) point[i] - parts.centres[kb_lane(map->dims, cell, i)]) / parts.spread[cell];
+		offset[i] = ((double) point[i] - parts.centroids[kb_block_index(map->dims, cell, i)]) /
+					parts.spread[cell];
 
 	uint64_t place =
 		slab << BOX_BITS | kb_key(&squeeze, offset, map->dims) >> (KB_KEY_BITS - BOX_BITS);
@@ -211,21 +211,21 @@ kb_map_near(const KbMap *map, KbMapSpace space, const double *query, int cells, 
 	int count = 0;
 
 	/* A stored row must be found by its own vector, in either space. */
-	kb_lanes_squared_gaps(point, parts.centres, map->dims, map->count, distances);
+	kb_block_scores(KB_POINTS_L2, point, parts.centroids, map->dims, map->count, distances);
 
-	int own = kb_least(distances, map->count);
+	int own = kb_kernels->argmin(distances, map->count);
 
 	if (space == KB_SPACE_PLAIN)
 	{
 		for (int i = 0; i < map->dims; i++)
 			point[i] = kb_map_scale(query[i], parts.origin[i], map->plain_unit);
-		kb_lanes_squared_gaps(point, parts.means, map->dims, map->count, distances);
+		kb_block_scores(KB_POINTS_L2, point, parts.means, map->dims, map->count, distances);
 	}
 
 	/* No real distance is infinite, so that marks the chosen cells. */
 	distances[own] = INFINITY;
 	for (int chosen = 1; chosen < cells; chosen++)
-		distances[kb_least(distances, map->count)] = INFINITY;
+		distances[kb_kernels->argmin(distances, map->count)] = INFINITY;
 	for (int cell = 0; cell < map->count; cell++)
 	{
 		if (distances[cell] != INFINITY)

@@ -9,13 +9,13 @@
  *     cells:
  *     double   origin[dims], unit[dims]   a coordinate is scaled to (x/2 - origin/2) / unit
  *     float    mix                        if `mixed`: a dims x dims matrix, applied next
- *     float    centres                    `count` points in that space, in key order
+ *     float    centroids                    `count` points in that space, in key order
  *     float    means                      each cell's mean, scaled by `plain_unit` throughout
  *     float    spread[count]              how far a cell's rows lie from it, per coordinate
  *
- * mix, centres and means are panels (borel_panel.h). A vector belongs to the nearest centre. Each
- * cell owns an equal run of keys and uses its middle half, so that on the line a row is nearer to
- * its own cell than to the next.
+ * mix, centroids and means are blocks (core/simd/blocks.h). A vector belongs to the nearest
+ * centroid. Each cell owns an equal run of keys and uses its middle half, so that on the line a row
+ * is nearer to its own cell than to the next.
  */
 #ifndef KB_CORE_BOREL_MAP_H
 #define KB_CORE_BOREL_MAP_H
@@ -62,7 +62,7 @@ typedef struct KbMapParts
 	double *origin;
 	double *unit;
 	float *mix; /* or NULL */
-	float *centres;
+	float *centroids;
 	float *means;
 	float *spread;
 } KbMapParts;

@@ -1,117 +1,76 @@
+/* The assignment step of k-means, tiled like a matrix product. */
 #include "core/cluster/assign.h"
 
-#include <string.h>
+#include "core/simd/blocks.h"
 
-#include "core/simd/kernels.h"
-
-/* Points that meet a panel at a time. */
+/* Points that meet a block at a time. */
 #define TILE 64
 
-/* From this many dimensions, the errors of rounding to bytes average out to nothing that matters.
- */
+/* From this many dimensions, points are quantized to bytes: the rounding errors average out. */
 #define BYTE_DIMS 48
 
-static const float *
-centre_at(const float *centres, const int *list, int at, int count, int dims)
+/* Past the end, the last centroid is repeated to fill its block. */
+static int
+listed(const int *list, int at, int count)
 {
 	at = at < count ? at : count - 1;
-	return centres + (size_t) (list ? list[at] : at) * dims;
+	return list ? list[at] : at;
 }
 
-void
-kb_fill_panel(const float *centres, const int *list, int first, int count, int dims, float *panel)
-{
-	for (int p = 0; p < KB_PANEL; p++)
-	{
-		const float *centre = centre_at(centres, list, first + p, count, dims);
-
-		for (int i = 0; i < dims; i++)
-			panel[i * KB_PANEL + p] = centre[i];
-	}
-}
-
-/* The centres in panels, and room for a tile of points. */
-typedef struct Product
-{
-	int dims;
-	int words; /* of a point in bytes; 0 if floats are used */
-	size_t panel_size;
-	float *panels;
-	float *origin;
-	uint32_t *tile;
-} Product;
-
+/* Writes a point as block_distances takes it: as floats, or if there is an origin as bytes. */
 static void
-fill_byte_panels(Product *m, const float *centres, const int *list, int count)
+prepare(const float *x, const float *origin, int dims, bool for_block, float *out)
 {
-	/* Any point among the centres will do as the origin, so long as it is among them. */
-	const int step = count / 16 + 1, used = (count + step - 1) / step;
-
-	for (int c = 0; c < count; c += step)
-		for (int i = 0; i < m->dims; i++)
-			m->origin[i] += centre_at(centres, list, c, count, m->dims)[i] / (float) used;
-	for (int c = 0; c < count || c % KB_PANEL != 0; c++)
-	{
-		float *lane = m->panels + c / KB_PANEL * m->panel_size + c % KB_PANEL;
-
-		if (c < count)
-			kb_kernels->to_bytes(centre_at(centres, list, c, count, m->dims), m->origin, m->dims,
-								 true, m->tile);
-		for (int w = 0; w < m->words + KB_BYTE_TRAILER; w++)
-			memcpy(lane + (size_t) w * KB_PANEL, m->tile + w, sizeof(float));
-	}
+	if (origin != NULL)
+		kb_kernels->to_bytes(x, origin, dims, for_block, out);
+	else
+		memcpy(out, x, sizeof(float) * dims);
 }
 
 void
-kb_label_nearest(const KbAllocator *allocator, KbPoints points, const float *centres,
+kb_label_nearest(const KbAllocator *allocator, KbPoints points, const float *centroids,
 				 const int *list, int count, int *label)
 {
-	const int panels = (count + KB_PANEL - 1) / KB_PANEL, dims = points.dims;
-	const int words = dims >= BYTE_DIMS ? (dims + 3) / 4 : 0;
-	const size_t point_size = words ? words + KB_BYTE_TRAILER : dims;
-	char *memory =
-		allocator->alloc(sizeof(float) * (point_size * (KB_PANEL * panels + TILE) + dims) + 64);
-	Product m = {dims, words, KB_PANEL * point_size,
-				 (float *) (memory + (64 - (uintptr_t) memory % 64))};
+	const int dims = points.dims, padded = (int) kb_padded(count);
+	const bool bytes = dims >= BYTE_DIMS;
+	const KbBlockScore score = bytes             ? KB_BYTES_L2
+							   : points.portable ? KB_POINTS_L2
+												 : KB_POINTS_L2_FUSED;
+	const int words = bytes ? (dims + 3) / 4 + KB_BYTE_TRAILER : dims;
+	char *memory = allocator->alloc(sizeof(float) * ((size_t) words * (padded + TILE) + dims) + 64);
+	float *blocks = (float *) (memory + -(uintptr_t) memory % 64);
+	float *tile = blocks + (size_t) words * padded;
+	float *origin = bytes ? tile + (size_t) words * TILE : NULL;
+	const int step = count / 16 + 1, used = (count + step - 1) / step;
 
-	m.origin = m.panels + m.panel_size * panels;
-	m.tile = (uint32_t *) (m.origin + dims);
-	if (words)
-		fill_byte_panels(&m, centres, list, count);
-	for (int p = 0; p < panels && !words; p++)
-		kb_fill_panel(centres, list, p * KB_PANEL, count, dims, m.panels + p * m.panel_size);
+	/* The mean of a few centroids is a good enough origin for quantizing. */
+	for (int c = 0; c < count && bytes; c += step)
+		for (int i = 0; i < dims; i++)
+			origin[i] += centroids[(size_t) listed(list, c, count) * dims + i] / (float) used;
+	for (int c = 0; c < padded; c++)
+	{
+		if (c < count)
+			prepare(centroids + (size_t) listed(list, c, count) * dims, origin, dims, true, tile);
+		kb_block_put(blocks, words, c, tile);
+	}
 
 	for (int first = 0; first < points.count; first += TILE)
 	{
 		const int rows = points.count - first < TILE ? points.count - first : TILE;
-		float distance[TILE * KB_PANEL];
-		const float *floats[TILE];
+		float distances[TILE * KB_BLOCK_POINTS];
 		int32_t least[TILE];
 
 		allocator->check_interrupts();
 		for (int r = 0; r < rows; r++)
-			if (words)
-				kb_kernels->to_bytes(kb_point(&points, first + r), m.origin, dims, false,
-									 m.tile + r * point_size);
-			else
-				floats[r] = memcpy(m.tile + r * point_size, kb_point(&points, first + r),
-								   sizeof(float) * dims);
-		for (int p = 0; p < panels; p++)
+			prepare(kb_point(&points, first + r), origin, dims, false, tile + (size_t) r * words);
+		for (int c = 0; c < count; c += KB_BLOCK_POINTS)
 		{
-			if (words)
-				kb_kernels->byte_distances(m.tile, rows, (uint32_t *) m.panels + p * m.panel_size,
-										   words, distance);
-			else
-				kb_kernels->panel_distances(floats, rows, m.panels + p * m.panel_size, dims,
-											distance);
-			kb_kernels->keep_nearest(distance, rows, p * KB_PANEL, least, label + first);
+			kb_kernels->block_distances(score, tile, rows, blocks + (size_t) c * words, words,
+										distances);
+			kb_kernels->keep_nearest(distances, rows, c, least, label + first);
 		}
 	}
 	for (int i = 0; i < points.count; i++)
-	{
-		int at = label[i] < count ? label[i] : count - 1;
-
-		label[i] = list ? list[at] : at;
-	}
+		label[i] = listed(list, label[i], count);
 	allocator->release(memory);
 }

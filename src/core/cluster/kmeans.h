@@ -1,49 +1,58 @@
-/* Centres for points in single precision. Results depend on the kernel table. */
+/* k-means in single precision. For `portable` points, every kernel table gives the same result. */
 #ifndef KB_CORE_CLUSTER_KMEANS_H
 #define KB_CORE_CLUSTER_KMEANS_H
 
 #include "core/cluster/points.h"
 
 /*
- * Centres, with a two-step way to a point's nearest: the nearest group, then the nearest of the
- * centres that the group lists. One block with no pointers, so processes can share it.
+ * Centroids, with a two-level search for a point's nearest: the nearest group, then the nearest of
+ * the centroids that the group lists. One block with no pointers, so processes can share it.
  */
-typedef struct KbCentres
+typedef struct KbCentroids
 {
 	int dims;
 	int count;
 	int groups;
-	/* The centres, their shrinks, the lists as int32, and if there are several groups their
-	 * KbCentres. */
+	/* The centroids, their shrinks, the lists as int32, and if there are several groups their
+	 * KbCentroids. */
 	float data[];
-} KbCentres;
+} KbCentroids;
 
 static inline const float *
-kb_centre(const KbCentres *centres, int i)
+kb_centroid(const KbCentroids *centroids, int i)
 {
-	return centres->data + (size_t) i * centres->dims;
+	return centroids->data + (size_t) i * centroids->dims;
 }
 
+/* For each centroid, the factor that takes it from the sphere back to its mean. */
 static inline float *
-kb_shrinks(const KbCentres *centres)
+kb_shrinks(const KbCentroids *centroids)
 {
-	return (float *) kb_centre(centres, centres->count);
+	return (float *) kb_centroid(centroids, centroids->count);
 }
 
-/* Makes each group list the centres nearest to its own. */
-extern void kb_list_centres(const KbAllocator *allocator, KbCentres *centres);
+/* A centroid may have been moved to the sphere; this is about where the mean of its points is. */
+extern void kb_centroid_mean(const KbFrame *frame, const KbCentroids *centroids, int i,
+							 double *mean);
 
-/* A centre may have been moved to the sphere; this is about where the mean of its points is. */
-extern void kb_centre_mean(const KbFrame *frame, const KbCentres *centres, int i, double *mean);
+extern size_t kb_centroids_bytes(const KbCentroids *centroids);
 
-extern size_t kb_centres_bytes(const KbCentres *centres);
+/* `count` centroids, at most one per point, that share the points about evenly. */
+extern KbCentroids *kb_kmeans(const KbAllocator *allocator, KbPoints points, int count,
+							  uint64_t seed);
 
-/* `count` centres, at most one per point, that share the points about evenly. */
-extern KbCentres *kb_kmeans(const KbAllocator *allocator, KbPoints points, int count,
-							uint64_t seed);
+/* The points by their centroids. */
+extern KbBuckets kb_assign(const KbAllocator *allocator, const KbCentroids *centroids,
+						   KbPoints points);
 
-/* The points by their centres. */
-extern KbBuckets kb_assign(const KbAllocator *allocator, const KbCentres *centres, KbPoints points);
+/* One more round of Lloyd's algorithm over points that come a batch at a time. */
+typedef struct KbLloyd KbLloyd;
+
+extern KbLloyd *kb_lloyd_begin(const KbAllocator *allocator, KbCentroids *centroids);
+extern void kb_lloyd_add(KbLloyd *round, KbPoints points);
+
+/* Moves the centroids, and frees the round. Of the points it needs only their frame. */
+extern void kb_lloyd_end(KbLloyd *round, KbPoints points);
 
 /*
  * Orders the indexes of two or more points so that two clusters come one after the other, and

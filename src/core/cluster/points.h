@@ -42,6 +42,7 @@ typedef struct KbPoints
 	const KbFrame *frame;
 	const float *zero; /* where the origin is, for kb_move_to_sphere; NULL if it is far off */
 	float *buffer;     /* for two points */
+	bool portable;     /* must clustering give the same bits on every CPU? */
 } KbPoints;
 
 /* Makes the points readable, in this frame or if it is NULL in one fitted to them. */

@@ -184,19 +184,7 @@ find_gradient(Batch *batch)
 		find_gradient_in(batch, PARTS);
 }
 
-#ifdef __x86_64__
-KB_TARGET_AVX2 static void
-find_gradient_avx2(Batch *batch)
-{
-	find_gradient(batch);
-}
-
-KB_TARGET_AVX512 static void
-find_gradient_avx512(Batch *batch)
-{
-	find_gradient(batch);
-}
-#endif
+KB_VARIANTS(find_gradient, Batch *);
 
 static double
 length_of(Line *lines, int count)
@@ -214,15 +202,7 @@ take_step(Batch *batch, float rate)
 	double slope;
 	float step, gain;
 
-#ifdef __x86_64__
-	if (kb_kernels->isa == KB_ISA_AVX512)
-		find_gradient_avx512(batch);
-	else if (kb_kernels->isa == KB_ISA_AVX2)
-		find_gradient_avx2(batch);
-	else
-#endif
-		find_gradient(batch);
-
+	find_gradient_for[kb_kernels->isa](batch);
 	slope = length_of(batch->gradient, batch->dims);
 	if (!(slope > 1e-4 && slope < 1e18))
 		return;

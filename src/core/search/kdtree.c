@@ -1,19 +1,12 @@
 #include <math.h>
 
 #include "core/search/kdtree.h"
-#include "core/simd/kernels.h"
+#include "core/simd/blocks.h"
 #include "core/math/random.h"
 
-#define FAN 32
+#define FAN KB_BLOCK_POINTS
 #define MAX_LEVELS 7
 #define SPLIT_SAMPLE 48
-
-/* A score stops growing once every lane is past the limit; that is tested this often. */
-#define STRETCH 16
-
-/* Scores a node's children, and returns a bit for each one within the limit. */
-typedef uint32_t (*Scorer)(const float *query, const float *node, int dims, float limit,
-						   float *scores);
 
 /*
  * Child c of node n is point, or node, n * FAN + c of the level below. Level 0 holds coordinate i
@@ -25,81 +18,9 @@ struct KbBoxTree
 	int levels;
 	int children[MAX_LEVELS];
 	float *nodes[MAX_LEVELS];
-	uint32_t *order; /* the caller's number for each point */
-	Scorer score[2]; /* of points, of boxes */
+	uint32_t *order;        /* the caller's number for each point */
+	KbBlockScorer score[2]; /* of points, of boxes */
 };
-
-static inline __attribute__((always_inline)) uint32_t
-score(const float *restrict query, const float *restrict node, int dims, float limit,
-	  float *restrict scores, bool boxes, bool l1)
-{
-	float sums[FAN] = {0};
-	uint32_t within = 0;
-
-	for (int i = 0; i < dims;)
-	{
-		for (int end = i + STRETCH < dims ? i + STRETCH : dims; i < end; i++)
-		{
-			const float *row = node + (size_t) i * FAN * (boxes ? 2 : 1);
-			float q = query[i];
-
-#pragma GCC unroll 1
-			for (int c = 0; c < FAN; c++)
-			{
-				float nearest = row[c], gap;
-
-				if (boxes)
-				{
-					nearest = nearest > q ? nearest : q;
-					nearest = nearest < row[FAN + c] ? nearest : row[FAN + c];
-				}
-				gap = nearest - q;
-				sums[c] += l1 ? fabsf(gap) : gap * gap;
-			}
-		}
-		within = 0;
-#pragma GCC unroll 1
-		for (int c = 0; c < FAN; c++)
-			within |= (uint32_t) (sums[c] <= limit) << c;
-		if (within == 0)
-			return 0;
-	}
-	for (int c = 0; c < FAN; c++)
-		scores[c] = sums[c];
-	return within;
-}
-
-#define SCORER(name, target, boxes, l1)                                                            \
-	target static uint32_t name(const float *query, const float *node, int dims, float limit,      \
-								float *scores)                                                     \
-	{                                                                                              \
-		return score(query, node, dims, limit, scores, boxes, l1);                                 \
-	}
-#define SCORERS(isa, target)                                                                       \
-	SCORER(isa##_points_l2, target, false, false)                                                  \
-	SCORER(isa##_boxes_l2, target, true, false)                                                    \
-	SCORER(isa##_points_l1, target, false, true)                                                   \
-	SCORER(isa##_boxes_l1, target, true, true)                                                     \
-	static const Scorer isa[2][2] = {{isa##_points_l2, isa##_boxes_l2},                            \
-									 {isa##_points_l1, isa##_boxes_l1}};
-
-SCORERS(portable, )
-#ifdef __x86_64__
-SCORERS(avx2, KB_TARGET_AVX2)
-SCORERS(avx512, KB_TARGET_AVX512)
-#endif
-
-static Scorer
-choose_scorer(bool l1, bool boxes)
-{
-#ifdef __x86_64__
-	if (kb_kernels->isa == KB_ISA_AVX512)
-		return avx512[l1][boxes];
-	if (kb_kernels->isa == KB_ISA_AVX2)
-		return avx2[l1][boxes];
-#endif
-	return portable[l1][boxes];
-}
 
 typedef struct Item
 {
@@ -256,15 +177,13 @@ kb_boxtree_build(const KbAllocator *allocator, const float *points, int count, i
 
 	*tree = (KbBoxTree){.dims = dims,
 						.order = allocator->alloc(count * sizeof(uint32_t)),
-						.score = {choose_scorer(l1, false), choose_scorer(l1, true)}};
+						.score = {kb_kernels->score_blocks[KB_POINTS_L2 + l1],
+								  kb_kernels->score_blocks[KB_BOXES_L2 + l1]}};
 	add_level(allocator, tree, count);
 	for (int n = 0; n < count; n++)
 	{
-		float *lane = tree->nodes[0] + n / FAN * node_size(tree, 0) + n % FAN;
-
 		tree->order[n] = items[n].point;
-		for (size_t i = 0; i < (size_t) dims; i++)
-			lane[i * FAN] = points[(size_t) items[n].point * dims + i];
+		kb_block_put(tree->nodes[0], dims, n, points + (size_t) items[n].point * dims);
 	}
 	while (count > FAN)
 	{
@@ -285,7 +204,7 @@ descend(const KbBoxTree *tree, KbWalk *walk, int level, int node)
 	float scores[FAN];
 	uint32_t left =
 		tree->score[level > 0](walk->query, tree->nodes[level] + node * node_size(tree, level),
-							   tree->dims, walk->limit, scores) &
+							   tree->dims, FAN, walk->limit, scores) &
 		UINT32_MAX >> (FAN - child_count(tree, level, node));
 
 	/* The nearest few go first, to lower the limit; sorting the others would not pay. */

@@ -1,4 +1,7 @@
-/* The inner loops, in one table per instruction set. */
+/*
+ * The kernel table: the inner loops, compiled once for each instruction set. kernels.c is the only
+ * place that tests the CPU.
+ */
 #ifndef KB_CORE_SIMD_KERNELS_H
 #define KB_CORE_SIMD_KERNELS_H
 
@@ -20,24 +23,65 @@ typedef enum KbIsa
 	__attribute__((target("avx512f,avx512vl,avx512bw,avx512dq,avx512vpopcntdq,avx512vnni,"         \
 						  "avx2,fma,bmi,bmi2,popcnt")))
 
-/* A block holds this many rows, interleaved by 32-bit word: word w of row r is [w * 16 + r]. */
+/*
+ * For a loop that is private to one module: compiles an always-inline `void function(Type)` for
+ * each instruction set. Call it as function_for[kb_kernels->isa](argument).
+ */
+#define KB_VARIANT(function, Type, suffix, target)                                                 \
+	static target void function##suffix(Type argument)                                             \
+	{                                                                                              \
+		function(argument);                                                                        \
+	}
+#ifdef __x86_64__
+#define KB_VARIANTS(function, Type)                                                                \
+	KB_VARIANT(function, Type, _avx2, KB_TARGET_AVX2)                                              \
+	KB_VARIANT(function, Type, _avx512, KB_TARGET_AVX512)                                          \
+	static void (*const function##_for[])(Type) = {function, NULL, function##_avx2,                \
+												   function##_avx512}
+#else
+#define KB_VARIANTS(function, Type)                                                                \
+	static void (*const function##_for[])(Type) = {function, function}
+#endif
+
+/* A block of codes holds this many rows, interleaved by 32-bit word: word w of row r is [w * 16 +
+ * r]. */
 #define KB_BLOCK_ROWS 16
 
-/* A query is cut into this many bit planes before it meets sign sketches. */
+/* A query is cut into this many bit planes before it meets RaBitQ codes. */
 #define KB_PLANES 4
 
-/* A fine code has this many more bits below each byte. */
+/* An SQ12 code has this many more bits below each byte. */
 #define KB_FINE_BITS 4
 #define KB_FINE_MASK ((1 << KB_FINE_BITS) - 1)
 
-/* A panel holds this many points, interleaved by coordinate: coordinate i of p is [i * 32 + p]. */
-#define KB_PANEL 32
+/* A block of points (blocks.h) holds this many: coordinate i of point p is [i * 32 + p]. */
+#define KB_BLOCK_POINTS 32
 
 /*
- * A point in bytes is its levels, four to a word, and this many floats: its squared length, the
- * step between its levels, and their sum. A panel of them is interleaved by word.
+ * A point quantized to bytes is its levels, four to a word, and this many floats: its squared
+ * length, the step between its levels, and their sum. A block of them is interleaved by word.
  */
 #define KB_BYTE_TRAILER 3
+
+/* How a query is scored against a block. A block of boxes has a low and a high row per coordinate.
+ */
+typedef enum KbBlockScore
+{
+	KB_POINTS_L2, /* squared */
+	KB_POINTS_L1,
+	KB_BOXES_L2, /* squared, to the box's nearest point */
+	KB_BOXES_L1,
+	KB_POINTS_DOT,
+	KB_BYTES_L2,       /* squared, between points from to_bytes */
+	KB_POINTS_L2_FUSED /* faster, but its last bits depend on the table */
+} KbBlockScore;
+
+/*
+ * Scores the blocks that hold `count` points or boxes, and returns a bit for each lane of the last
+ * block whose score is at most `limit`. A block with no such lane may leave its scores unset.
+ */
+typedef uint32_t (*KbBlockScorer)(const float *query, const float *blocks, int dims, int count,
+								  float limit, float *scores);
 
 /* A row that passed a block filter. */
 typedef struct KbHit
@@ -58,9 +102,9 @@ typedef struct KbBitFilter
 } KbBitFilter;
 
 /*
- * A sign sketch is followed by two floats, `along` and `across`: the lengths of the row's
- * residual along its sign vector and across it. With `agreement` the query's planes times the
- * signs, and norm2 = along^2 + across^2,
+ * A RaBitQ code (a sign per coordinate) is followed by two floats, `along` and `across`: the
+ * lengths of the row's residual along its sign vector and across it. With `agreement` the query's
+ * planes times the signs, and norm2 = along^2 + across^2,
  *
  *     score = square * norm2 - gain * (agreement + lift) * weight - spread * across * stretch
  *
@@ -137,22 +181,30 @@ typedef struct KbKernels
 	float (*code_sum)(KbCodeSum sum, const float *query, const uint8_t *code, const uint8_t *fine,
 					  float low, float step, int n);
 
-	/* out[q * KB_PANEL + p] = the squared distance from queries[q] to point p of the panel. */
-	void (*panel_distances)(const float *const *queries, int count, const float *panel, int dims,
-							float *out);
-	/* Rounds x - origin to signed levels, or for a panel to 7 bits with 64 added. */
-	void (*to_bytes)(const float *x, const float *origin, int dims, bool for_panel, uint32_t *out);
-	/* panel_distances, roughly, for points in bytes that lie one after another. */
-	void (*byte_distances)(const uint32_t *points, int count, const uint32_t *panel, int words,
-						   float *out);
-	/* Updates each row's nearest with a panel's distances. `least` need not be set if first is 0.
+	/*
+	 * The rest give the same bits from every table, as stored Borel keys need: a lane serves one
+	 * point and adds in coordinate order, with no fused multiply-add unless asked.
 	 */
+	KbBlockScorer score_blocks[KB_POINTS_DOT + 1];
+	/*
+	 * out[q * KB_BLOCK_POINTS + p] = the squared distance from query q to point p of the block.
+	 * The queries lie one after another, `words` words each. `score` is an L2 between points.
+	 */
+	void (*block_distances)(KbBlockScore score, const float *queries, int count, const float *block,
+							int words, float *out);
+	/* Quantizes x - origin to signed bytes, or for a block to 7 bits with 64 added. */
+	void (*to_bytes)(const float *x, const float *origin, int dims, bool for_block, float *out);
+	/* Updates each row's nearest from block_distances. `least` need not be set if `first` is 0. */
 	void (*keep_nearest)(const float *distances, int rows, int first, int32_t *least, int *nearest);
+	/* The position of the first least of count >= 1 values, none of them negative or NaN. */
+	int (*argmin)(const float *values, int count);
+	/* Z-order: spreads levels[i] over the set bits of `mask`, shifts it right by i, and ORs all. */
+	uint64_t (*interleave)(const uint64_t *levels, int count, uint64_t mask);
 } KbKernels;
 
 extern const KbKernels kb_kernels_plain, kb_kernels_neon, kb_kernels_avx2, kb_kernels_avx512;
 
-/* The table in use: plain C until the allocator chooses. */
+/* The table in use: plain C until kann.kernel is assigned. */
 extern const KbKernels *kb_kernels;
 
 /* NULL if this CPU cannot run the table. */

@@ -1,3 +1,4 @@
+/* The kernels for x86-64 with AVX2, FMA and BMI2. */
 #include "core/simd/kernels.h"
 
 #ifdef __x86_64__
@@ -7,10 +8,16 @@
 #define ISA KB_ISA_AVX2
 #define NAME "avx2"
 #define TARGET KB_TARGET_AVX2
+#define HAS_BMI2
 #define LANES 8
 #include "core/simd/lanes.h"
 
-/* Counts per byte, by looking up each nibble. */
+#define fused _mm256_fmadd_ps
+#define root _mm256_sqrt_ps
+#define larger _mm256_max_pd
+#define greatest(a, b) ((Ints) _mm256_max_epi32((__m256i) (a), (__m256i) (b)))
+
+/* Counts per byte, by looking up each nibble (Mula, Kurz and Lemire, arXiv:1611.07612). */
 PRIMITIVE Words
 tally(Words partial, Words x)
 {
@@ -40,28 +47,10 @@ negative(Ints x)
 	return (unsigned) _mm256_movemask_ps((__m256) x);
 }
 
-PRIMITIVE Floats
-fused(Floats a, Floats b, Floats c)
-{
-	return _mm256_fmadd_ps(a, b, c);
-}
-
-PRIMITIVE Floats
-root(Floats x)
-{
-	return _mm256_sqrt_ps(x);
-}
-
 PRIMITIVE Words
 widen(const uint8_t *bytes)
 {
 	return (Words) _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *) bytes));
-}
-
-PRIMITIVE Doubles
-larger(Doubles a, Doubles b)
-{
-	return _mm256_max_pd(a, b);
 }
 
 PRIMITIVE Ints

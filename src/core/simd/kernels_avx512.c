@@ -1,3 +1,4 @@
+/* The kernels for x86-64 with AVX-512, including VPOPCNTDQ and VNNI. */
 #include "core/simd/kernels.h"
 
 #ifdef __x86_64__
@@ -7,8 +8,14 @@
 #define ISA KB_ISA_AVX512
 #define NAME "avx512"
 #define TARGET KB_TARGET_AVX512
+#define HAS_BMI2
 #define LANES 16
 #include "core/simd/lanes.h"
+
+#define fused _mm512_fmadd_ps
+#define root _mm512_sqrt_ps
+#define larger _mm512_max_pd
+#define greatest(a, b) ((Ints) _mm512_max_epi32((__m512i) (a), (__m512i) (b)))
 
 PRIMITIVE Words
 tally(Words partial, Words x)
@@ -34,28 +41,10 @@ negative(Ints x)
 	return _mm512_movepi32_mask((__m512i) x);
 }
 
-PRIMITIVE Floats
-fused(Floats a, Floats b, Floats c)
-{
-	return _mm512_fmadd_ps(a, b, c);
-}
-
-PRIMITIVE Floats
-root(Floats x)
-{
-	return _mm512_sqrt_ps(x);
-}
-
 PRIMITIVE Words
 widen(const uint8_t *bytes)
 {
 	return (Words) _mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *) bytes));
-}
-
-PRIMITIVE Doubles
-larger(Doubles a, Doubles b)
-{
-	return _mm512_max_pd(a, b);
 }
 
 PRIMITIVE Ints

@@ -102,7 +102,7 @@ prefetch_line(const uint32_t *line, ptrdiff_t ahead)
 
 /* The Hamming distances from LANES rows of a block to each plane, plane p weighing 2^p. */
 PRIMITIVE Floats
-block_distances(const uint32_t *rows, int words, const uint32_t *query, int planes, ptrdiff_t ahead)
+plane_distances(const uint32_t *rows, int words, const uint32_t *query, int planes, ptrdiff_t ahead)
 {
 	Words sum = {0};
 
@@ -169,7 +169,7 @@ filter_bits(const KbBitFilter *filter, const uint32_t *blocks, int first, int ro
 			prefetch_line(lanes + f.words * KB_BLOCK_ROWS, ahead);
 			limit += f.slope * FLOATS(lanes + f.words * KB_BLOCK_ROWS);
 		}
-		count = keep_hits(block_distances(lanes, f.words, f.query, 1, ahead), limit, first + row,
+		count = keep_hits(plane_distances(lanes, f.words, f.query, 1, ahead), limit, first + row,
 						  rows - row, hits, count);
 	}
 	return count;
@@ -186,7 +186,7 @@ filter_signs(const KbSignFilter *filter, const uint32_t *blocks, int first, int 
 	for (int row = 0; row < rows; row += LANES)
 	{
 		const uint32_t *lanes = block_lanes(blocks, f.words + 2, row);
-		Floats agreement = full - 2 * block_distances(lanes, f.words, f.planes, KB_PLANES, ahead);
+		Floats agreement = full - 2 * plane_distances(lanes, f.words, f.planes, KB_PLANES, ahead);
 		Floats along = FLOATS(lanes + f.words * KB_BLOCK_ROWS) * f.unit;
 		Floats across = FLOATS(lanes + (f.words + 1) * KB_BLOCK_ROWS) * f.unit;
 		Floats norm2 = fused(along, along, across * across);
@@ -484,6 +484,21 @@ code_sum(KbCodeSum sum, const float *query, const uint8_t *code, const uint8_t *
 	return code_sum_of(KB_SUM_GAPS, query, x, n);
 }
 
+KERNEL uint64_t
+interleave(const uint64_t *levels, int count, uint64_t mask)
+{
+	uint64_t key = 0;
+
+	for (int i = 0; i < count; i++)
+#ifdef HAS_BMI2
+		key |= _pdep_u64(levels[i], mask) >> i;
+#else
+		for (uint64_t level = levels[i], rest = mask; rest != 0; rest &= rest - 1, level >>= 1)
+			key |= (rest & -rest & -(level & 1)) >> i;
+#endif
+	return key;
+}
+
 #include "core/simd/kernels_blocks.h"
 
 const KbKernels TABLE = {
@@ -505,8 +520,11 @@ const KbKernels TABLE = {
 	.round_code = round_code,
 	.expand_code = expand_code,
 	.code_sum = code_sum,
-	.panel_distances = panel_distances,
+	.score_blocks = {score_KB_POINTS_L2, score_KB_POINTS_L1, score_KB_BOXES_L2, score_KB_BOXES_L1,
+					 score_KB_POINTS_DOT},
+	.block_distances = block_distances,
 	.to_bytes = to_bytes,
-	.byte_distances = byte_distances,
 	.keep_nearest = keep_nearest,
+	.argmin = argmin,
+	.interleave = interleave,
 };

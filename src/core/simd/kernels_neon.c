@@ -1,3 +1,4 @@
+/* The kernels for AArch64. */
 #include "core/simd/kernels.h"
 
 #ifdef __aarch64__
@@ -9,6 +10,10 @@
 #define TARGET
 #define LANES 4
 #include "core/simd/lanes.h"
+
+#define root vsqrtq_f32
+#define larger vmaxq_f64
+#define greatest vmaxq_s32
 
 PRIMITIVE Words
 tally(Words partial, Words x)
@@ -40,12 +45,6 @@ fused(Floats a, Floats b, Floats c)
 	return vfmaq_f32(c, a, b);
 }
 
-PRIMITIVE Floats
-root(Floats x)
-{
-	return vsqrtq_f32(x);
-}
-
 PRIMITIVE Words
 widen(const uint8_t *bytes)
 {
@@ -53,12 +52,6 @@ widen(const uint8_t *bytes)
 
 	memcpy(&four, bytes, sizeof four);
 	return vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four))));
-}
-
-PRIMITIVE Doubles
-larger(Doubles a, Doubles b)
-{
-	return vmaxq_f64(a, b);
 }
 
 PRIMITIVE Ints

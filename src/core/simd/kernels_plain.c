@@ -60,6 +60,12 @@ larger(Doubles a, Doubles b)
 }
 
 PRIMITIVE Ints
+greatest(Ints a, Ints b)
+{
+	return (a & (a > b)) | (b & (a <= b));
+}
+
+PRIMITIVE Ints
 add_products(Ints sum, Words a, uint32_t b)
 {
 	for (int shift = 0; shift < 32; shift += 8)

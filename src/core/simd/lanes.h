@@ -8,7 +8,8 @@
  *   negative(x)         a bit for each lane below zero
  *   fused(a, b, c)      a * b + c, rounded once or twice
  *   add_products(s, a, b)  adds each lane's four 7-bit bytes times the four signed bytes of b
- *   root(x), larger(a, b), widen(bytes)
+ *   larger(a, b), greatest(a, b)  the maximum of doubles, and of integers
+ *   root(x), widen(bytes)
  */
 #include <math.h>
 #include <string.h>
@@ -17,6 +18,7 @@
 #define TALLY_RUN 31
 #define HALF (LANES / 2)
 
+typedef uint32_t Word __attribute__((may_alias));
 typedef uint32_t Words __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
 typedef int32_t Ints __attribute__((vector_size(LANES * 4), aligned(1), may_alias));
 typedef float Floats __attribute__((vector_size(LANES * 4), aligned(1), may_alias));

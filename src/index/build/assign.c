@@ -57,7 +57,7 @@ typedef struct Row
 typedef struct Assigner
 {
 	const KannIndex *index;
-	const KbCentres *centroids;
+	const KbCentroids *centroids;
 	Tuplesortstate *sort;
 	TupleTableSlot *slot;
 	MemoryContext per_row;
@@ -110,7 +110,7 @@ emit(Assigner *a, int leaf, const void **items, int count)
 	KannRun *run = a->run;
 
 	if (level == 0 && count > 0 && !kann_holds_bits(desc, 0))
-		kb_centre_mean(a->batch.frame, a->centroids, leaf, a->centroid);
+		kb_centroid_mean(a->batch.frame, a->centroids, leaf, a->centroid);
 	for (int i = 0; i < count;)
 	{
 		TupleTableSlot *slot = ExecClearTuple(a->slot);
@@ -193,7 +193,7 @@ assign_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 /* Scans this process's part of the table into a sort, and performs it. */
 static Tuplesortstate *
 assign_rows(const KannIndex *index, IndexInfo *info, const KbFrame *frame,
-			const KbCentres *centroids, int memory, ParallelTableScanDesc shared_scan,
+			const KbCentroids *centroids, int memory, ParallelTableScanDesc shared_scan,
 			Sharedsort *shared_sort)
 {
 	const KannDescriptor *desc = index->desc;
@@ -267,7 +267,7 @@ assign_in_parallel(KannAssignment *assignment, KannIndex *index, const KannTrain
 	const KannShare shares[KEYS] = {
 		[KEY_JOB] = {sizeof job, &job},
 		[KEY_FRAME] = {KB_FRAME_BYTES(index->desc->dims), training->frame},
-		[KEY_CENTROIDS] = {kb_centres_bytes(training->centroids), training->centroids},
+		[KEY_CENTROIDS] = {kb_centroids_bytes(training->centroids), training->centroids},
 		[KEY_SCAN] = {table_parallelscan_estimate(index->heap, snapshot)},
 		[KEY_SORT] = {tuplesort_estimate_shared(workers + 1)},
 	};

@@ -185,9 +185,9 @@ write_leaves(BuildState *state, const KannTraining *training, KannAssignment *as
 
 		if (level == 0)
 		{
-			kb_frame_widen(training->frame, kb_centre(training->centroids, number), 1,
+			kb_frame_widen(training->frame, kb_centroid(training->centroids, number), 1,
 						   routing_centroid);
-			kb_centre_mean(training->frame, training->centroids, number, centroid);
+			kb_centroid_mean(training->frame, training->centroids, number, centroid);
 		}
 		for (; run != NULL && run->leaf == number && leaf.count + run->count <= capacity;
 			 run = kann_assigned_next(assignment))

@@ -7,7 +7,6 @@
 #include "utils/memutils.h"
 
 #include "core/math/random.h"
-#include "core/cluster/lloyd.h"
 #include "index/cell_builder.h"
 #include "index/build/train.h"
 #include "types/allocator.h"
@@ -38,7 +37,7 @@ typedef struct Sampler
 	float *keys;
 	int count, capacity;
 
-	KbRefinement *refinement; /* fed whenever the sample's memory is full */
+	KbLloyd *refinement; /* fed whenever the sample's memory is full */
 } Sampler;
 
 void
@@ -125,7 +124,7 @@ add_item(Sampler *s, const void *item, double key)
 	keep(s, item, key);
 	if (s->refinement != NULL && s->count == s->sample.count)
 	{
-		kb_refine_add(s->refinement, s->sample);
+		kb_lloyd_add(s->refinement, s->sample);
 		s->count = 0;
 	}
 	while (s->count == s->capacity)
@@ -163,18 +162,18 @@ sample_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 }
 
 static void
-refine_centroids(Sampler *s, IndexInfo *info, KbCentres *centroids, double rows)
+refine_centroids(Sampler *s, IndexInfo *info, KbCentroids *centroids, double rows)
 {
 	KbPoints rest = s->sample;
 
 	s->rate = SAMPLES_PER_CELL * (double) centroids->count / rows;
 	s->count = 0;
-	s->refinement = kb_refine_begin(&kb_palloc, centroids);
+	s->refinement = kb_lloyd_begin(&kb_palloc, centroids);
 	table_index_build_scan(s->index->heap, s->index->store.index, info, false, true, sample_row, s,
 						   NULL);
 	rest.count = s->count;
-	kb_refine_add(s->refinement, rest);
-	kb_refine_end(s->refinement, rest);
+	kb_lloyd_add(s->refinement, rest);
+	kb_lloyd_end(s->refinement, rest);
 }
 
 /* Choosing among many cells is itself a search's cost, so a large table's are up to half as large

@@ -26,7 +26,7 @@ typedef struct KannTraining
 	double table_rows;
 	double rows;
 	const KbFrame *frame;
-	KbCentres *centroids; /* NULL if no row has a place in the space */
+	KbCentroids *centroids; /* NULL if no row has a place in the space */
 } KannTraining;
 
 /* Gives the index, in memory, the length of the table's vectors if there are centres. */
