@@ -1,3 +1,4 @@
+/* Reading and checking the arguments that the Borel functions share. */
 #include "postgres.h"
 
 #include <math.h>
@@ -80,7 +81,7 @@ take_text(BorelLastBounds *last, const Datum values[2])
 	(arrays ? take_arrays : take_numbers)(last, parsed);
 }
 
-/* A pointer into memory says nothing about what is there now, and so is never kept. */
+/* An expanded or indirect datum may change in place, so its contents are copied. */
 static struct varlena *
 copy_as_given(Datum value)
 {

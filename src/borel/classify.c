@@ -1,4 +1,4 @@
-/* k-NN on the line. */
+/* borel_classify: a k-NN vote among the nearest keys. */
 #include "postgres.h"
 
 #include <math.h>
@@ -9,34 +9,34 @@
 #include "access/classes.h"
 
 /* Takes rows of (key, label). Any number may share a key, so they are merged as they come. */
-typedef struct Ballot
+typedef struct Vote
 {
 	double query;
 	KbClasses *classes;
-	KbNeighbor *voters;
+	KbNeighbor *neighbors;
 	int count;
-	int room;
-} Ballot;
+	int capacity;
+} Vote;
 
 static bool
-take_voter(void *state, const Datum *values, const bool *nulls)
+add_neighbor(void *state, const Datum *values, const bool *nulls)
 {
-	Ballot *ballot = state;
+	Vote *vote = state;
 	double key = DatumGetFloat8(values[0]);
 
 	if (!isfinite(key))
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("a stored key cannot be %s", isnan(key) ? "NaN" : "infinity"));
-	if (ballot->count == ballot->room)
+	if (vote->count == vote->capacity)
 	{
-		ballot->count = kb_vote_merge(ballot->voters, ballot->count);
-		ballot->room = Max(ballot->room, 2 * ballot->count);
-		ballot->voters = repalloc(ballot->voters, ballot->room * sizeof(KbNeighbor));
+		vote->count = kb_vote_merge(vote->neighbors, vote->count);
+		vote->capacity = Max(vote->capacity, 2 * vote->count);
+		vote->neighbors = repalloc(vote->neighbors, vote->capacity * sizeof(KbNeighbor));
 	}
-	ballot->voters[ballot->count++] =
-		(KbNeighbor){.distance = fabs(key - ballot->query),
+	vote->neighbors[vote->count++] =
+		(KbNeighbor){.distance = fabs(key - vote->query),
 					 .weight = 1,
-					 .value = kb_class_number(ballot->classes, values[1])};
+					 .value = kb_class_number(vote->classes, values[1])};
 	return true;
 }
 
@@ -54,18 +54,18 @@ borel_classify(PG_FUNCTION_ARGS)
 										  "WITH TIES"),
 						   borel_site(fcinfo)->plans,
 						   {{FLOAT8OID, PG_GETARG_DATUM(3)}}};
-	Ballot ballot = {PG_GETARG_FLOAT8(3), kb_classes_new(label.type, label.collation),
-					 palloc(32 * sizeof(KbNeighbor)), .room = 32};
+	Vote vote = {PG_GETARG_FLOAT8(3), kb_classes_new(label.type, label.collation),
+				 palloc(32 * sizeof(KbNeighbor)), .capacity = 32};
 
-	if (!isfinite(ballot.query))
+	if (!isfinite(vote.query))
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("query_key cannot be %s", isnan(ballot.query) ? "NaN" : "infinity"));
+				errmsg("query_key cannot be %s", isnan(vote.query) ? "NaN" : "infinity"));
 
-	kb_read_rows(&query, take_voter, &ballot);
-	ballot.count = kb_vote_merge(ballot.voters, ballot.count);
-	if (ballot.count == 0)
+	kb_read_rows(&query, add_neighbor, &vote);
+	vote.count = kb_vote_merge(vote.neighbors, vote.count);
+	if (vote.count == 0)
 		PG_RETURN_NULL();
-	kb_vote_tally(ballot.voters, kb_vote_weigh(ballot.voters, ballot.count, k, false),
-				  kb_class_order(ballot.classes));
-	PG_RETURN_TEXT_P(kb_class_text(ballot.classes, (int) ballot.voters[0].value));
+	kb_vote_tally(vote.neighbors, kb_vote_weigh(vote.neighbors, vote.count, k, false),
+				  kb_class_order(vote.classes));
+	PG_RETURN_TEXT_P(kb_class_text(vote.classes, (int) vote.neighbors[0].value));
 }

@@ -1,3 +1,4 @@
+/* borel_ranges: the key ranges of a box, or of the cells near a query. */
 #include "postgres.h"
 
 #include "borel/arguments.h"

@@ -1,3 +1,4 @@
+/* The stored form of a bitvec, and a view of its bits. */
 #ifndef KB_TYPES_BITVEC_H
 #define KB_TYPES_BITVEC_H
 

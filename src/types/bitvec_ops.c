@@ -7,6 +7,15 @@
 #include "types/bitvec.h"
 #include "types/vector.h"
 
+/* Defines an SQL-callable function whose body is one expression. */
+#define FUNCTION(name, result)                                                                     \
+	PG_FUNCTION_INFO_V1(name);                                                                     \
+	Datum name(PG_FUNCTION_ARGS)                                                                   \
+	{                                                                                              \
+		return result;                                                                             \
+	}                                                                                              \
+	extern int no_such_variable
+
 /* Sorts and indexes call these functions in long-lived contexts, so they free what they detoast. */
 static int
 compare(FunctionCallInfo fcinfo)
@@ -22,27 +31,13 @@ compare(FunctionCallInfo fcinfo)
 	return (order > 0) - (order < 0);
 }
 
-PG_FUNCTION_INFO_V1(bitvec_cmp);
-Datum
-bitvec_cmp(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_INT32(compare(fcinfo));
-}
-
-#define COMPARISON(name, holds)                                                                    \
-	PG_FUNCTION_INFO_V1(name);                                                                     \
-	Datum name(PG_FUNCTION_ARGS)                                                                   \
-	{                                                                                              \
-		PG_RETURN_BOOL(compare(fcinfo) holds 0);                                                   \
-	}                                                                                              \
-	extern int no_such_variable
-
-COMPARISON(bitvec_eq, ==);
-COMPARISON(bitvec_ne, !=);
-COMPARISON(bitvec_lt, <);
-COMPARISON(bitvec_le, <=);
-COMPARISON(bitvec_gt, >);
-COMPARISON(bitvec_ge, >=);
+FUNCTION(bitvec_cmp, Int32GetDatum(compare(fcinfo)));
+FUNCTION(bitvec_eq, BoolGetDatum(compare(fcinfo) == 0));
+FUNCTION(bitvec_ne, BoolGetDatum(compare(fcinfo) != 0));
+FUNCTION(bitvec_lt, BoolGetDatum(compare(fcinfo) < 0));
+FUNCTION(bitvec_le, BoolGetDatum(compare(fcinfo) <= 0));
+FUNCTION(bitvec_gt, BoolGetDatum(compare(fcinfo) > 0));
+FUNCTION(bitvec_ge, BoolGetDatum(compare(fcinfo) >= 0));
 
 static uint64
 hash(FunctionCallInfo fcinfo, uint64 seed)
@@ -55,19 +50,8 @@ hash(FunctionCallInfo fcinfo, uint64 seed)
 	return result;
 }
 
-PG_FUNCTION_INFO_V1(bitvec_hash);
-Datum
-bitvec_hash(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_UINT32((uint32) hash(fcinfo, 0));
-}
-
-PG_FUNCTION_INFO_V1(bitvec_hash_extended);
-Datum
-bitvec_hash_extended(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_UINT64(hash(fcinfo, (uint64) PG_GETARG_INT64(1)));
-}
+FUNCTION(bitvec_hash, UInt32GetDatum((uint32) hash(fcinfo, 0)));
+FUNCTION(bitvec_hash_extended, UInt64GetDatum(hash(fcinfo, (uint64) PG_GETARG_INT64(1))));
 
 static inline uint64
 apply(char operation, uint64 a, uint64 b)
@@ -99,33 +83,10 @@ bitwise(FunctionCallInfo fcinfo, char operation)
 	return result;
 }
 
-PG_FUNCTION_INFO_V1(bitvec_and);
-Datum
-bitvec_and(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_POINTER(bitwise(fcinfo, '&'));
-}
-
-PG_FUNCTION_INFO_V1(bitvec_or);
-Datum
-bitvec_or(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_POINTER(bitwise(fcinfo, '|'));
-}
-
-PG_FUNCTION_INFO_V1(bitvec_xor);
-Datum
-bitvec_xor(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_POINTER(bitwise(fcinfo, '#'));
-}
-
-PG_FUNCTION_INFO_V1(bitvec_not);
-Datum
-bitvec_not(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_POINTER(bitwise(fcinfo, '~'));
-}
+FUNCTION(bitvec_and, PointerGetDatum(bitwise(fcinfo, '&')));
+FUNCTION(bitvec_or, PointerGetDatum(bitwise(fcinfo, '|')));
+FUNCTION(bitvec_xor, PointerGetDatum(bitwise(fcinfo, '#')));
+FUNCTION(bitvec_not, PointerGetDatum(bitwise(fcinfo, '~')));
 
 PG_FUNCTION_INFO_V1(bitvec_bit_count);
 Datum

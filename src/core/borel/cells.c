@@ -31,17 +31,24 @@ point(const KbCells *cells, float *points, int n)
 	return points + (size_t) n * cells->dims;
 }
 
-void
-kb_cells_mix_into(const KbCells *cells, const float *points, int count, float *blocks)
+/* Brings `blocks` up to date with the centroids and the matrix. */
+static void
+mix_centroids(const KbCells *cells)
 {
-	float *mixed = floats(cells, kb_padded(cells->dims));
-
-	for (int p = 0; p < count; p++)
+	for (int c = 0; c < cells->count; c++)
 	{
-		kb_map_mix(cells->mix, cells->dims, points + (size_t) p * cells->dims, mixed);
-		kb_block_put(blocks, cells->dims, p, mixed);
+		kb_map_mix(cells->mix, cells->dims, point(cells, cells->centroids, c), cells->mixed);
+		kb_block_put(cells->blocks, cells->dims, c, cells->mixed);
 	}
-	cells->allocator->release(mixed);
+}
+
+void
+kb_cells_measure(const KbCells *cells, const float *x)
+{
+	cells->allocator->check_interrupts();
+	kb_map_mix(cells->mix, cells->dims, x, cells->mixed);
+	kb_block_scores(KB_POINTS_L2, cells->mixed, cells->blocks, cells->dims, cells->count,
+					cells->distances);
 }
 
 void
@@ -71,6 +78,10 @@ kb_cells_cluster(KbCells *cells, int target)
 			point(cells, cells->centroids, cells->count)[i] = kb_map_clamp(found->data[i]);
 		cells->class_start[label + 1] = cells->count += count;
 	}
+	cells->blocks = floats(cells, kb_padded(cells->count) * dims);
+	cells->distances = floats(cells, kb_padded(cells->count));
+	cells->mixed = floats(cells, kb_padded(dims));
+	mix_centroids(cells);
 }
 
 /*
@@ -81,10 +92,6 @@ kb_cells_cluster(KbCells *cells, int target)
  */
 typedef struct Batch
 {
-	float *blocks; /* the centroids, mixed */
-	float *distances;
-	float *mixed; /* the current row */
-
 	/* Each row gives two terms: one that attracts a centroid, and one that repels. */
 	int terms;
 	int cell[2 * BATCH];
@@ -106,9 +113,10 @@ add_term(const KbCells *cells, Batch *batch, const float *x, int cell, double pu
 		gap[i] = x[i] - centroid[i];
 	for (int i = 0; cells->mix != NULL && i < dims; i++)
 		batch->mixed_gaps[kb_block_index(2 * BATCH, i, t)] = kb_map_clamp(
-			(batch->mixed[i] - batch->blocks[kb_block_index(dims, cell, i)]) * pull / total);
+			(cells->mixed[i] - cells->blocks[kb_block_index(dims, cell, i)]) * pull / total);
 }
 
+/* Adds a row's two terms of the gradient to the batch. */
 static void
 add_row(const KbCells *cells, Batch *batch, int row)
 {
@@ -116,19 +124,16 @@ add_row(const KbCells *cells, Batch *batch, int row)
 	const int start = cells->class_start[cells->row_class[row]];
 	const int end = cells->class_start[cells->row_class[row] + 1];
 
-	cells->allocator->check_interrupts();
-	kb_map_mix(cells->mix, cells->dims, x, batch->mixed);
-	kb_block_scores(KB_POINTS_L2, batch->mixed, batch->blocks, cells->dims, cells->count,
-					batch->distances);
+	kb_cells_measure(cells, x);
 
-	int own_cell = start + kb_kernels->argmin(batch->distances + start, end - start);
-	double own = batch->distances[own_cell];
+	int own_cell = start + kb_kernels->argmin(cells->distances + start, end - start);
+	double own = cells->distances[own_cell];
 
 	for (int c = start; c < end; c++)
-		batch->distances[c] = INFINITY;
+		cells->distances[c] = INFINITY;
 
-	int rival_cell = kb_kernels->argmin(batch->distances, cells->count);
-	double rival = batch->distances[rival_cell], total = own + rival + 1e-20;
+	int rival_cell = kb_kernels->argmin(cells->distances, cells->count);
+	double rival = cells->distances[rival_cell], total = own + rival + 1e-20;
 	double margin = MARGIN_SHARPNESS * (own - rival) / total;
 	double slope = 1 / ((1 + margin * margin) * sqrt(1 + margin * margin));
 
@@ -190,10 +195,7 @@ kb_cells_separate(KbCells *cells)
 	const int dims = cells->dims, size = cells->rows < BATCH ? cells->rows : BATCH;
 	const int wanted = (int) fmax(EPOCHS * cells->rows / (double) BATCH, MIN_STEPS);
 	const int steps = (int) fmin(wanted, MAX_WORK / size / cells->count / dims);
-	Batch batch = {.blocks = floats(cells, kb_padded(cells->count) * dims),
-				   .distances = floats(cells, kb_padded(cells->count)),
-				   .mixed = floats(cells, kb_padded(dims)),
-				   .gaps = floats(cells, (size_t) 2 * BATCH * dims)};
+	Batch batch = {.gaps = floats(cells, (size_t) 2 * BATCH * dims)};
 
 	if (dims <= KB_MAP_MAX_MIXED_DIMS)
 	{
@@ -206,13 +208,13 @@ kb_cells_separate(KbCells *cells)
 	{
 		float left = 1 - (float) step / (float) steps;
 
-		kb_cells_mix_into(cells, cells->centroids, cells->count, batch.blocks);
 		batch.terms = 0;
 		for (int n = 0; n < size; n++)
 			add_row(cells, &batch, (step * size + n) % cells->rows);
 		move_centroids(cells, &batch, CENTROID_RATE * left);
 		if (cells->mix != NULL)
 			move_mix(cells, &batch, MIX_RATE * left);
+		mix_centroids(cells);
 	}
 }
 
@@ -227,7 +229,7 @@ typedef struct Path
 	int ends[2];
 } Path;
 
-typedef struct Joining
+typedef struct Ward
 {
 	int count;
 	size_t width;
@@ -235,11 +237,12 @@ typedef struct Joining
 	float *costs; /* the same for paths: the cost of joining them, or infinity */
 	Path *paths;
 	int *links; /* for each cell, the exclusive or of its neighbours' numbers, counted from 1 */
-} Joining;
+} Ward;
 
-/* Follows nearest neighbours from path *a to two paths that are each other's nearest. */
+/* The nearest-neighbour chain: follows nearest neighbours from path *a to two paths that are each
+ * other's nearest. */
 static int
-find_pair(const Joining *j, int *a)
+find_pair(const Ward *j, int *a)
 {
 	int b = kb_kernels->argmin(j->costs + *a * j->width, j->count);
 
@@ -255,8 +258,9 @@ find_pair(const Joining *j, int *a)
 	}
 }
 
+/* Appends path b to path a, and updates the costs by the Lance-Williams formula. */
 static void
-join(Joining *j, int a, int b)
+join(Ward *j, int a, int b)
 {
 	const Path first = j->paths[a], second = j->paths[b];
 	float *from_a = j->costs + a * j->width, *from_b = j->costs + b * j->width, gaps[4];
@@ -294,31 +298,19 @@ order_class(const KbCells *cells, int *members, int count)
 {
 	const KbAllocator *allocator = cells->allocator;
 	const size_t width = kb_padded(count);
-	Joining j = {count,
-				 width,
-				 floats(cells, count * width),
-				 floats(cells, count * width),
-				 allocator->alloc(count * sizeof(Path)),
-				 allocator->alloc(count * sizeof(int))};
-	float *blocks = floats(cells, width * cells->dims),
-		  *mixed = floats(cells, kb_padded(cells->dims));
+	Ward j = {count,
+			  width,
+			  floats(cells, count * width),
+			  floats(cells, count * width),
+			  allocator->alloc(count * sizeof(Path)),
+			  allocator->alloc(count * sizeof(int))};
 	int *given = memcpy(allocator->alloc(count * sizeof(int)), members, count * sizeof(int)), a = 0;
 
-	/* The first pass fills the blocks, and the second measures against them. */
-	for (int pass = 0; pass < 2; pass++)
-		for (int m = 0; m < count; m++)
-		{
-			allocator->check_interrupts();
-			kb_map_mix(cells->mix, cells->dims, point(cells, cells->centroids, given[m]), mixed);
-			if (pass == 0)
-				kb_block_put(blocks, cells->dims, m, mixed);
-			else
-				kb_block_scores(KB_POINTS_L2, mixed, blocks, cells->dims, count,
-								j.gaps + m * width);
-		}
-	memcpy(j.costs, j.gaps, count * width * sizeof(float));
 	for (int m = 0; m < count; m++)
 	{
+		kb_cells_measure(cells, point(cells, cells->centroids, given[m]));
+		for (int other = 0; other < count; other++)
+			j.costs[m * width + other] = j.gaps[m * width + other] = cells->distances[given[other]];
 		j.paths[m] = (Path){1, {m, m}};
 		j.costs[m * width + m] = INFINITY;
 	}
@@ -339,8 +331,6 @@ order_class(const KbCells *cells, int *members, int count)
 	}
 	allocator->release(j.gaps);
 	allocator->release(j.costs);
-	allocator->release(blocks);
-	allocator->release(mixed);
 }
 
 void

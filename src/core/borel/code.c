@@ -1,3 +1,4 @@
+/* The lossless Z-order code of a vector of doubles, by transposing bit matrices. */
 #include <math.h>
 #include <string.h>
 

@@ -1,10 +1,13 @@
 /*
+ * Covering a box with ranges of Z-order keys (Tropf and Herzog, 1981).
+ *
  * The keys of a box lie between the keys of its two corners. Cutting it at the first bit where
  * those differ gives two boxes with a gap between their ranges, and every gap in the box's keys
  * appears that way at some depth. The best cover by n ranges leaves out the n - 1 widest gaps.
  */
 #include "core/borel/cover.h"
 #include "core/borel/key.h"
+#include "core/math/topk.h"
 
 /*
  * A wide gap can lie below a narrow one, so more cuts are made than are kept. Past this many for
@@ -18,50 +21,8 @@ typedef struct Piece
 	KbKeyRange keys;
 	uint64_t inside; /* how many keys of the range are in the box */
 	int next;
+	bool ends_range;
 } Piece;
-
-typedef struct Entry
-{
-	uint64_t size;
-	int piece;
-} Entry;
-
-/* The largest size comes out first. */
-typedef struct Heap
-{
-	Entry *entries;
-	int count;
-} Heap;
-
-static void
-push(Heap *heap, uint64_t size, int piece)
-{
-	int at = heap->count;
-
-	if (size == 0)
-		return;
-	for (; at > 0 && heap->entries[(at - 1) / 2].size < size; at = (at - 1) / 2)
-		heap->entries[at] = heap->entries[(at - 1) / 2];
-	heap->entries[at] = (Entry){size, piece};
-	heap->count++;
-}
-
-static int
-pop(Heap *heap)
-{
-	Entry *entries = heap->entries, last = entries[--heap->count];
-	int top = entries[0].piece, at = 0;
-
-	for (int child = 1; child < heap->count; at = child, child = 2 * at + 1)
-	{
-		child += entries[child + 1].size > entries[child].size;
-		if (entries[child].size <= last.size)
-			break;
-		entries[at] = entries[child];
-	}
-	entries[at] = last;
-	return top;
-}
 
 /* How many values the coordinate that owns `mask` takes in a box. */
 static uint64_t
@@ -74,10 +35,14 @@ side(KbKeyRange keys, uint64_t mask)
 	return steps;
 }
 
-static uint64_t
-outside(const Piece *piece)
+/* Queues a piece by how many keys of its range lie outside the box, unless none does. */
+static void
+queue_piece(KbTopK *queue, const Piece *pieces, int p)
 {
-	return piece->keys.last - piece->keys.first + 1 - piece->inside;
+	const uint64_t outside = pieces[p].keys.last - pieces[p].keys.first + 1 - pieces[p].inside;
+
+	if (outside > 0)
+		kb_topk_push(queue, (double) outside, p);
 }
 
 /* Moves the upper part of `lower` into `upper`. masks[b] is the mask that holds bit b. */
@@ -99,10 +64,9 @@ int
 kb_cover_box(KbKeyRange corners, int dims, int limit, KbKeyRange *ranges,
 			 const KbAllocator *allocator)
 {
-	const int room = (limit - 1) * CUTS_PER_RANGE + 1;
-	Piece *pieces = allocator->alloc(room * sizeof(Piece));
-	Heap heap = {allocator->alloc(room * sizeof(Entry)), 0};
-	bool *ends = allocator->alloc(room * sizeof(bool));
+	const int capacity = (limit - 1) * CUTS_PER_RANGE + 1;
+	Piece *pieces = allocator->alloc(capacity * sizeof(Piece));
+	KbTopK queue = {allocator->alloc(capacity * sizeof(KbTopKEntry)), capacity};
 	uint64_t masks[KB_KEY_BITS];
 	int used = 1, count = 0;
 
@@ -117,34 +81,39 @@ kb_cover_box(KbKeyRange corners, int dims, int limit, KbKeyRange *ranges,
 			masks[KB_KEY_BITS - 1 - t] = mask;
 	}
 
-	push(&heap, outside(&pieces[0]), 0);
-	for (; used < room && heap.count > 0; used++)
+	/* The queue never fills, so its root is always the piece with the most keys outside. */
+	queue_piece(&queue, pieces, 0);
+	for (; used < capacity && queue.count > 0; used++)
 	{
-		int worst = pop(&heap);
+		const int worst = (int) queue.entries[0].item;
 
+		queue.count--;
+		kb_topk_sift_down(queue.entries, queue.count, queue.entries[queue.count]);
 		cut(&pieces[worst], &pieces[used], masks);
 		pieces[worst].next = used;
-		push(&heap, outside(&pieces[worst]), worst);
-		push(&heap, outside(&pieces[used]), used);
+		queue_piece(&queue, pieces, worst);
+		queue_piece(&queue, pieces, used);
 	}
 
-	heap.count = 0;
+	/* Ranges end at the last piece and at the widest gaps. */
+	queue = (KbTopK){queue.entries, limit};
 	for (int p = 0; p < used; p++)
-		if (pieces[p].next < 0)
-			ends[p] = true;
-		else
-			push(&heap, pieces[pieces[p].next].keys.first - pieces[p].keys.last - 1, p);
-	for (int gaps = 1; gaps < limit && heap.count > 0; gaps++)
-		ends[pop(&heap)] = true;
+	{
+		const uint64_t next = pieces[p].next < 0 ? UINT64_MAX : pieces[pieces[p].next].keys.first;
+
+		if (next > pieces[p].keys.last + 1)
+			kb_topk_push(&queue, -(double) (next - pieces[p].keys.last), p);
+	}
+	for (int i = 0; i < queue.count; i++)
+		pieces[queue.entries[i].item].ends_range = true;
 
 	for (int p = 0, start = 0; p >= 0; p = pieces[p].next)
-		if (ends[p])
+		if (pieces[p].ends_range)
 		{
 			ranges[count++] = (KbKeyRange){pieces[start].keys.first, pieces[p].keys.last};
 			start = pieces[p].next;
 		}
 	allocator->release(pieces);
-	allocator->release(heap.entries);
-	allocator->release(ends);
+	allocator->release(queue.entries);
 	return count;
 }

@@ -1,4 +1,4 @@
-/* Covering a box with a few ranges of interleaved keys. */
+/* Covering a box with a few ranges of Z-order keys. */
 #ifndef KB_CORE_BOREL_COVER_H
 #define KB_CORE_BOREL_COVER_H
 

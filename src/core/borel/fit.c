@@ -1,3 +1,4 @@
+/* Fitting maps to a sample: quantiles, or the scaling, statistics and stored form of cells. */
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -13,13 +14,13 @@
 #define ROWS_PER_CELL 4
 #define ROWS_PER_LABELLED_CELL 8
 
-/* A column's scale comes from this many rows, with one in TAIL at each end pulled in. */
+/* A column's scale comes from this many rows, winsorized at one in TAIL at each end. */
 #define SCALE_ROWS 4096
 #define TAIL 500
 
-#define TRIALS 256
-#define TRIAL_NEIGHBOURS 10
-#define TRIAL_RECALL 0.99
+#define CALIBRATION_QUERIES 256
+#define CALIBRATION_NEIGHBOURS 10
+#define CALIBRATION_RECALL 0.99
 
 static int
 least(int a, int b)
@@ -62,7 +63,7 @@ new_map(const KbMap *header, const KbAllocator *allocator)
 KbMap *
 kb_fit_quantiles(const KbSample *sample, const KbAllocator *allocator)
 {
-	/* A key could not tell finer intervals apart; but pooled coordinates are averaged uncut. */
+	/* A key could not tell finer intervals apart; pooled coordinates need a few. */
 	const int digits = (KB_KEY_BITS + sample->dims - 1) / sample->dims;
 	const int intervals = digits >= 7 ? KB_MAX_KNOTS - 1 : digits >= 4 ? 1 << digits : 16;
 	KbMap *map =
@@ -107,6 +108,7 @@ typedef struct Column
 	double explained;  /* the share of its variance that lies between the classes */
 } Column;
 
+/* The statistics of column i. */
 static Column
 describe_column(const KbCells *cells, const KbSample *sample, int i)
 {
@@ -119,7 +121,7 @@ describe_column(const KbCells *cells, const KbSample *sample, int i)
 	double lo = sorted[rows / TAIL], hi = sorted[rows - 1 - rows / TAIL];
 	double mean = 0, squares = 0, between = 0;
 
-	/* A rare flag is all tail. */
+	/* Winsorizing would erase a flag that is rarely set. */
 	if (lo == hi)
 		for (int row = 0; row < cells->rows; row++)
 		{
@@ -152,9 +154,10 @@ describe_column(const KbCells *cells, const KbSample *sample, int i)
 
 /*
  * Without labels, a column's unit is the geometric mean of its range and its deviation: the
- * deviation alone blows up a column that is nearly always zero. With labels, a standardised
+ * deviation alone overweights a column that is nearly always zero. With labels, a standardised
  * column is weighted by what the classes explain of it. The floor keeps columns that matter only
- * together, such as those of an exclusive or, for the matrix to find.
+ * together, such as those of an exclusive or, for the matrix to find. Returns the widest half
+ * range.
  */
 static double
 choose_units(const KbCells *cells, const KbSample *sample, double *origin, double *unit)
@@ -197,52 +200,13 @@ scale_rows(const KbSample *sample, const double *origin, const double *unit, siz
 	return x;
 }
 
-/* Where the sample's rows fall. */
-typedef struct Census
-{
-	int *row_cell;
-	int *sizes;
-	double *squares; /* each cell's sum of squared distances */
-} Census;
-
-/* Leaves the rows mixed. */
-static Census
-take_census(KbCells *cells)
-{
-	const KbAllocator *allocator = cells->allocator;
-	const size_t width = kb_padded(cells->count);
-	Census census = {allocator->alloc(cells->rows * sizeof(int)),
-					 allocator->alloc(width * sizeof(int)),
-					 allocator->alloc(width * sizeof(double))};
-	float *blocks = allocator->alloc(width * cells->dims * sizeof(float));
-	float *distances = allocator->alloc(width * sizeof(float));
-	float *mixed = allocator->alloc(kb_padded(cells->dims) * sizeof(float));
-
-	kb_cells_mix_into(cells, cells->centroids, cells->count, blocks);
-	for (int row = 0; row < cells->rows; row++)
-	{
-		float *x = cells->x + (size_t) row * cells->dims;
-
-		allocator->check_interrupts();
-		kb_map_mix(cells->mix, cells->dims, x, mixed);
-		memcpy(x, mixed, cells->dims * sizeof(float));
-		kb_block_scores(KB_POINTS_L2, x, blocks, cells->dims, cells->count, distances);
-
-		int cell = census.row_cell[row] = kb_kernels->argmin(distances, cells->count);
-
-		census.sizes[cell]++;
-		census.squares[cell] += distances[cell];
-	}
-	return census;
-}
-
 /* How many cells, nearest first, a sampled row must visit to meet nearly all its neighbours. */
 static uint16_t
-count_visits(const KbMap *map, const float *centroids, const float *x, const int *row_cell,
+count_probes(const KbMap *map, const float *centroids, const float *x, const int *row_cell,
 			 int rows, const KbAllocator *allocator)
 {
-	const int dims = map->dims, trials = least(rows, TRIALS);
-	const int neighbours = least(rows - 1, TRIAL_NEIGHBOURS);
+	const int dims = map->dims, queries = least(rows, CALIBRATION_QUERIES);
+	const int neighbours = least(rows - 1, CALIBRATION_NEIGHBOURS);
 	float *blocks = allocator->alloc(kb_padded(rows) * dims * sizeof(float));
 	float *to_rows = allocator->alloc(kb_padded(rows) * sizeof(float));
 	float *to_cells = allocator->alloc(kb_padded(map->count) * sizeof(float));
@@ -250,14 +214,14 @@ count_visits(const KbMap *map, const float *centroids, const float *x, const int
 
 	for (int row = 0; row < rows; row++)
 		kb_block_put(blocks, dims, row, x + (size_t) row * dims);
-	for (int trial = 0; trial < trials; trial++)
+	for (int query = 0; query < queries; query++)
 	{
 		allocator->check_interrupts();
-		kb_block_scores(KB_POINTS_L2, x + (size_t) trial * dims, blocks, dims, rows, to_rows);
-		kb_block_scores(KB_POINTS_L2, x + (size_t) trial * dims, centroids, dims, map->count,
+		kb_block_scores(KB_POINTS_L2, x + (size_t) query * dims, blocks, dims, rows, to_rows);
+		kb_block_scores(KB_POINTS_L2, x + (size_t) query * dims, centroids, dims, map->count,
 						to_cells);
-		to_rows[trial] = INFINITY;
-		to_cells[row_cell[trial]] = -1;
+		to_rows[query] = INFINITY;
+		to_cells[row_cell[query]] = -1;
 		for (int n = 0; n < neighbours; n++)
 		{
 			int row = kb_kernels->argmin(to_rows, rows), nearer = 0;
@@ -268,44 +232,71 @@ count_visits(const KbMap *map, const float *centroids, const float *x, const int
 			to_rows[row] = INFINITY;
 		}
 	}
-	for (int total = 0; visits == 0 || total < TRIAL_RECALL * trials * neighbours;)
+	for (int total = 0; visits == 0 || total < CALIBRATION_RECALL * queries * neighbours;)
 		total += met[visits++];
 	allocator->release(blocks);
 	return (uint16_t) visits;
 }
 
-/* Stores the cells of `path`, in its order, and renumbers the census's rows to match. */
+/* The rows of the sample that are nearest to one centroid. */
+typedef struct Members
+{
+	int count;
+	int place;      /* the cell's number in the map */
+	double squares; /* the sum of their squared distances to it */
+} Members;
+
+/* Assigns each row to its cell, and leaves the rows mixed. */
+static Members *
+assign_rows(const KbCells *cells, int *row_cell)
+{
+	Members *members = cells->allocator->alloc(cells->count * sizeof(Members));
+
+	for (int row = 0; row < cells->rows; row++)
+	{
+		float *x = cells->x + (size_t) row * cells->dims;
+
+		kb_cells_measure(cells, x);
+		memcpy(x, cells->mixed, cells->dims * sizeof(float));
+		row_cell[row] = kb_kernels->argmin(cells->distances, cells->count);
+		members[row_cell[row]].count++;
+		members[row_cell[row]].squares += cells->distances[row_cell[row]];
+	}
+	return members;
+}
+
+/* Stores the cells of `path`, in its order, and renumbers `row_cell` to match. */
 static void
-store_cells(KbMap *map, const KbCells *cells, const int *path, Census *census, const float *plain)
+store_cells(KbMap *map, const KbCells *cells, const int *path, Members *members, int *row_cell,
+			const float *plain)
 {
 	const KbMapParts parts = kb_map_parts(map);
 	const int dims = map->dims;
-	float *ordered = cells->allocator->alloc((size_t) map->count * dims * sizeof(float));
-	int *place = cells->allocator->alloc(cells->count * sizeof(int));
 
 	if (map->mixed)
 		memcpy(parts.mix, cells->mix, kb_padded(dims) * dims * sizeof(float));
 	for (int p = 0; p < map->count; p++)
 	{
-		float spread = kb_map_clamp(sqrt(census->squares[path[p]] / census->sizes[path[p]] / dims));
-
-		memcpy(ordered + (size_t) p * dims, cells->centroids + (size_t) path[p] * dims,
-			   dims * sizeof(float));
-		/* A cell of one row has no spread of its own. */
-		parts.spread[p] = spread > 0 ? spread : 0.125F;
-		place[path[p]] = p;
-	}
-	kb_cells_mix_into(cells, ordered, map->count, parts.centroids);
-	for (int row = 0; row < cells->rows; row++)
-	{
-		int size = census->sizes[census->row_cell[row]];
-		int p = census->row_cell[row] = place[census->row_cell[row]];
+		const float spread =
+			kb_map_clamp(sqrt(members[path[p]].squares / members[path[p]].count / dims));
 
 		for (int i = 0; i < dims; i++)
-		{
-			float *mean = &parts.means[kb_block_index(dims, p, i)];
+			parts.centroids[kb_block_index(dims, p, i)] =
+				cells->blocks[kb_block_index(dims, path[p], i)];
+		/* A cell of one row has no spread of its own. */
+		parts.spread[p] = spread > 0 ? spread : 0.125F;
+		members[path[p]].place = p;
+	}
+	for (int row = 0; row < cells->rows; row++)
+	{
+		const Members *cell = &members[row_cell[row]];
 
-			*mean = kb_map_clamp(*mean + (double) plain[(size_t) row * dims + i] / size);
+		row_cell[row] = cell->place;
+		for (int i = 0; i < dims; i++)
+		{
+			float *mean = &parts.means[kb_block_index(dims, cell->place, i)];
+
+			*mean = kb_map_clamp(*mean + (double) plain[(size_t) row * dims + i] / cell->count);
 		}
 	}
 }
@@ -328,11 +319,12 @@ kb_fit_cells(const KbSample *sample, bool labelled, const KbAllocator *allocator
 	if (cells.classes > 1)
 		kb_cells_separate(&cells);
 
-	Census census = take_census(&cells);
+	int *row_cell = allocator->alloc(rows * sizeof(int));
+	Members *members = assign_rows(&cells, row_cell);
 	int *path = allocator->alloc(cells.count * sizeof(int)), length = 0;
 
 	for (int cell = 0; cell < cells.count; cell++)
-		if (census.sizes[cell] > 0)
+		if (members[cell].count > 0)
 			path[length++] = cell;
 	kb_cells_order(&cells, path, length);
 
@@ -348,10 +340,9 @@ kb_fit_cells(const KbSample *sample, bool labelled, const KbAllocator *allocator
 
 	memcpy(parts.origin, origin, dims * sizeof(double));
 	memcpy(parts.unit, unit, dims * sizeof(double));
-	store_cells(map, &cells, path, &census, plain);
-	map->visits[KB_SPACE_PLAIN] =
-		count_visits(map, parts.means, plain, census.row_cell, rows, allocator);
+	store_cells(map, &cells, path, members, row_cell, plain);
+	map->visits[KB_SPACE_PLAIN] = count_probes(map, parts.means, plain, row_cell, rows, allocator);
 	map->visits[KB_SPACE_FITTED] =
-		count_visits(map, parts.centroids, cells.x, census.row_cell, rows, allocator);
+		count_probes(map, parts.centroids, cells.x, row_cell, rows, allocator);
 	return map;
 }

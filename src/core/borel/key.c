@@ -76,7 +76,7 @@ reaches(KbUnitKind kind, double x, double lo, double hi, int64_t level, int64_t 
  * arithmetic is needed only next to a step.
  */
 INLINE int64_t
-settle(KbUnitKind kind, double x, double lo, double hi, double estimate, int64_t steps)
+exact_level(KbUnitKind kind, double x, double lo, double hi, double estimate, int64_t steps)
 {
 	double least = (estimate - 0x1p-50) * (double) steps;
 	int64_t level = (int64_t) ((estimate + 0x1p-50) * (double) steps);
@@ -99,7 +99,7 @@ level_between(double x, double lo, double hi, int64_t steps)
 
 	if (__builtin_expect(isinf(hi - lo), 0))
 		estimate = (x / 2 - lo / 2) / (hi / 2 - lo / 2);
-	return settle(KB_UNIT_BOUNDS, x, lo, hi, estimate, steps);
+	return exact_level(KB_UNIT_BOUNDS, x, lo, hi, estimate, steps);
 }
 
 INLINE int64_t
@@ -139,7 +139,7 @@ level_of(const KbUnitScale *scale, KbUnitKind kind, const double *x, int i, int6
 	if (kind == KB_UNIT_RANKS)
 		return level_by_rank(x[i], scale->knots + i * scale->stride, (int64_t) scale->stride,
 							 steps);
-	return settle(kind, x[i], 0, 0, 0.5 + 0.5 * (x[i] / (1 + fabs(x[i]))), steps);
+	return exact_level(kind, x[i], 0, 0, 0.5 + 0.5 * (x[i] / (1 + fabs(x[i]))), steps);
 }
 
 /* The digit places of a key: as many as 52 bits hold. */

@@ -1,6 +1,6 @@
 /*
- * Keys made by interleaving digits. Users store them, so each is defined over the real numbers
- * and computed without rounding error: no CPU, compiler or release can change one.
+ * Z-order keys, made by interleaving digits. Users store them, so each is defined over the real
+ * numbers and computed without rounding error: no CPU, compiler or release can change one.
  */
 #ifndef KB_CORE_BOREL_KEY_H
 #define KB_CORE_BOREL_KEY_H

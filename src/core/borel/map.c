@@ -1,3 +1,4 @@
+/* Checking a stored map, and computing keys and key ranges from it. */
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -7,7 +8,7 @@
 
 _Static_assert(sizeof(KbMap) == 32, "the header is stored");
 
-/* A place inside a cell: first a slab between the cells before and after it, then a box. */
+/* A position in a cell: its relative distance to the two adjacent cells, then a Z-order key. */
 #define SLAB_BITS 4
 #define BOX_BITS 34
 
@@ -44,7 +45,7 @@ kb_map_parts(const KbMap *map)
 }
 
 static bool
-header_is_sound(const KbMap *map)
+header_is_valid(const KbMap *map)
 {
 	if (map->dims < 1 || map->dims > KB_MAP_MAX_DIMS)
 		return false;
@@ -56,7 +57,7 @@ header_is_sound(const KbMap *map)
 }
 
 static bool
-knots_are_sound(const KbMap *map)
+knots_are_valid(const KbMap *map)
 {
 	for (int i = 0; i < map->dims * map->count; i++)
 		if (!isfinite(map->data[i]) || (i % map->count > 0 && map->data[i] < map->data[i - 1]))
@@ -65,19 +66,19 @@ knots_are_sound(const KbMap *map)
 }
 
 static bool
-cells_are_sound(const KbMap *map)
+cells_are_valid(const KbMap *map)
 {
 	const KbMapParts parts = kb_map_parts(map);
 	const float *floats = map->mixed ? parts.mix : parts.centroids;
-	bool sound = map->plain_unit > 0 && map->plain_unit <= DBL_MAX;
+	bool valid = map->plain_unit > 0 && map->plain_unit <= DBL_MAX;
 
 	for (int i = 0; i < map->dims; i++)
-		sound &= isfinite(parts.origin[i]) && parts.unit[i] > 0 && parts.unit[i] <= DBL_MAX;
+		valid &= isfinite(parts.origin[i]) && parts.unit[i] > 0 && parts.unit[i] <= DBL_MAX;
 	for (size_t i = 0, count = float_count(map); i < count; i++)
-		sound &= fabsf(floats[i]) <= kb_map_clamp(DBL_MAX);
+		valid &= fabsf(floats[i]) <= kb_map_clamp(DBL_MAX);
 	for (int cell = 0; cell < map->count; cell++)
-		sound &= parts.spread[cell] > 0;
-	return sound;
+		valid &= parts.spread[cell] > 0;
+	return valid;
 }
 
 const char *
@@ -87,11 +88,11 @@ kb_map_fault(const KbMap *map, size_t bytes)
 		return "The value is cut short.";
 	if (map->format != KB_MAP_FORMAT)
 		return "The value has a format version that this release cannot read.";
-	if (!header_is_sound(map))
+	if (!header_is_valid(map))
 		return "A header field is out of range.";
 	if (bytes != kb_map_bytes(map))
 		return "The length does not match the header.";
-	if (!(map->kind == KB_MAP_QUANTILES ? knots_are_sound(map) : cells_are_sound(map)))
+	if (!(map->kind == KB_MAP_QUANTILES ? knots_are_valid(map) : cells_are_valid(map)))
 		return "A number is out of range or out of order.";
 	return NULL;
 }
@@ -109,7 +110,7 @@ kb_map_mix(const float *mix, int dims, const float *x, float *out)
 		out[i] = kb_map_clamp(out[i]);
 }
 
-/* The result is followed by `extra` free floats. */
+/* x, scaled and mixed. The result is followed by `extra` free floats. */
 static float *
 embed(const KbMap *map, const double *x, size_t extra, const KbAllocator *allocator)
 {

@@ -13,9 +13,9 @@
  *     float    means                      each cell's mean, scaled by `plain_unit` throughout
  *     float    spread[count]              how far a cell's rows lie from it, per coordinate
  *
- * mix, centroids and means are blocks (core/simd/blocks.h). A vector belongs to the nearest
- * centroid. Each cell owns an equal run of keys and uses its middle half, so that on the line a row
- * is nearer to its own cell than to the next.
+ * mix, centroids and means are interleaved blocks (core/simd/blocks.h). A vector belongs to the
+ * nearest centroid. Each cell owns an equal run of keys and uses its middle half, so that on the
+ * line a row is nearer to its own cell than to the next.
  */
 #ifndef KB_CORE_BOREL_MAP_H
 #define KB_CORE_BOREL_MAP_H

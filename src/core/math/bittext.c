@@ -1,3 +1,4 @@
+/* Reading and writing binary and hexadecimal digits, a word at a time where possible. */
 #include "core/math/bittext.h"
 
 #include <string.h>

@@ -1,4 +1,6 @@
 /*
+ * SimHash with structured random rotations (Andoni et al., arXiv:1509.02897).
+ *
  * The planes' normals are the rows of H D3 H D2 H D1, with H the Walsh-Hadamard matrix and each D
  * a random diagonal. That costs O(d log d) for d planes where a Gaussian matrix costs O(d^2).
  * The transform's additions come in the same order in every kernel table.

@@ -1,6 +1,7 @@
 /*
- * Random hyperplanes through the origin: two vectors at angle t fall on different sides of one
- * with probability t / pi. Users store the result, so its bits may never change.
+ * SimHash (Charikar, 2002). Random hyperplanes through the origin: two vectors at angle t fall on
+ * different sides of one with probability t / pi. Users store the result, so its bits may never
+ * change.
  */
 #ifndef KB_CORE_QUANTIZE_SIMHASH_H
 #define KB_CORE_QUANTIZE_SIMHASH_H

@@ -1,11 +1,13 @@
 /*
+ * Multi-index hashing (Norouzi, Punjani and Fleet, arXiv:1307.2982), applied recursively.
+ *
  * Cut the codes into radius + 1 parts: a pair within the radius agrees on at least one of them.
  * So for each part in turn, rows are grouped by a hash of that part, and only rows of one group
  * are compared. A pair is reported under the first part that it agrees on.
  *
  * A group that is still large is cut again. The cuts share out the bits in which a sample of the
  * group's pairs differ, so constant, sparse and already matched bits count for little. The same
- * sample tells when cutting would not pay: a wide radius, or a crowd of near duplicates. The
+ * sample tells when cutting would not pay: a wide radius, or many near duplicates. The
  * sample steers only the speed; any cuts give the same pairs.
  */
 #include "core/search/multi_index.h"
@@ -21,14 +23,14 @@
 #define MAX_SLOT_BITS 18
 #define PREFETCH_ROWS 64
 
-/* Part p is bits cuts[p] up to cuts[p + 1]; the group in hand was hashed on `part`. */
+/* Part p is bits cuts[p] up to cuts[p + 1]; the current group was hashed on `part`. */
 typedef struct Level
 {
 	int *cuts;
 	int part;
 } Level;
 
-typedef struct Finder
+typedef struct Join
 {
 	const KbAllocator *allocator;
 	KbPairSearch search;
@@ -39,7 +41,7 @@ typedef struct Finder
 	int tile_rows;
 	uint32_t *tile;
 	KbHit *hits;
-} Finder;
+} Join;
 
 /* Rows in ascending order. Pairs are wanted between [0, left_end) and [right_start, count). */
 typedef struct Group
@@ -50,12 +52,12 @@ typedef struct Group
 	int right_start;
 } Group;
 
-static void search_group(Finder *finder, const int *rows, int count);
+static void search_group(Join *join, const int *rows, int count);
 
 static inline const uint32_t *
-code_of(const Finder *finder, int row)
+code_of(const Join *join, int row)
 {
-	return finder->search.codes + (size_t) row * (size_t) finder->search.words;
+	return join->search.codes + (size_t) row * (size_t) join->search.words;
 }
 
 /* Those bits of word w that lie in [from, to). */
@@ -88,9 +90,9 @@ hash_part(const uint32_t *code, const int *cuts, int part)
 
 /* Is this the one group, of all that hold both codes, that reports them? */
 static bool
-reported_here(const Finder *finder, const uint32_t *a, const uint32_t *b)
+reported_here(const Join *join, const uint32_t *a, const uint32_t *b)
 {
-	for (const Level *level = finder->levels; level < finder->levels + finder->depth; level++)
+	for (const Level *level = join->levels; level < join->levels + join->depth; level++)
 		for (int part = 0; part <= level->part; part++)
 			if (agree(a, b, level->cuts, part) != (part == level->part))
 				return false;
@@ -98,46 +100,47 @@ reported_here(const Finder *finder, const uint32_t *a, const uint32_t *b)
 }
 
 static void
-fill_tile(Finder *finder, const int *rows, int count)
+fill_tile(Join *join, const int *rows, int count)
 {
-	const int words = finder->search.words;
+	const int words = join->search.words;
 
 	for (int i = 0; i < count; i++)
 	{
-		const uint32_t *code = code_of(finder, rows[i]);
-		uint32_t *lane = finder->tile + (i - i % KB_BLOCK_ROWS) * words + i % KB_BLOCK_ROWS;
+		const uint32_t *code = code_of(join, rows[i]);
+		uint32_t *lane = join->tile + (i - i % KB_BLOCK_ROWS) * words + i % KB_BLOCK_ROWS;
 
 		for (int w = 0; w < words && i + 2 < count; w += 16)
-			__builtin_prefetch(code_of(finder, rows[i + 2]) + w);
+			__builtin_prefetch(code_of(join, rows[i + 2]) + w);
 		for (int w = 0; w < words; w++)
 			lane[w * KB_BLOCK_ROWS] = code[w];
 	}
 }
 
+/* Compares all pairs of a group, a cache-sized tile at a time. */
 static void
-compare_all(Finder *finder, Group group)
+compare_all(Join *join, Group group)
 {
-	const KbPairSearch *search = &finder->search;
+	const KbPairSearch *search = &join->search;
 	KbBitFilter filter = {.words = search->words, .base = (float) search->radius};
 
-	for (int first = 0; first < group.left_end; first += finder->tile_rows)
+	for (int first = 0; first < group.left_end; first += join->tile_rows)
 	{
 		int left = group.left_end - first;
-		int count = left < finder->tile_rows ? left : finder->tile_rows;
+		int count = left < join->tile_rows ? left : join->tile_rows;
 
-		fill_tile(finder, group.rows + first, count);
+		fill_tile(join, group.rows + first, count);
 		for (int j = first < group.right_start ? group.right_start : first + 1; j < group.count;
 			 j++)
 		{
 			int found;
 
 			if (j % 16 == 1)
-				finder->allocator->check_interrupts();
-			filter.query = code_of(finder, group.rows[j]);
-			found = kb_kernels->filter_bits(&filter, finder->tile, first,
-											j - first < count ? j - first : count, finder->hits);
-			for (const KbHit *hit = finder->hits; hit < finder->hits + found; hit++)
-				if (reported_here(finder, code_of(finder, group.rows[hit->row]), filter.query))
+				join->allocator->check_interrupts();
+			filter.query = code_of(join, group.rows[j]);
+			found = kb_kernels->filter_bits(&filter, join->tile, first,
+											j - first < count ? j - first : count, join->hits);
+			for (const KbHit *hit = join->hits; hit < join->hits + found; hit++)
+				if (reported_here(join, code_of(join, group.rows[hit->row]), filter.query))
 					search->report(search->context, group.rows[hit->row], group.rows[j],
 								   (int) hit->score);
 		}
@@ -145,21 +148,21 @@ compare_all(Finder *finder, Group group)
 }
 
 static void
-draw_pair(Finder *finder, Group group, const uint32_t **a, const uint32_t **b)
+draw_pair(Join *join, Group group, const uint32_t **a, const uint32_t **b)
 {
-	uint32_t i = kb_random_below(&finder->random, (uint32_t) group.left_end);
-	uint32_t j = kb_random_below(&finder->random, (uint32_t) (group.count - group.right_start));
+	uint32_t i = kb_random_below(&join->random, (uint32_t) group.left_end);
+	uint32_t j = kb_random_below(&join->random, (uint32_t) (group.count - group.right_start));
 
-	*a = code_of(finder, group.rows[i]);
-	*b = code_of(finder, group.rows[group.right_start + (int) j]);
+	*a = code_of(join, group.rows[i]);
+	*b = code_of(join, group.rows[group.right_start + (int) j]);
 }
 
 /* Cuts so that sampled pairs differ about equally often in each part. */
 static void
-choose_cuts(Finder *finder, Group group, int *cuts)
+choose_cuts(Join *join, Group group, int *cuts)
 {
-	const int bits = finder->search.words * 32;
-	int *differences = finder->allocator->alloc((size_t) bits * sizeof(int));
+	const int bits = join->search.words * 32;
+	int *differences = join->allocator->alloc((size_t) bits * sizeof(int));
 	int64_t total = 0, passed = 0;
 	int bit = 0;
 
@@ -167,24 +170,24 @@ choose_cuts(Finder *finder, Group group, int *cuts)
 	{
 		const uint32_t *a, *b;
 
-		draw_pair(finder, group, &a, &b);
-		for (int w = 0; w < finder->search.words; w++)
+		draw_pair(join, group, &a, &b);
+		for (int w = 0; w < join->search.words; w++)
 			for (uint32_t x = a[w] ^ b[w]; x != 0; x &= x - 1, total++)
 				differences[w * 32 + __builtin_ctz(x)]++;
 	}
-	for (int part = 0; part < finder->parts; part++)
+	for (int part = 0; part < join->parts; part++)
 	{
-		while (bit < bits && (2 * passed + differences[bit]) * finder->parts < 2 * total * part)
+		while (bit < bits && (2 * passed + differences[bit]) * join->parts < 2 * total * part)
 			passed += differences[bit++];
 		cuts[part] = bit;
 	}
-	cuts[finder->parts] = bits;
-	finder->allocator->release(differences);
+	cuts[join->parts] = bits;
+	join->allocator->release(differences);
 }
 
 /* The mean number of parts that a pair agrees on: the share of comparisons that cuts leave. */
 static double
-share_left(Finder *finder, Group group, const int *cuts)
+share_left(Join *join, Group group, const int *cuts)
 {
 	int agreements = 0;
 
@@ -192,8 +195,8 @@ share_left(Finder *finder, Group group, const int *cuts)
 	{
 		const uint32_t *a, *b;
 
-		draw_pair(finder, group, &a, &b);
-		for (int part = 0; part < finder->parts; part++)
+		draw_pair(join, group, &a, &b);
+		for (int part = 0; part < join->parts; part++)
 			agreements += agree(a, b, cuts, part);
 	}
 	return (double) agreements / SAMPLE_PAIRS;
@@ -201,46 +204,46 @@ share_left(Finder *finder, Group group, const int *cuts)
 
 /* The time to group the rows by every part, as a share of the time to compare all pairs. */
 static double
-grouping_share(const Finder *finder, Group group)
+grouping_share(const Join *join, Group group)
 {
 	static const double word_nanoseconds[KB_ISA_COUNT] = {
 		[KB_ISA_PLAIN] = 0.5, [KB_ISA_NEON] = 0.3, [KB_ISA_AVX2] = 0.12, [KB_ISA_AVX512] = 0.04};
-	const double words = finder->search.words;
+	const double words = join->search.words;
 	double pairs = (double) group.left_end * (group.count - group.right_start);
 
 	if (group.right_start < group.left_end)
 		pairs /= 2;
-	return (double) group.count * finder->parts * (12 + words) /
+	return (double) group.count * join->parts * (12 + words) /
 		   (pairs * (words + 1) * word_nanoseconds[kb_kernels->isa]);
 }
 
 /* A counting sort by hash, which keeps each group's rows in ascending order. */
 static void
-search_parts(Finder *finder, Group group, int *cuts)
+search_parts(Join *join, Group group, int *cuts)
 {
-	const KbAllocator *allocator = finder->allocator;
-	Level *level = &finder->levels[finder->depth++];
-	const int words = finder->search.words;
+	const KbAllocator *allocator = join->allocator;
+	Level *level = &join->levels[join->depth++];
+	const int words = join->search.words;
 	int slot_bits = 1;
 	uint32_t *slots = allocator->alloc((size_t) group.count * sizeof(uint32_t));
 	int *sorted = allocator->alloc((size_t) group.count * sizeof(int));
 	int *ends;
 
-	/* Short codes are cheaper to compare than to keep apart; long ones want a slot each. */
+	/* Short codes are cheaper to compare than to keep apart; long ones need a slot each. */
 	while (slot_bits < MAX_SLOT_BITS &&
 		   (int64_t) 16 << slot_bits < (int64_t) group.count * (words < 64 ? words : 64))
 		slot_bits++;
 	ends = allocator->alloc(sizeof(int) << slot_bits);
 
 	level->cuts = cuts;
-	for (int part = 0; part < finder->parts; part++)
+	for (int part = 0; part < join->parts; part++)
 	{
 		allocator->check_interrupts();
 		level->part = part;
 		memset(ends, 0, sizeof(int) << slot_bits);
 		for (int i = 0; i < group.count; i++)
 		{
-			slots[i] = hash_part(code_of(finder, group.rows[i]), cuts, part) >> (32 - slot_bits);
+			slots[i] = hash_part(code_of(join, group.rows[i]), cuts, part) >> (32 - slot_bits);
 			ends[slots[i]]++;
 		}
 		for (int slot = 0, start = 0; slot < 1 << slot_bits; slot++)
@@ -257,11 +260,11 @@ search_parts(Finder *finder, Group group, int *cuts)
 			if (ends[slot] - start < 2)
 				continue;
 			for (; ahead < ends[slot] + PREFETCH_ROWS && ahead < group.count; ahead++)
-				__builtin_prefetch(code_of(finder, sorted[ahead]));
-			search_group(finder, sorted + start, ends[slot] - start);
+				__builtin_prefetch(code_of(join, sorted[ahead]));
+			search_group(join, sorted + start, ends[slot] - start);
 		}
 	}
-	finder->depth--;
+	join->depth--;
 	allocator->release(ends);
 	allocator->release(sorted);
 	allocator->release(slots);
@@ -278,45 +281,45 @@ count_below(const int *rows, int count, int bound)
 }
 
 static void
-search_group(Finder *finder, const int *rows, int count)
+search_group(Join *join, const int *rows, int count)
 {
 	const double worthwhile = 0.8;
-	Group group = {rows, count, count_below(rows, count, finder->search.left_end),
-				   count_below(rows, count, finder->search.right_start)};
+	Group group = {rows, count, count_below(rows, count, join->search.left_end),
+				   count_below(rows, count, join->search.right_start)};
 	double overhead;
 	int *cuts;
 
 	if (count < 2 || group.left_end == 0 || group.right_start == count)
 		return;
-	overhead = grouping_share(finder, group);
-	if (overhead >= worthwhile || finder->depth == MAX_DEPTH || count < SAMPLE_PAIRS)
+	overhead = grouping_share(join, group);
+	if (overhead >= worthwhile || join->depth == MAX_DEPTH || count < SAMPLE_PAIRS)
 	{
-		compare_all(finder, group);
+		compare_all(join, group);
 		return;
 	}
 
-	cuts = finder->allocator->alloc((size_t) (finder->parts + 1) * sizeof(int));
-	choose_cuts(finder, group, cuts);
-	if (overhead + share_left(finder, group, cuts) < worthwhile)
-		search_parts(finder, group, cuts);
+	cuts = join->allocator->alloc((size_t) (join->parts + 1) * sizeof(int));
+	choose_cuts(join, group, cuts);
+	if (overhead + share_left(join, group, cuts) < worthwhile)
+		search_parts(join, group, cuts);
 	else
-		compare_all(finder, group);
-	finder->allocator->release(cuts);
+		compare_all(join, group);
+	join->allocator->release(cuts);
 }
 
 void
 kb_find_pairs(const KbAllocator *allocator, const KbPairSearch *search)
 {
-	Finder finder = {.allocator = allocator, .search = *search, .parts = search->radius + 1};
+	Join join = {.allocator = allocator, .search = *search, .parts = search->radius + 1};
 	int *rows = allocator->alloc((size_t) search->rows * sizeof(int));
 
-	finder.tile_rows = (TILE_WORDS / KB_BLOCK_ROWS / search->words + 1) * KB_BLOCK_ROWS;
-	finder.tile = allocator->alloc((size_t) finder.tile_rows * search->words * sizeof(uint32_t));
-	finder.hits = allocator->alloc((size_t) finder.tile_rows * sizeof(KbHit));
+	join.tile_rows = (TILE_WORDS / KB_BLOCK_ROWS / search->words + 1) * KB_BLOCK_ROWS;
+	join.tile = allocator->alloc((size_t) join.tile_rows * search->words * sizeof(uint32_t));
+	join.hits = allocator->alloc((size_t) join.tile_rows * sizeof(KbHit));
 	for (int i = 0; i < search->rows; i++)
 		rows[i] = i;
-	search_group(&finder, rows, search->rows);
-	allocator->release(finder.hits);
-	allocator->release(finder.tile);
+	search_group(&join, rows, search->rows);
+	allocator->release(join.hits);
+	allocator->release(join.tile);
 	allocator->release(rows);
 }

@@ -1,4 +1,4 @@
-/* Every pair of codes within a Hamming radius, exactly, by hashing on substrings. */
+/* Every pair of codes within a Hamming radius, exactly, by multi-index hashing. */
 #ifndef KB_CORE_SEARCH_MULTI_INDEX_H
 #define KB_CORE_SEARCH_MULTI_INDEX_H
 
