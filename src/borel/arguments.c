@@ -5,6 +5,7 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
@@ -42,17 +43,22 @@ borel_check_order(const double *lo, const double *hi, int count, const char *pre
 							  float8out_internal(lo[i]), float8out_internal(hi[i])));
 }
 
+double
+borel_finite(Datum value, const char *name)
+{
+	const double x = DatumGetFloat8(value);
+
+	if (!isfinite(x))
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("%s cannot be %s", name, isnan(x) ? "NaN" : "infinity"));
+	return x;
+}
+
 static void
 take_numbers(BorelLastBounds *last, const Datum values[2])
 {
-	for (int i = 0; i < 2; i++)
-	{
-		last->numbers[i] = DatumGetFloat8(values[i]);
-		if (!isfinite(last->numbers[i]))
-			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-					errmsg("%s cannot be %s", i == 0 ? "lo" : "hi",
-						   isnan(last->numbers[i]) ? "NaN" : "infinity"));
-	}
+	last->numbers[0] = borel_finite(values[0], "lo");
+	last->numbers[1] = borel_finite(values[1], "hi");
 	borel_check_order(last->numbers, last->numbers + 1, 1, "");
 	last->bounds = (BorelBounds){{KB_UNIT_BOUNDS, 0, last->numbers, last->numbers + 1}, 0};
 }
@@ -81,24 +87,18 @@ take_text(BorelLastBounds *last, const Datum values[2])
 	(arrays ? take_arrays : take_numbers)(last, parsed);
 }
 
-/* An expanded or indirect datum may change in place, so its contents are copied. */
-static struct varlena *
-copy_as_given(Datum value)
+/* An argument, detoasted through one of the call site's two caches. */
+static Datum
+plain_argument(FunctionCallInfo fcinfo, int argument, int cache)
 {
-	struct varlena *given = (struct varlena *) DatumGetPointer(value);
+	LOCAL_FCINFO(call, 2);
 
-	if (VARATT_IS_EXTERNAL(given) && !VARATT_IS_EXTERNAL_ONDISK(given))
-		return PG_DETOAST_DATUM_COPY(value);
-	return memcpy(palloc(VARSIZE_ANY(given)), given, VARSIZE_ANY(given));
-}
-
-static bool
-is_same(const struct varlena *kept, Datum value)
-{
-	const void *given = DatumGetPointer(value);
-
-	return kept != NULL && VARSIZE_ANY(kept) == VARSIZE_ANY(given) &&
-		   memcmp(kept, given, VARSIZE_ANY(given)) == 0;
+	if (!VARATT_IS_EXTENDED(PG_GETARG_POINTER(argument)))
+		return PG_GETARG_DATUM(argument);
+	call->flinfo = &borel_site(fcinfo)->fetched;
+	call->flinfo->fn_mcxt = fcinfo->flinfo->fn_mcxt;
+	call->args[cache] = fcinfo->args[argument];
+	return PointerGetDatum(kb_detoast_argument(call, cache));
 }
 
 const BorelBounds *
@@ -113,19 +113,25 @@ borel_bounds(FunctionCallInfo fcinfo, int first)
 		last->context =
 			AllocSetContextCreate(fcinfo->flinfo->fn_mcxt, "Borel bounds", ALLOCSET_SMALL_SIZES);
 	}
+	bool same = last->given[0] != 0;
+
+	for (int i = 0; i < 2 && last->type != FLOAT8OID; i++)
+	{
+		values[i] = plain_argument(fcinfo, first + i, i);
+		same = same && datumIsEqual(last->given[i], values[i], false, -1);
+	}
 	if (last->type == FLOAT8OID)
 		take_numbers(last, values);
-	else if (!is_same(last->given[0], values[0]) || !is_same(last->given[1], values[1]))
+	else if (!same)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(last->context);
 
-		last->given[0] = NULL;
+		last->given[0] = 0;
 		MemoryContextReset(last->context);
 		for (int i = 0; i < 2; i++)
-			values[i] = PointerGetDatum(copy_as_given(values[i]));
+			values[i] = datumCopy(values[i], false, -1);
 		(last->type == TEXTOID ? take_text : take_arrays)(last, values);
-		for (int i = 0; i < 2; i++)
-			last->given[i] = (struct varlena *) DatumGetPointer(values[i]);
+		memcpy(last->given, values, sizeof values);
 		MemoryContextSwitchTo(caller);
 	}
 	return &last->bounds;
@@ -158,20 +164,8 @@ borel_int_within(FunctionCallInfo fcinfo, int argument, const char *name, int le
 const KbMap *
 borel_map_argument(FunctionCallInfo fcinfo, int argument)
 {
-	struct varlena *value = PG_GETARG_RAW_VARLENA_P(argument);
-
-	if (VARATT_IS_EXTENDED(value))
-	{
-		LOCAL_FCINFO(call, 1);
-
-		call->flinfo = &borel_site(fcinfo)->fetched;
-		call->flinfo->fn_mcxt = fcinfo->flinfo->fn_mcxt;
-		call->args[0] = fcinfo->args[argument];
-		value = kb_detoast_argument(call, 0);
-	}
-
 	/* Input has checked the rest, but pg_upgrade brings a value over as it is. */
-	const KbMap *map = (const KbMap *) value;
+	const KbMap *map = (const KbMap *) DatumGetPointer(plain_argument(fcinfo, argument, 0));
 
 	if (map->format != KB_MAP_FORMAT)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

@@ -19,7 +19,7 @@ typedef struct BorelLastBounds
 {
 	Oid type;
 	MemoryContext context;
-	struct varlena *given[2]; /* arrays or text, as they were passed; NULL if there are none */
+	Datum given[2]; /* arrays or text, detoasted; 0 if there are none */
 	double numbers[2];
 	BorelBounds bounds;
 } BorelLastBounds;
@@ -43,6 +43,8 @@ extern KbVector borel_vector(Datum value, int dims, const char *other);
 /* Raises an error if any lo is above its hi. `prefix` goes before both names. */
 extern void borel_check_order(const double *lo, const double *hi, int count, const char *prefix);
 
+/* These return the number, or raise an error that names it. */
+extern double borel_finite(Datum value, const char *name);
 extern int borel_int_within(FunctionCallInfo fcinfo, int argument, const char *name, int least,
 							int greatest);
 

@@ -22,11 +22,8 @@ static bool
 add_neighbor(void *state, const Datum *values, const bool *nulls)
 {
 	Vote *vote = state;
-	double key = DatumGetFloat8(values[0]);
+	const double key = borel_finite(values[0], "a stored key");
 
-	if (!isfinite(key))
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("a stored key cannot be %s", isnan(key) ? "NaN" : "infinity"));
 	if (vote->count == vote->capacity)
 	{
 		vote->count = kb_vote_merge(vote->neighbors, vote->count);
@@ -54,12 +51,9 @@ borel_classify(PG_FUNCTION_ARGS)
 										  "WITH TIES"),
 						   borel_site(fcinfo)->plans,
 						   {{FLOAT8OID, PG_GETARG_DATUM(3)}}};
-	Vote vote = {PG_GETARG_FLOAT8(3), kb_classes_new(label.type, label.collation),
-				 palloc(32 * sizeof(KbNeighbor)), .capacity = 32};
-
-	if (!isfinite(vote.query))
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("query_key cannot be %s", isnan(vote.query) ? "NaN" : "infinity"));
+	Vote vote = {borel_finite(PG_GETARG_DATUM(3), "query_key"),
+				 kb_classes_new(label.type, label.collation), palloc(32 * sizeof(KbNeighbor)),
+				 .capacity = 32};
 
 	kb_read_rows(&query, add_neighbor, &vote);
 	vote.count = kb_vote_merge(vote.neighbors, vote.count);

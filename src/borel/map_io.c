@@ -15,9 +15,7 @@
 
 #include "borel/arguments.h"
 
-#ifdef WORDS_BIGENDIAN
-#error "borel_map's binary form is its little-endian image"
-#endif
+StaticAssertDecl(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the binary form is the stored image");
 
 #define TEXT_PREFIX "borel" CppAsString2(KB_MAP_FORMAT) ":"
 
@@ -106,11 +104,11 @@ borel_map_out(PG_FUNCTION_ARGS)
 {
 	bytea *binary = to_binary(PG_GETARG_DATUM(0));
 	const int bytes = (int) VARSIZE_ANY_EXHDR(binary), prefix = sizeof TEXT_PREFIX - 1;
-	const int room = pg_b64_enc_len(bytes);
-	char *out = palloc0(prefix + room + 1);
+	const int capacity = pg_b64_enc_len(bytes);
+	char *out = palloc0(prefix + capacity + 1);
 
 	strlcpy(out, TEXT_PREFIX, prefix + 1);
-	if (pg_b64_encode((const void *) VARDATA(binary), bytes, out + prefix, room) < 0)
+	if (pg_b64_encode((const void *) VARDATA(binary), bytes, out + prefix, capacity) < 0)
 		elog(ERROR, "could not encode a borel_map");
 	PG_RETURN_CSTRING(out);
 }

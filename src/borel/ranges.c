@@ -29,11 +29,10 @@ return_ranges(FunctionCallInfo fcinfo, BorelRanges ranges)
 	kb_begin_rows(fcinfo);
 	for (int i = 0; i < ranges.count; i++)
 	{
-		Datum values[] = {Float8GetDatum(kb_key_value(ranges.items[i].first)),
-						  Float8GetDatum(kb_key_value(ranges.items[i].last))};
-		bool nulls[] = {false, false};
+		const Datum values[] = {Float8GetDatum(kb_key_value(ranges.items[i].first)),
+								Float8GetDatum(kb_key_value(ranges.items[i].last))};
 
-		kb_add_row(fcinfo, values, nulls);
+		kb_add_row(fcinfo, values, (bool[2]){0});
 	}
 	return (Datum) 0;
 }

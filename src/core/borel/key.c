@@ -149,12 +149,6 @@ typedef struct Places
 	int64_t power[KB_KEY_BITS + 1];
 } Places;
 
-INLINE int64_t
-power(const Places *places, int base, int n)
-{
-	return base == 2 ? (int64_t) 1 << n : places->power[n];
-}
-
 /* With more coordinates than places, place t averages those from here to the next one's start. */
 INLINE int
 pool_start(int place, int places, int dims)
@@ -167,7 +161,7 @@ INLINE uint64_t
 interleave(const KbUnitScale *scale, KbUnitKind kind, const double *x, int first, int dims,
 		   const Places *places, int base)
 {
-	const int count = base == 2 ? KB_KEY_BITS : places->count;
+	const int count = places->count;
 	uint64_t key = 0;
 
 	if (dims > count)
@@ -190,12 +184,12 @@ interleave(const KbUnitScale *scale, KbUnitKind kind, const double *x, int first
 	for (int i = 0; i < dims; i++)
 	{
 		int digits = rounds + (i < extra);
-		int64_t steps = power(places, base, digits);
+		int64_t steps = places->power[digits];
 		uint64_t level = level_of(scale, kind, x, first + i, steps);
 
 		level -= level == (uint64_t) steps;
 		for (int t = i + (digits - 1) * dims; t >= 0; t -= dims, level /= base)
-			key += level % base * power(places, base, count - 1 - t);
+			key += level % base * places->power[count - 1 - t];
 	}
 	return key;
 }
@@ -214,11 +208,12 @@ kb_key_mask(int dims, int coordinate)
 INLINE uint64_t
 binary_key(const KbUnitScale *scale, KbUnitKind kind, const double *x, int dims)
 {
+	static const Places binary = {KB_KEY_BITS}; /* pooling needs no powers */
 	const int64_t steps = (int64_t) 1 << ((KB_KEY_BITS - 1U) / dims + 1);
 	uint64_t levels[KB_KEY_BITS];
 
 	if (dims > KB_KEY_BITS)
-		return interleave(scale, kind, x, 0, dims, NULL, 2);
+		return interleave(scale, kind, x, 0, dims, &binary, 2);
 	for (int i = 0; i < dims; i++)
 	{
 		const int64_t level = level_of(scale, kind, x, i, steps);

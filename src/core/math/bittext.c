@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "as are the stored formats");
+
 #define EACH_BYTE 0x0101010101010101U
 
 /* Not isspace(), which follows the locale. */
@@ -35,17 +37,6 @@ kb_digits_find(const char *text, size_t length, bool hex)
 	return (KbDigits){text + prefix, length - prefix, hex || prefix > 0 ? 4 : 1};
 }
 
-/* Converts between a word and its bytes in memory, the lowest byte first. */
-static inline uint64_t
-little_endian(uint64_t word)
-{
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-	return __builtin_bswap64(word);
-#else
-	return word;
-#endif
-}
-
 /* Reads eight binary digits at a time while they are good, and returns how many it read. */
 static size_t
 read_binary_bytes(KbDigits digits, uint8_t *data)
@@ -57,7 +48,7 @@ read_binary_bytes(KbDigits digits, uint8_t *data)
 		uint64_t word;
 
 		memcpy(&word, digits.start + i, 8);
-		word = little_endian(word) ^ ('0' * EACH_BYTE);
+		word ^= '0' * EACH_BYTE;
 		if ((word & ~EACH_BYTE) != 0)
 			break;
 		data[i / 8] = (uint8_t) ((word * 0x8040201008040201U) >> 56);
@@ -122,7 +113,7 @@ kb_digits_write(const uint8_t *data, size_t count, int width, char *text)
 	{
 		uint64_t word = (data[i / 8] * 0x8040201008040201U) >> 7 & EACH_BYTE;
 
-		word = little_endian(word | '0' * EACH_BYTE);
+		word |= '0' * EACH_BYTE;
 		memcpy(text + i, &word, 8);
 	}
 	for (size_t bit = i; i < count; i++, bit += (size_t) width)

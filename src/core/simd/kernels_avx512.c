@@ -12,6 +12,7 @@
 #define LANES 16
 #include "core/simd/lanes.h"
 
+#define tally_total(partial) (partial)
 #define fused _mm512_fmadd_ps
 #define root _mm512_sqrt_ps
 #define larger _mm512_max_pd
@@ -21,12 +22,6 @@ PRIMITIVE Words
 tally(Words partial, Words x)
 {
 	return partial + (Words) _mm512_popcnt_epi32((__m512i) x);
-}
-
-PRIMITIVE Words
-tally_total(Words partial)
-{
-	return partial;
 }
 
 PRIMITIVE unsigned

@@ -70,12 +70,11 @@ count_bits(const uint8_t *a, const uint8_t *b, bool pair, int bytes)
 	}
 	for (; i + 8 <= bytes; i += 8)
 	{
-		uint64_t x, y = 0;
+		uint64_t x, y;
 
 		memcpy(&x, a + i, 8);
-		if (pair)
-			memcpy(&y, b + i, 8);
-		count += (uint32_t) __builtin_popcountll(x ^ y);
+		memcpy(&y, b + i, 8);
+		count += (uint32_t) __builtin_popcountll(pair ? x ^ y : x);
 	}
 	for (; i < bytes; i++)
 		count += (uint32_t) __builtin_popcount(pair ? a[i] ^ b[i] : a[i]);
