@@ -145,6 +145,32 @@ SELECT knn_classify(:odd, 'Odd "v"; x', 'Odd "l"; x', ARRAY[4, 4], 1) AS reals,
        knn_classify(:odd, 'plain', 'Odd "l"; x', ARRAY[4.5], 1) AS plain,
        knn_classify(:odd, 'bits', 'Odd "l"; x', '001'::bitvec, 1) AS bits;
 
+-- A vector as other programs print it. Only an exact match is at distance 0 from the first row.
+CREATE TABLE pasted AS SELECT * FROM (VALUES ('{0.1,-0.002,4}'::float8[], 1), ('{0.1,-0.002,4.000001}', 0)) t (v, y);
+SELECT count(*), min(knn_regress('pasted', 'v', 'y', q, 2, 'distance')) FROM unnest(ARRAY[
+    '{0.1,-0.002,4}', '[0:2]={"0.1", -2e-3, " 4 "}', '[0.1,-0.002,4.0]', E'[ 0.1  -2.e-03\n  4. ]', '[[0.1 -0.002 4.]]',
+    E'array([ 0.1, -0.002,\n 4. ], dtype=float32)', 'array([0.1, -0.002, 4.], shape=(3,))', 'tensor([0.1, -0.002, 4.0])',
+    '[np.float64(0.1), np.float64(-0.002), np.float64(4.0)]', '(0.1, -0.002, +4,)', '0.1, -0.002, 4', E' .1\t-.002\t4\r\n']) q;
+SELECT knn_regress('pasted', 'v', 'y', '[0.1 0.2 ... 0.9]');
+SELECT knn_regress('pasted', 'v', 'y', '0,1 2,5');
+SELECT knn_regress('pasted', 'v', 'y', '[1, 2, 3');
+SELECT knn_regress('pasted', 'v', 'y', '[1,, 3]');
+SELECT knn_regress('pasted', 'v', 'y', '[[1, 2, 3], [4, 5, 6]]');
+SELECT knn_regress('pasted', 'v', 'y', '[1, 2, 3] 4');
+SELECT knn_regress('pasted', 'v', 'y', '[1, two, 3]');
+SELECT knn_regress('pasted', 'v', 'y', '[1, null, 3]');
+SELECT knn_regress('pasted', 'v', 'y', '[]');
+
+-- -0 is 0: these 256 rows are one point, and so fit in memory.
+CREATE TABLE zeros AS SELECT ARRAY(SELECT 0::float8 * (1 - 2 * (i >> j & 1)) FROM generate_series(0, 7) j) AS v, 1 AS y FROM generate_series(0, 255) i;
+BEGIN;
+SET LOCAL kann.cache_size = '4kB';
+SELECT scans('zeros') AS before \gset
+CREATE VIEW few_zeros AS SELECT * FROM zeros WHERE y + 0 = y;
+SELECT min(knn_regress('few_zeros', 'v', 'y', v)) FROM zeros;
+SELECT scans('zeros') - :before < 20 AS few_scans;
+COMMIT;
+
 SELECT knn_classify('train', 'vv', 'label', '{1,2,3}');
 SELECT knn_classify('train', 'v', 'lable', '{1,2,3}');
 SELECT knn_classify('train', 'v', 'label', '{1,2}');

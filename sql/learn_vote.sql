@@ -54,6 +54,14 @@ SELECT l, knn_classify('kinds', 'v', l, '{0}', 3) || '.' FROM unnest('{b,n,c,d,a
 SELECT knn_vote(d, v[1]), knn_vote(p, v[1]), knn_vote(repeat(c, 9000), v[1]) = repeat('ab', 9000) AS long FROM kinds;
 SELECT knn_vote((i % 40000)::money, abs(i - 20000))::numeric::int AS many FROM generate_series(7, 40010) i;
 
+-- Long labels, nearly all distinct, spill past work_mem. The winner is one of those spilled.
+SET work_mem = '64kB';
+SELECT right(knn_vote(repeat('x', 1000) || CASE WHEN i > 19997 THEN 15000 ELSE i END, i), 6) AS winner,
+       right(knn_vote(repeat('x', 1000) || 30000 - i, 1), 6) AS least_of_a_tie,
+       max(CASE WHEN i = 20000 THEN (SELECT sum(total_bytes) + 0 * i FROM pg_backend_memory_contexts) END) < 15e6 AS bounded
+FROM generate_series(1, 20000) i;
+RESET work_mem;
+
 -- Class weights, groups, windows, and weights and values near the ends of the range.
 SELECT knn_vote(label, 1, CASE label WHEN 'a' THEN 3 ELSE 1 END) FROM ties;
 SELECT i, knn_vote(i / 2, 10 - i) OVER w, knn_mean(i, i) OVER w FROM generate_series(1, 5) i WINDOW w AS (ORDER BY i ROWS 2 PRECEDING);

@@ -1,29 +1,41 @@
-/* A dictionary of labels: a hash table on the type's own equality and hash functions. */
+/*
+ * A dictionary of labels: a hash table on the type's own equality and hash functions.
+ * Long labels past work_mem go to a temporary file, and are read back only when hashes match.
+ */
 #include "postgres.h"
 
 #include "access/nbtree.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "parser/parse_coerce.h"
+#include "storage/fd.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
+#include "utils/wait_event.h"
 
 #include "access/classes.h"
 
+/* A shorter label takes about as much memory as its entry does. */
+#define MIN_SPILLED_BYTES 100
+
+/* In place of a class number: the label that is being looked up. */
+#define SOUGHT (-1)
+
 typedef struct Class
 {
-	Datum label;
-	text *text; /* NULL until it is asked for */
+	Datum label;       /* or its offset in the file */
+	int spilled_bytes; /* 0 if it is in memory */
+	text *text;        /* NULL until it is asked for */
 } Class;
 
 typedef struct Slot
 {
-	Datum label;
-	uint32 hash;
 	int number;
+	uint32 hash;
 	char status;
 } Slot;
 
@@ -38,12 +50,43 @@ struct KbClasses
 	Class *items;
 	int count;
 	int capacity;
+	Datum sought;
+
+	Size bytes; /* of the labels in memory */
+	File file;  /* 0 until a label is spilled */
+	off_t file_size;
+	MemoryContextCallback cleanup;
 };
+
+Datum
+kb_class_label(const KbClasses *classes, int number)
+{
+	const Class *item = &classes->items[number];
+	char *label;
+
+	if (item->spilled_bytes == 0)
+		return item->label;
+	label = palloc(item->spilled_bytes);
+	if (FileRead(classes->file, label, item->spilled_bytes, (off_t) item->label,
+				 WAIT_EVENT_BUFFILE_READ) != item->spilled_bytes)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not read a label from a temporary file: %m"));
+	return PointerGetDatum(label);
+}
+
+/* Frees what kb_class_label returned, if that was a copy. */
+static void
+release_label(const KbClasses *classes, int number, Datum label)
+{
+	if (classes->items[number].spilled_bytes > 0)
+		pfree(DatumGetPointer(label));
+}
 
 /* A type with no hash falls into one chain, unless equal values have equal bytes (bit, money). */
 static uint32
-hash_label(const KbClasses *classes, Datum label)
+hash_sought(const KbClasses *classes)
 {
+	const Datum label = classes->sought;
 	TypeCacheEntry *type = classes->type;
 
 	if (!OidIsValid(type->hash_proc))
@@ -52,17 +95,22 @@ hash_label(const KbClasses *classes, Datum label)
 }
 
 static bool
-equal_labels(const KbClasses *classes, Datum a, Datum b)
+is_sought(const KbClasses *classes, int number)
 {
-	return DatumGetBool(FunctionCall2Coll(&classes->type->eq_opr_finfo, classes->collation, a, b));
+	const Datum label = kb_class_label(classes, number);
+	const bool equal = DatumGetBool(FunctionCall2Coll(&classes->type->eq_opr_finfo,
+													  classes->collation, label, classes->sought));
+
+	release_label(classes, number, label);
+	return equal;
 }
 
 #define SH_PREFIX slots
 #define SH_ELEMENT_TYPE Slot
-#define SH_KEY_TYPE Datum
-#define SH_KEY label
-#define SH_HASH_KEY(table, key) hash_label((table)->private_data, key)
-#define SH_EQUAL(table, a, b) equal_labels((table)->private_data, a, b)
+#define SH_KEY_TYPE int
+#define SH_KEY number
+#define SH_HASH_KEY(table, key) hash_sought((table)->private_data)
+#define SH_EQUAL(table, a, b) is_sought((table)->private_data, Max(a, b))
 #define SH_STORE_HASH
 #define SH_GET_HASH(table, slot) (slot)->hash
 #define SH_SCOPE static inline __attribute__((unused))
@@ -90,12 +138,15 @@ kb_class_compare(const KbClasses *classes, int a, int b)
 	if (a < 0 || b < 0)
 		return (a < 0) - (b < 0);
 
-	const Datum left = classes->items[a].label, right = classes->items[b].label;
+	const Datum left = kb_class_label(classes, a), right = kb_class_label(classes, b);
+	const int order = OidIsValid(classes->type->cmp_proc)
+						  ? DatumGetInt32(FunctionCall2Coll(&classes->type->cmp_proc_finfo,
+															classes->collation, left, right))
+						  : strcmp(label_text(classes, left), label_text(classes, right));
 
-	if (!OidIsValid(classes->type->cmp_proc))
-		return strcmp(label_text(classes, left), label_text(classes, right));
-	return DatumGetInt32(
-		FunctionCall2Coll(&classes->type->cmp_proc_finfo, classes->collation, left, right));
+	release_label(classes, a, left);
+	release_label(classes, b, right);
+	return order;
 }
 
 static bool
@@ -128,24 +179,60 @@ kb_classes_new(Oid type, Oid collation)
 }
 
 static void
-keep_label(KbClasses *classes, Slot *slot, Datum label)
+close_file(void *classes)
 {
-	MemoryContext caller = MemoryContextSwitchTo(classes->context);
+	FileClose(((KbClasses *) classes)->file);
+}
+
+static Class
+spill_label(KbClasses *classes, struct varlena *label)
+{
+	const Class item = {(Datum) classes->file_size, VARSIZE(label)};
+
+	/* The file belongs to the memory context, since an aggregate may end without a final call. */
+	if (classes->file == 0)
+	{
+		classes->file = OpenTemporaryFile(true);
+		classes->cleanup = (MemoryContextCallback){.func = close_file, .arg = classes};
+		MemoryContextRegisterResetCallback(classes->context, &classes->cleanup);
+	}
+	if (FileWrite(classes->file, (char *) label, item.spilled_bytes, classes->file_size,
+				  WAIT_EVENT_BUFFILE_WRITE) != item.spilled_bytes)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not write a label to a temporary file: %m"));
+	classes->file_size += item.spilled_bytes;
+	return item;
+}
+
+static Class
+keep_label(KbClasses *classes, Datum label)
+{
+	MemoryContext caller;
 
 	if (classes->type->typlen == -1)
-		slot->label = PointerGetDatum(PG_DETOAST_DATUM_COPY(label));
-	else
-		slot->label = datumCopy(label, classes->type->typbyval, classes->type->typlen);
-	classes->items[slot->number] = (Class){slot->label, NULL};
+	{
+		struct varlena *whole = PG_DETOAST_DATUM(label);
+
+		if (VARSIZE(whole) >= MIN_SPILLED_BYTES && classes->bytes > work_mem * (Size) 1024)
+			return spill_label(classes, whole);
+		classes->bytes += VARSIZE(whole);
+		label = PointerGetDatum(whole);
+	}
+	caller = MemoryContextSwitchTo(classes->context);
+	label = datumCopy(label, classes->type->typbyval, classes->type->typlen);
 	MemoryContextSwitchTo(caller);
+	return (Class){label};
 }
 
 int
 kb_class_number(KbClasses *classes, Datum label)
 {
 	bool found;
-	Slot *slot = slots_insert(classes->slots, label, &found);
+	Slot *slot;
+	Datum kept;
 
+	classes->sought = label;
+	slot = slots_insert(classes->slots, SOUGHT, &found);
 	if (!found)
 	{
 		if (classes->count == classes->capacity)
@@ -154,11 +241,13 @@ kb_class_number(KbClasses *classes, Datum label)
 			classes->items = repalloc(classes->items, classes->capacity * sizeof(Class));
 		}
 		slot->number = classes->count++;
-		keep_label(classes, slot, label);
+		classes->items[slot->number] = keep_label(classes, label);
+		return slot->number;
 	}
-	else if (!datum_image_eq(label, slot->label, classes->type->typbyval, classes->type->typlen) &&
-			 strcmp(label_text(classes, label), label_text(classes, slot->label)) < 0)
-		keep_label(classes, slot, label);
+	kept = kb_class_label(classes, slot->number);
+	if (!datum_image_eq(label, kept, classes->type->typbyval, classes->type->typlen) &&
+		strcmp(label_text(classes, label), label_text(classes, kept)) < 0)
+		classes->items[slot->number] = keep_label(classes, label);
 	return slot->number;
 }
 
@@ -168,12 +257,6 @@ kb_class_count(const KbClasses *classes)
 	return classes->count;
 }
 
-Datum
-kb_class_label(const KbClasses *classes, int number)
-{
-	return classes->items[number].label;
-}
-
 text *
 kb_class_text(KbClasses *classes, int number)
 {
@@ -181,7 +264,7 @@ kb_class_text(KbClasses *classes, int number)
 
 	if (item->text == NULL)
 	{
-		char *string = label_text(classes, item->label);
+		char *string = label_text(classes, kb_class_label(classes, number));
 		MemoryContext caller = MemoryContextSwitchTo(classes->context);
 
 		item->text = cstring_to_text(string);

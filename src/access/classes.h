@@ -14,7 +14,10 @@ extern KbClasses *kb_classes_new(Oid type, Oid collation);
 extern int kb_class_number(KbClasses *classes, Datum label);
 extern int kb_class_count(const KbClasses *classes);
 
-/* Of equal labels that are spelled differently (1.0 and 1.00), always the same one. */
+/*
+ * Of equal labels that are spelled differently (1.0 and 1.00), always the same one. It may be
+ * a copy in the current context.
+ */
 extern Datum kb_class_label(const KbClasses *classes, int number);
 
 /* The label as its cast to text gives it. It belongs to `classes`. */

@@ -13,6 +13,7 @@
 #include "learn/training_reader.h"
 #include "types/allocator.h"
 #include "types/vector.h"
+#include "types/vector_text.h"
 
 KnnReader *
 knn_reader(FunctionCallInfo fcinfo, Oid table, List *features)
@@ -131,11 +132,8 @@ knn_parse_vector(const KnnReader *reader, const text *literal)
 	char *string = text_to_cstring(literal);
 	Oid input, parameter;
 
-	/* [1, 2], as JSON and pgvector write it. */
-	if (!reader->bits && strchr(string, '{') == NULL)
-		for (char *c = string; *c != '\0'; c++)
-			if (*c == '[' || *c == ']')
-				*c = *c == '[' ? '{' : '}';
+	if (!reader->bits)
+		return kb_parse_vector(string);
 	getTypeInputInfo(knn_vector_type(reader), &input, &parameter);
 	return OidInputFunctionCall(input, string, parameter, -1);
 }
