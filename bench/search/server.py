@@ -71,7 +71,7 @@ class Server:
         build = self.folder / "build"
         # Only changed files get a new time, so make rebuilds just what they touch.
         products = [f"--exclude={name}" for name in ("*.o", "*.d", "*.so")]
-        sources = [checkout / name for name in ("Makefile", "knn_borel.control", "sql", "src")]
+        sources = [*checkout.glob("*.control"), *(checkout / n for n in ("Makefile", "sql", "src"))]
         subprocess.run(["rsync", "-rc", "--delete", *products, *sources, build], check=True)
         subprocess.run(
             ["make", "-s", f"-j{os.cpu_count()}", "install", f"PG_CONFIG={self.bin}/pg_config"],
@@ -81,7 +81,7 @@ class Server:
         )
         with self.connect() as db:
             db.execute("DROP EXTENSION IF EXISTS knn_borel CASCADE")
-            db.execute("CREATE EXTENSION knn_borel")
+            db.execute("CREATE EXTENSION knn_borel_vector CASCADE")
 
 
 def value(db: Connection, sql: str, *parameters: object) -> Any:

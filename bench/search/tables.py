@@ -34,10 +34,13 @@ class System:
     knob: str
     ladder: tuple[float, ...]
     storage: str = ""
+    own_types: bool = False  # float8[] and bitvec, in place of pgvector's vector and bit
 
 
 EF_SEARCH = (10, 20, 40, 80, 160, 320, 640, 1000)
-KANN = System("kann", "kann", "kann.recall", (0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999))
+RECALLS = (0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
+KANN = System("kann", "kann", "kann.recall", RECALLS)
+KANN_OWN = System("kann_own", "kann", "kann.recall", RECALLS, own_types=True)
 HNSW = System("hnsw", "hnsw", "hnsw.ef_search", EF_SEARCH)
 HNSW_PLAIN = System("hnsw_plain", "hnsw", "hnsw.ef_search", EF_SEARCH, "STORAGE PLAIN")
 IVFFLAT = System("ivfflat", "ivfflat", "ivfflat.probes", tuple(2**i for i in range(10)))
@@ -61,21 +64,25 @@ def cpu_seconds(pid: int) -> float:
 
 
 class Table:
-    """Columns (id, tag, v), where id is the row's place in the data set."""
+    """Columns (id, tag, v, body), where id is the row's place in the data set.
+
+    Systems that take the same column share the table, and each has its own index on it.
+    """
 
     def __init__(self, server: Server, data: Dataset, system: System, variant: str = "") -> None:
         self.server, self.data, self.system, self.metric = server, data, system, data.metric
-        self.name = "_".join(filter(None, [data.name, system.name, variant]))
-        self.index = f"{self.name}_index"
-        self.ours = system is KANN
+        self.ours = system.method == "kann"
         if data.binary:
-            self.type = "bitvec" if self.ours else "bit"
+            self.type = "bitvec" if system.own_types else "bit"
         else:
-            self.type = "float8[]" if self.ours else "vector"
+            self.type = "float8[]" if system.own_types else "vector"
+        parts = [data.name, self.type.removesuffix("[]"), "plain" * bool(system.storage), variant]
+        self.name = "_".join(filter(None, parts))
+        self.index = f"{self.name}_{system.method}"
         self.column = self.type if self.type == "float8[]" else f"{self.type}({data.dimensions})"
         # An expression that copies v out of TOAST, so that no timing includes fetching it.
         self.detoasted = (
-            "v | v" if data.binary else "v[:]" if self.ours else "subvector(v, 1, 16000)"
+            "v | v" if data.binary else "v[:]" if system.own_types else "subvector(v, 1, 16000)"
         )
 
     def encode(self, rows: Array) -> Array:
@@ -91,7 +98,7 @@ class Table:
 
     def copy(self, db: Connection, target: str, rows: Array) -> None:
         four = struct.pack(">i", 4)
-        with db.cursor().copy(f"COPY {target} FROM STDIN (FORMAT binary)") as copy:
+        with db.cursor().copy(f"COPY {target} (id, tag, v) FROM STDIN (FORMAT binary)") as copy:
             copy.write(b"PGCOPY\n\xff\r\n\0" + bytes(8))
             for start in range(0, len(rows), 5000):
                 v = self.encode(rows[start : start + 5000])
@@ -104,7 +111,8 @@ class Table:
         with db.transaction():
             db.execute(f"DROP TABLE IF EXISTS {self.name}")
             db.execute(
-                f"CREATE TABLE {self.name} (id int, tag int, v {self.column} {self.system.storage})"
+                f"CREATE TABLE {self.name} (id int, tag int, v {self.column} {self.system.storage},"
+                " body text DEFAULT repeat(md5(random()::text), 8))"
             )
             self.copy(db, self.name, self.data.base[:rows])
         if rows != 0:
@@ -145,6 +153,15 @@ class Table:
         db.execute(f"COMMENT ON INDEX {self.index} IS '{json.dumps(cost)}'")
         print(f"built {self.index} in {seconds:.1f} s", file=sys.stderr)
         return cost
+
+    def activate(self, db: Connection) -> None:
+        """Hide the other systems' indexes on the vector column from the planner."""
+        db.execute(
+            """UPDATE pg_index SET indisvalid = NOT indisvalid
+               WHERE indrelid = %s::regclass AND indisvalid <> (indexrelid = to_regclass(%s))
+                 AND indkey[0] = 3""",
+            [self.name, self.index],
+        )
 
     def megabytes(self, db: Connection) -> float:
         return float(value(db, "SELECT pg_relation_size(%s)", self.index) / 2**20)

@@ -35,8 +35,9 @@ ITERATIVE = {
 # Each statement's ids are followed by -1 - its microseconds. The vector is a field of a record:
 # PL/pgSQL would expand an array variable, and every use would flatten it again.
 LOOP = """
-CREATE FUNCTION pg_temp.{name}(first int, count int) RETURNS SETOF int
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION pg_temp.{name}(first int, count int)
+RETURNS TABLE (id int, distance float8, body text) LANGUAGE plpgsql AS $$
+#variable_conflict use_column
 DECLARE
     given record;
     started timestamptz;
@@ -45,7 +46,8 @@ BEGIN
                  WHERE id >= first AND id < first + count LOOP
         started := clock_timestamp();
         {statement};
-        RETURN NEXT -1 - date_part('epoch', clock_timestamp() - started) * 1e6;
+        id := -1 - date_part('epoch', clock_timestamp() - started) * 1e6;
+        RETURN NEXT;
     END LOOP;
 END $$"""
 loop_names = (f"loop_{n}" for n in itertools.count())
@@ -63,7 +65,7 @@ class Loop:
     def run(self, count: int, first: int = 0) -> tuple[Array, list[list[int]]]:
         """Each statement's milliseconds and ids."""
         call = f"pg_temp.{self.name}({first}, {count})"
-        output = np.array(value(self.db, f"SELECT ARRAY(SELECT * FROM {call})"))
+        output = np.array(value(self.db, f"SELECT ARRAY(SELECT id FROM {call})"))
         ends = np.flatnonzero(output < 0)
         found = [part[:-1].tolist() for part in np.split(output, ends + 1)[:-1]]
         return (-1 - output[ends]) / 1000, found
@@ -92,11 +94,15 @@ class Search:
         k: int = 10,
         tags: int = TAGS,
         radius: float | None = None,
+        sql: str = "",
         label: str = "",
         settings: Mapping[str, object] | None = None,
         indexed: bool | None = True,
     ) -> None:
-        """`indexed` says whether every query must use the index, none may, or either will do."""
+        """`indexed` says whether every query must use the index, none may, or either will do.
+
+        `sql` replaces the query. In it, $1 is the vector and `given.id` the query's number.
+        """
         self.db, self.table, self.k, self.tags, self.indexed = db, table, k, tags, indexed
         self.label = label or table.system.name
         self.settings: dict[str, object] = {}
@@ -106,8 +112,8 @@ class Search:
 
         distance = f"v {OPERATORS[table.metric]} $1"
         where = f"WHERE tag < {tags} " if tags < TAGS else ""
-        self.sql = f"SELECT id FROM {table.name} " + (
-            f"{where}ORDER BY {distance} LIMIT {k}"
+        self.sql = sql or f"SELECT id, {distance} AS distance, body FROM {table.name} " + (
+            f"{where}ORDER BY distance LIMIT {k}"
             if radius is None
             else f"WHERE {distance} <= {radius}"
         )
@@ -121,6 +127,7 @@ class Search:
             table.copy(db, source, table.data.queries)
         statement = "RETURN QUERY " + self.sql.replace("$1", "given.v")
         self.loop = Loop(db, f"(SELECT * FROM {source} ORDER BY id) s", table.detoasted, statement)
+        table.activate(db)
         # PostgreSQL plans a statement's first five executions one by one.
         with configured(db, self.settings):
             self.loop.run(1 if indexed is False else 6, first=len(table.data.queries) - 6)
@@ -138,6 +145,7 @@ class Search:
     def run(self, setting: float | None, queries: int) -> tuple[Row, list[list[int]]]:
         """Time queries inside the server. The index's scan counter tells which plan ran."""
         scans = "SELECT coalesce(pg_stat_get_xact_numscans(to_regclass(%s)), 0)"
+        self.table.activate(self.db)
         with configured(self.db, self.knob(setting)), self.db.transaction():
             before = value(self.db, scans, self.table.index)
             ms, found = self.loop.run(queries)
@@ -186,6 +194,7 @@ class Search:
         self, clients: Sequence[Connection], prepared: bool, setting: float, queries: int
     ) -> Row:
         """Each client starts elsewhere in the queries; `ms` is 1 / their joint throughput."""
+        self.table.activate(self.db)
         with ExitStack() as stack, ThreadPoolExecutor(len(clients)) as pool:
             for db in clients:
                 stack.enter_context(configured(db, self.knob(setting)))
