@@ -169,24 +169,6 @@ def few_buffers(b: Bench, ours: Table) -> Iterator[Connection]:
         b.server.restart()
 
 
-@part("words", "orb10m")
-def parallel(b: Bench) -> Iterator[Row]:
-    """Exact top-10, and the rows within a typical 100th distance, with a worker and without."""
-    table = b.ready(KANN)
-    typical = float(np.median(b.data.exact(b.data.metric, TAGS, 100)[:, -1]))
-
-    def both(db: Connection, reach: float | None, **extra: object) -> Iterator[Row]:
-        for label, workers in ("kann_alone", 0), ("kann", 1):
-            settings = {"kann.recall": 1, "max_parallel_workers_per_gather": workers} | extra
-            yield Search(db, table, radius=reach, label=label, settings=settings).run(None, 20)[0]
-
-    yield from case("exact, worker forced", both(b.db, None, parallel_setup_cost=0))
-    with few_buffers(b, table) as db:
-        table.warm(db)
-        yield from case("exact, small shared_buffers", both(db, None))
-        yield from case("radius, small shared_buffers", both(db, typical))
-
-
 @part("hashes")
 def radius(b: Bench) -> Iterator[Row]:
     """Every row within 8 bits, against our table scan and pgvector's."""

@@ -23,7 +23,6 @@ NAMES = {
     "kann_parity": "kann, parity only",
     "faiss": "Faiss",
     "kann_grown": "kann, grown",
-    "kann_alone": "kann, no workers",
     "kann_scan": "our table scan",
     "pgvector_scan": "pgvector's table scan",
 }
@@ -154,7 +153,6 @@ def tables() -> Iterable[tuple[str, str, list[Column]]]:
         [*equal_recall(0.95, "hnsw", "ivfflat"), plan],
     )
     yield "exact", "Exact top-10", measured("ms", "ms", "pgvector_scan")
-    yield "parallel", "With a parallel worker", measured("ms", "ms", "kann_alone")
     yield "radius", "Radius 8", measured("ms", "ms", "kann_scan", "pgvector_scan")
     yield "tiny", "1,000 rows", [*measured("ms", "ms", "kann_scan"), plan]
     yield (

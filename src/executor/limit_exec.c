@@ -194,8 +194,6 @@ explain_marker(CustomScanState *node, List *ancestors, ExplainState *es)
 		return;
 	foreach (item, ((Marker *) node)->marks)
 		kann_add_counts(&sum, &((KannMark *) lfirst(item))->counts);
-	if (sum.workers > 0)
-		ExplainPropertyInteger("Workers Launched", NULL, sum.workers, es);
 	ExplainPropertyInteger("Cells Read", NULL, sum.cells, es);
 	ExplainPropertyInteger("Rows Scored", NULL, sum.scored, es);
 	if (sum.range > 0)

@@ -38,10 +38,8 @@ $primary->wait_for_catchup($standby);
 is(sql($standby, "SELECT live.sound('${_}_i')"), 't', "$_: replay passes the consistency check")
   for @tables;
 
-my $parallel = 'SET LOCAL parallel_setup_cost = 0; SET LOCAL parallel_leader_participation = off;';
 my @reads = map {
 	([ 2, "\\set pick random(1, 1000000)\nSELECT live.agrees('${_}_i', :pick);" ],
-		[ 1, "\\set pick random(1, 1000000)\nBEGIN; $parallel SELECT live.agrees('${_}_i', :pick); COMMIT;" ],
 		[ 1, "SELECT kann_check('${_}_i', true);" ])
 } @tables;
 

@@ -297,15 +297,3 @@ kann_probe_cell(KannProbe *probe)
 	kann_cell_release(&probe->cell);
 	return count == 0;
 }
-
-void
-kann_probe_level(KannProbe *probe, int level)
-{
-	for (KannWalk walk = kann_walk(probe->cell.store, level); kann_walk_next(&walk, &probe->cell);)
-	{
-		probe->source = probe->cell.block;
-		probe->next = walk.next.block;
-		if (!kann_probe_cell(probe))
-			kann_walk_again(&walk);
-	}
-}

@@ -28,7 +28,6 @@ typedef struct KannCounts
 	int64 reranked;
 	int64 fetched;
 	int range; /* of the parity sketch that was last read */
-	int workers;
 } KannCounts;
 
 static inline void
@@ -39,7 +38,6 @@ kann_add_counts(KannCounts *sum, const KannCounts *counts)
 	sum->reranked += counts->reranked;
 	sum->fetched += counts->fetched;
 	sum->range = Max(sum->range, counts->range);
-	sum->workers = Max(sum->workers, counts->workers);
 }
 
 struct KannProbe
@@ -90,8 +88,5 @@ extern bool kann_probe_cell(KannProbe *probe);
 /* For scorers: fills probe->hits from a column of blocks, by one of the two filters. */
 extern int kann_sift_column(KannProbe *probe, KannColumnId id, KbSignFilter *signs,
 							KbBitFilter *bits);
-
-/* Probes every cell of a level. */
-extern void kann_probe_level(KannProbe *probe, int level);
 
 #endif

@@ -204,7 +204,7 @@ kann_nearest_cells(KannCoarseQuantizer *quantizer, int level, int count)
 		kann_shortlist_free(&parents);
 	}
 	if (list.count == 0)
-		kann_probe_level(probe, above);
+		kann_probe_level(probe, above, NULL);
 	quantizer->list = NULL;
 	if (list.count > list.held)
 		keep_nearest(&list);
@@ -236,4 +236,19 @@ kann_probe_nearest_cells(KannCoarseQuantizer *quantizer, KannProbe *probe,
 	}
 	kann_shortlist_free(&cells);
 	return worth;
+}
+
+void
+kann_probe_level(KannProbe *probe, int level, kann_set_hash *seen)
+{
+	KannWalk walk = kann_walk(probe->cell.store, level);
+
+	while (!probe->finished && kann_walk_next(&walk, &probe->cell))
+	{
+		probe->source = probe->cell.block;
+		probe->next = walk.next.block;
+		if (!(seen && kann_set_lookup(seen, probe->cell.stamp)) && !kann_probe_cell(probe))
+			kann_walk_again(&walk);
+	}
+	kann_cell_release(&probe->cell);
 }

@@ -37,12 +37,6 @@ kann_downlink_key(KannRef pointer)
 	return (uint64) pointer.block << 32 | pointer.tag;
 }
 
-static inline KannRef
-kann_key_pointer(uint64 key)
-{
-	return (KannRef){(BlockNumber) (key >> 32), (uint32) key};
-}
-
 typedef struct KannCoarseQuantizer
 {
 	KannIndex *index;
@@ -76,5 +70,8 @@ typedef struct KannProbeSequence
 /* Takes a tour on through the `count` nearest leaves. False if one was not worth probing. */
 extern bool kann_probe_nearest_cells(KannCoarseQuantizer *quantizer, KannProbe *probe,
 									 KannProbeSequence *sequence, int count);
+
+/* Probes every cell of a level whose stamp is not in `seen`, which may be NULL. */
+extern void kann_probe_level(KannProbe *probe, int level, kann_set_hash *seen);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "miscadmin.h"
 
-#include "index/search/leaves.h"
+#include "index/search/search.h"
 #include "storage/lookup.h"
 
 /* Of the rows that kann.recall lets a search miss, the share left in cells that are not read. */
@@ -185,7 +185,7 @@ take_matches(void *argument, KannCandidate *matches, int count)
 static void
 probe_all(Round *round, kann_set_hash *seen)
 {
-	kann_probe_leaves(round->search, seen);
+	kann_probe_level(&round->search->probe, 0, seen);
 	check_pending(round);
 }
 
@@ -422,7 +422,7 @@ kann_search_all(KannSearch *search, void (*take)(void *, KannCandidate *, int), 
 	probe->limit = search->radius;
 	probe->batch = PG_UINT16_MAX;
 	probe->finished = false;
-	kann_probe_leaves(search, NULL);
+	kann_probe_level(probe, 0, NULL);
 }
 
 void
