@@ -99,6 +99,43 @@ check_search(void)
 		  search.radius, (int) found.count, (int) wanted.count);
 }
 
+static long interrupt_checks;
+
+static void
+count_check(void)
+{
+	interrupt_checks++;
+}
+
+/* Interrupts are checked once per 16 rows compared with a tile, so their count measures the work.
+ */
+static long
+work_on(int rows, int words, int live_words)
+{
+	uint32_t *codes = test_alloc(sizeof(uint32_t) * rows * words);
+	KbRandom random = kb_random(3, 0);
+	Tally found = {0};
+
+	for (int row = 0; row < rows; row++)
+		codes[row * words + row % live_words] = (uint32_t) kb_random_next(&random);
+	interrupt_checks = 0;
+	kb_find_pairs(&(KbAllocator){test_alloc, free, count_check},
+				  &(KbPairSearch){codes, words, rows, rows, 0, 3, count_pair, &found});
+	free(codes);
+	return interrupt_checks;
+}
+
+/* Rows that each use one word of their code cost about as much as rows that all use the same word.
+ */
+static void
+test_disjoint_bits(void)
+{
+	const int words = 8;
+	const long apart = work_on(60000, words, words), together = work_on(60000, words, 1);
+
+	CHECK(apart < 4 * together, "%d words: %ld against %ld", words, apart, together);
+}
+
 int
 main(void)
 {
@@ -129,5 +166,7 @@ main(void)
 			}
 			free(codes);
 		}
+	kb_kernels = kb_kernels_best();
+	test_disjoint_bits();
 	return 0;
 }

@@ -5,10 +5,11 @@
  * So for each part in turn, rows are grouped by a hash of that part, and only rows of one group
  * are compared. A pair is reported under the first part that it agrees on.
  *
- * A group that is still large is cut again. The cuts share out the bits in which a sample of the
- * group's pairs differ, so constant, sparse and already matched bits count for little. The same
- * sample tells when cutting would not pay: a wide radius, or many near duplicates. The
- * sample steers only the speed; any cuts give the same pairs.
+ * A group that is still large is cut again. Bits are dealt to the parts in random order, so that
+ * rows which use only some of the bits still differ in every part. Each part gets an equal share of
+ * the differences in a sample of the group's pairs, so constant, sparse and already matched bits
+ * count for little. The same sample tells when cutting would not pay: a wide radius, or many near
+ * duplicates. The sample affects only the speed; any parts give the same pairs.
  */
 #include "core/search/multi_index.h"
 
@@ -23,10 +24,10 @@
 #define MAX_SLOT_BITS 18
 #define PREFETCH_ROWS 64
 
-/* Part p is bits cuts[p] up to cuts[p + 1]; the current group was hashed on `part`. */
+/* Part p is the bits of masks[p * words...]; the current group was hashed on `part`. */
 typedef struct Level
 {
-	int *cuts;
+	const uint32_t *masks;
 	int part;
 } Level;
 
@@ -38,6 +39,7 @@ typedef struct Join
 	int depth;
 	Level levels[MAX_DEPTH];
 	KbRandom random;
+	uint32_t *factors; /* of hash_part */
 	int tile_rows;
 	uint32_t *tile;
 	KbHit *hits;
@@ -60,41 +62,35 @@ code_of(const Join *join, int row)
 	return join->search.codes + (size_t) row * (size_t) join->search.words;
 }
 
-/* Those bits of word w that lie in [from, to). */
-static inline uint32_t
-word_mask(int w, int from, int to)
-{
-	uint32_t mask = from > w * 32 ? ~0U << (from - w * 32) : ~0U;
-
-	return to < w * 32 + 32 ? mask & ~(~0U << (to - w * 32)) : mask;
-}
-
 static inline bool
-agree(const uint32_t *a, const uint32_t *b, const int *cuts, int part)
+agree(const uint32_t *a, const uint32_t *b, const uint32_t *mask, int words)
 {
-	for (int w = cuts[part] / 32; w * 32 < cuts[part + 1]; w++)
-		if (((a[w] ^ b[w]) & word_mask(w, cuts[part], cuts[part + 1])) != 0)
+	for (int w = 0; w < words; w++)
+		if (((a[w] ^ b[w]) & mask[w]) != 0)
 			return false;
 	return true;
 }
 
+/* A multilinear hash, which the compiler can vectorise. */
 static inline uint32_t
-hash_part(const uint32_t *code, const int *cuts, int part)
+hash_part(const uint32_t *code, const uint32_t *mask, const uint32_t *factors, int words)
 {
 	uint64_t hash = 0;
 
-	for (int w = cuts[part] / 32; w * 32 < cuts[part + 1]; w++)
-		hash = kb_mix(hash + (code[w] & word_mask(w, cuts[part], cuts[part + 1])));
-	return (uint32_t) (hash >> 32);
+	for (int w = 0; w < words; w++)
+		hash += (uint64_t) (code[w] & mask[w]) * factors[w];
+	return (uint32_t) (kb_mix(hash) >> 32);
 }
 
 /* Is this the one group, of all that hold both codes, that reports them? */
 static bool
 reported_here(const Join *join, const uint32_t *a, const uint32_t *b)
 {
+	const int words = join->search.words;
+
 	for (const Level *level = join->levels; level < join->levels + join->depth; level++)
 		for (int part = 0; part <= level->part; part++)
-			if (agree(a, b, level->cuts, part) != (part == level->part))
+			if (agree(a, b, level->masks + (size_t) part * words, words) != (part == level->part))
 				return false;
 	return true;
 }
@@ -157,14 +153,13 @@ draw_pair(Join *join, Group group, const uint32_t **a, const uint32_t **b)
 	*b = code_of(join, group.rows[group.right_start + (int) j]);
 }
 
-/* Cuts so that sampled pairs differ about equally often in each part. */
+/* Deals out the bits so that sampled pairs differ about equally often in each part. */
 static void
-choose_cuts(Join *join, Group group, int *cuts)
+choose_parts(Join *join, Group group, uint32_t *masks)
 {
 	const int bits = join->search.words * 32;
-	int *differences = join->allocator->alloc((size_t) bits * sizeof(int));
+	int *differences = join->allocator->alloc(2 * sizeof(int) * bits), *order = differences + bits;
 	int64_t total = 0, passed = 0;
-	int bit = 0;
 
 	for (int sample = 0; sample < SAMPLE_PAIRS; sample++)
 	{
@@ -175,19 +170,25 @@ choose_cuts(Join *join, Group group, int *cuts)
 			for (uint32_t x = a[w] ^ b[w]; x != 0; x &= x - 1, total++)
 				differences[w * 32 + __builtin_ctz(x)]++;
 	}
-	for (int part = 0; part < join->parts; part++)
+	for (int bit = 0; bit < bits; bit++)
 	{
-		while (bit < bits && (2 * passed + differences[bit]) * join->parts < 2 * total * part)
-			passed += differences[bit++];
-		cuts[part] = bit;
+		const uint32_t at = kb_random_below(&join->random, bit + 1);
+
+		order[bit] = order[at];
+		order[at] = bit;
 	}
-	cuts[join->parts] = bits;
+	for (int i = 0; i < bits; passed += differences[order[i++]])
+	{
+		const int64_t part = (2 * passed + differences[order[i]]) * join->parts / (2 * total + 1);
+
+		masks[part * join->search.words + order[i] / 32] |= 1U << order[i] % 32;
+	}
 	join->allocator->release(differences);
 }
 
-/* The mean number of parts that a pair agrees on: the share of comparisons that cuts leave. */
+/* The mean number of parts that a pair agrees on: the share of comparisons that remain. */
 static double
-share_left(Join *join, Group group, const int *cuts)
+share_left(Join *join, Group group, const uint32_t *masks)
 {
 	int agreements = 0;
 
@@ -197,7 +198,8 @@ share_left(Join *join, Group group, const int *cuts)
 
 		draw_pair(join, group, &a, &b);
 		for (int part = 0; part < join->parts; part++)
-			agreements += agree(a, b, cuts, part);
+			agreements +=
+				agree(a, b, masks + (size_t) part * join->search.words, join->search.words);
 	}
 	return (double) agreements / SAMPLE_PAIRS;
 }
@@ -219,7 +221,7 @@ grouping_share(const Join *join, Group group)
 
 /* A counting sort by hash, which keeps each group's rows in ascending order. */
 static void
-search_parts(Join *join, Group group, int *cuts)
+search_parts(Join *join, Group group, const uint32_t *masks)
 {
 	const KbAllocator *allocator = join->allocator;
 	Level *level = &join->levels[join->depth++];
@@ -235,7 +237,7 @@ search_parts(Join *join, Group group, int *cuts)
 		slot_bits++;
 	ends = allocator->alloc(sizeof(int) << slot_bits);
 
-	level->cuts = cuts;
+	level->masks = masks;
 	for (int part = 0; part < join->parts; part++)
 	{
 		allocator->check_interrupts();
@@ -243,7 +245,9 @@ search_parts(Join *join, Group group, int *cuts)
 		memset(ends, 0, sizeof(int) << slot_bits);
 		for (int i = 0; i < group.count; i++)
 		{
-			slots[i] = hash_part(code_of(join, group.rows[i]), cuts, part) >> (32 - slot_bits);
+			slots[i] = hash_part(code_of(join, group.rows[i]), masks + (size_t) part * words,
+								 join->factors, words) >>
+					   (32 - slot_bits);
 			ends[slots[i]]++;
 		}
 		for (int slot = 0, start = 0; slot < 1 << slot_bits; slot++)
@@ -287,7 +291,7 @@ search_group(Join *join, const int *rows, int count)
 	Group group = {rows, count, count_below(rows, count, join->search.left_end),
 				   count_below(rows, count, join->search.right_start)};
 	double overhead;
-	int *cuts;
+	uint32_t *masks;
 
 	if (count < 2 || group.left_end == 0 || group.right_start == count)
 		return;
@@ -298,13 +302,13 @@ search_group(Join *join, const int *rows, int count)
 		return;
 	}
 
-	cuts = join->allocator->alloc((size_t) (join->parts + 1) * sizeof(int));
-	choose_cuts(join, group, cuts);
-	if (overhead + share_left(join, group, cuts) < worthwhile)
-		search_parts(join, group, cuts);
+	masks = join->allocator->alloc(sizeof(uint32_t) * join->parts * join->search.words);
+	choose_parts(join, group, masks);
+	if (overhead + share_left(join, group, masks) < worthwhile)
+		search_parts(join, group, masks);
 	else
 		compare_all(join, group);
-	join->allocator->release(cuts);
+	join->allocator->release(masks);
 }
 
 void
@@ -316,9 +320,13 @@ kb_find_pairs(const KbAllocator *allocator, const KbPairSearch *search)
 	join.tile_rows = (TILE_WORDS / KB_BLOCK_ROWS / search->words + 1) * KB_BLOCK_ROWS;
 	join.tile = allocator->alloc((size_t) join.tile_rows * search->words * sizeof(uint32_t));
 	join.hits = allocator->alloc((size_t) join.tile_rows * sizeof(KbHit));
+	join.factors = allocator->alloc(sizeof(uint32_t) * search->words);
+	for (int w = 0; w < search->words; w++)
+		join.factors[w] = (uint32_t) kb_random_next(&join.random) | 1;
 	for (int i = 0; i < search->rows; i++)
 		rows[i] = i;
 	search_group(&join, rows, search->rows);
+	allocator->release(join.factors);
 	allocator->release(join.hits);
 	allocator->release(join.tile);
 	allocator->release(rows);
