@@ -1,9 +1,4 @@
-/*
- * A libFuzzer target for bitvec's text input:
- *
- *   clang -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Isrc \
- *       test/fuzz/bittext.c src/core/math/bittext.c -o build/fuzz && build/fuzz -max_total_time=60
- */
+/* A libFuzzer target for bitvec's text input. test/fuzz/run builds and runs it. */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>

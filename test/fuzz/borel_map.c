@@ -1,10 +1,6 @@
 /*
  * A libFuzzer target for borel_map's input, past the checksum: whatever is accepted must be safe
- * to use.
- *
- *   clang -g -O1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Isrc \
- *       test/fuzz/borel_map.c src/core/{borel_,kernels}*.c -o build/fuzz &&
- *   build/fuzz -max_total_time=60
+ * to use. test/fuzz/run builds and runs it.
  */
 #include <assert.h>
 #include <float.h>
