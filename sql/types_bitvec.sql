@@ -106,3 +106,35 @@ CREATE TEMP TABLE wide AS
 SELECT repeat('0', 4096)::bitvec AS code, t AS a, t AS b, t AS c, t AS d, t AS e
 FROM (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 12) i) filler(t);
 SELECT pg_column_size(code), pg_column_compression(code) IS NULL AS plain FROM wide;
+
+-- An integer is the same 64 bits in whichever type a driver sends it.
+SELECT expression, pg_temp.try(expression) FROM unnest(ARRAY[
+    $$bitvec_to_hex((-2)::smallint::bitvec)$$, $$bitvec_to_hex((-2)::numeric::bitvec)$$,
+    $$bitvec_to_hex(18446744073709551614::bitvec)$$, $$18446744073709551616::bitvec$$,
+    $$bitvec_to_hex((-9223372036854775808)::numeric::bitvec)$$, $$(-9223372036854775809)::bitvec$$,
+    $$1.5::bitvec$$, $$(-1.5)::bitvec$$, $$'NaN'::numeric::bitvec$$,
+    $$knn_vector('[1, 2]')$$, $$knn_vector(ARRAY[1.5, 2])$$, $$knn_vector(ARRAY['a'])$$
+]) expression;
+
+-- Each of these mistakes gets its own remedy.
+SELECT '[0.5, 1]'::text::bitvec;
+SELECT '12345'::text::bitvec;
+SELECT 5::bitvec(32);
+
+-- A role that is no superuser installs the extension, and its B-tree serves under row security.
+CREATE ROLE regress_bitvec_owner;
+CREATE DATABASE regress_bitvec OWNER regress_bitvec_owner;
+\set first_database :DBNAME
+\connect regress_bitvec
+SET ROLE regress_bitvec_owner;
+CREATE EXTENSION knn_borel;
+CREATE TABLE secrets AS SELECT i AS id, i::bitvec AS code FROM generate_series(1, 2000) i;
+CREATE INDEX by_code ON secrets (code);
+ALTER TABLE secrets ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+CREATE POLICY even ON secrets USING (id % 2 = 0);
+SET enable_bitmapscan = off;
+EXPLAIN (COSTS OFF) SELECT id FROM secrets WHERE code > 5::bitvec AND code <= 8::bitvec;
+SELECT id FROM secrets WHERE code > 5::bitvec AND code <= 8::bitvec;
+\connect :first_database
+DROP DATABASE regress_bitvec;
+DROP ROLE regress_bitvec_owner;

@@ -1,49 +1,49 @@
 -- Comparison, hashing and bitwise operators of bitvec.
 
 CREATE FUNCTION bitvec_eq(bitvec, bitvec) RETURNS boolean
-    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION bitvec_eq(bitvec, bitvec) IS 'equal';
 CREATE OPERATOR @extschema@.= (LEFTARG = bitvec, RIGHTARG = bitvec, FUNCTION = bitvec_eq,
     COMMUTATOR = =, NEGATOR = <>, RESTRICT = eqsel, JOIN = eqjoinsel, HASHES, MERGES);
 COMMENT ON OPERATOR = (bitvec, bitvec) IS 'equal';
 
 CREATE FUNCTION bitvec_ne(bitvec, bitvec) RETURNS boolean
-    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION bitvec_ne(bitvec, bitvec) IS 'not equal';
 CREATE OPERATOR @extschema@.<> (LEFTARG = bitvec, RIGHTARG = bitvec, FUNCTION = bitvec_ne,
     COMMUTATOR = <>, NEGATOR = =, RESTRICT = neqsel, JOIN = neqjoinsel);
 COMMENT ON OPERATOR <> (bitvec, bitvec) IS 'not equal';
 
 CREATE FUNCTION bitvec_lt(bitvec, bitvec) RETURNS boolean
-    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION bitvec_lt(bitvec, bitvec) IS 'less than';
 CREATE OPERATOR @extschema@.< (LEFTARG = bitvec, RIGHTARG = bitvec, FUNCTION = bitvec_lt,
     COMMUTATOR = >, NEGATOR = >=, RESTRICT = scalarltsel, JOIN = scalarltjoinsel);
 COMMENT ON OPERATOR < (bitvec, bitvec) IS 'less than';
 
 CREATE FUNCTION bitvec_le(bitvec, bitvec) RETURNS boolean
-    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION bitvec_le(bitvec, bitvec) IS 'less than or equal';
 CREATE OPERATOR @extschema@.<= (LEFTARG = bitvec, RIGHTARG = bitvec, FUNCTION = bitvec_le,
     COMMUTATOR = >=, NEGATOR = >, RESTRICT = scalarlesel, JOIN = scalarlejoinsel);
 COMMENT ON OPERATOR <= (bitvec, bitvec) IS 'less than or equal';
 
 CREATE FUNCTION bitvec_gt(bitvec, bitvec) RETURNS boolean
-    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION bitvec_gt(bitvec, bitvec) IS 'greater than';
 CREATE OPERATOR @extschema@.> (LEFTARG = bitvec, RIGHTARG = bitvec, FUNCTION = bitvec_gt,
     COMMUTATOR = <, NEGATOR = <=, RESTRICT = scalargtsel, JOIN = scalargtjoinsel);
 COMMENT ON OPERATOR > (bitvec, bitvec) IS 'greater than';
 
 CREATE FUNCTION bitvec_ge(bitvec, bitvec) RETURNS boolean
-    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION bitvec_ge(bitvec, bitvec) IS 'greater than or equal';
 CREATE OPERATOR @extschema@.>= (LEFTARG = bitvec, RIGHTARG = bitvec, FUNCTION = bitvec_ge,
     COMMUTATOR = <=, NEGATOR = <, RESTRICT = scalargesel, JOIN = scalargejoinsel);
 COMMENT ON OPERATOR >= (bitvec, bitvec) IS 'greater than or equal';
 
 CREATE FUNCTION bitvec_cmp(bitvec, bitvec) RETURNS integer
-    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+    AS 'MODULE_PATHNAME' LANGUAGE c IMMUTABLE STRICT LEAKPROOF PARALLEL SAFE;
 COMMENT ON FUNCTION bitvec_cmp(bitvec, bitvec) IS 'B-tree comparison';
 
 CREATE OPERATOR CLASS bitvec_ops DEFAULT FOR TYPE bitvec USING btree AS

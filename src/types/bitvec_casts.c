@@ -48,7 +48,8 @@ bitvec_to_bytea(PG_FUNCTION_ARGS)
 
 	if (value.bits % 8 != 0)
 		ereport(ERROR, errcode(ERRCODE_STRING_DATA_LENGTH_MISMATCH),
-				errmsg("a bitvec of %d bits is not a whole number of bytes", value.bits));
+				errmsg("a bitvec of %d bits is not a whole number of bytes", value.bits),
+				errhint("Cast it to varbit or text."));
 	PG_RETURN_BYTEA_P(cstring_to_text_with_len((const char *) value.data, value.bytes));
 }
 
@@ -75,6 +76,13 @@ bitvec_from_int(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(from_integer(PG_GETARG_INT32(0)));
 }
 
+PG_FUNCTION_INFO_V1(bitvec_from_smallint);
+Datum
+bitvec_from_smallint(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(from_integer(PG_GETARG_INT16(0)));
+}
+
 PG_FUNCTION_INFO_V1(bitvec_to_bigint);
 Datum
 bitvec_to_bigint(PG_FUNCTION_ARGS)
@@ -84,7 +92,8 @@ bitvec_to_bigint(PG_FUNCTION_ARGS)
 
 	if (value.bits > 64)
 		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-				errmsg("a bitvec of %d bits does not fit in a bigint", value.bits));
+				errmsg("a bitvec of %d bits does not fit in a bigint", value.bits),
+				errhint("Cast it to bytea or varbit."));
 	memcpy(&word, value.data, value.bytes);
 	PG_RETURN_INT64((int64) (pg_ntoh64(word) >> (64 - value.bits)));
 }
@@ -100,13 +109,11 @@ read_decimals(const char **text, const char *end, uint64 *value)
 	return scale;
 }
 
-PG_FUNCTION_INFO_V1(bitvec_from_uint);
-Datum
-bitvec_from_uint(PG_FUNCTION_ARGS)
+/* The bits of a number as numeric_out prints it. */
+static BitVec *
+from_decimal(const char *text, int bits)
 {
-	const char *text = DatumGetCString(DirectFunctionCall1(numeric_out, PG_GETARG_DATUM(0)));
 	const char *end = text + strspn(text, "0123456789");
-	int bits = PG_GETARG_INT32(1);
 	BitVec *result = kb_bitvec_new(bits);
 
 	if (end[strspn(end, ".0")] != '\0')
@@ -128,7 +135,29 @@ bitvec_from_uint(PG_FUNCTION_ARGS)
 		}
 		if (carry != 0)
 			ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-					errmsg("the number does not fit in %d bits", bits));
+					errmsg("the number does not fit in %d bits", bits),
+					errhint("Give the length to bitvec_from_uint(value, bits)."));
 	}
-	PG_RETURN_POINTER(result);
+	return result;
+}
+
+PG_FUNCTION_INFO_V1(bitvec_from_uint);
+Datum
+bitvec_from_uint(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_POINTER(from_decimal(
+		DatumGetCString(DirectFunctionCall1(numeric_out, PG_GETARG_DATUM(0))), PG_GETARG_INT32(1)));
+}
+
+/* A 64-bit hash, signed or unsigned. */
+PG_FUNCTION_INFO_V1(bitvec_from_numeric);
+Datum
+bitvec_from_numeric(PG_FUNCTION_ARGS)
+{
+	const char *text = DatumGetCString(DirectFunctionCall1(numeric_out, PG_GETARG_DATUM(0)));
+	BitVec *magnitude = from_decimal(text + (*text == '-'), 64); /* refuses a fraction */
+
+	PG_RETURN_POINTER(*text == '-' ? from_integer(DatumGetInt64(
+										 DirectFunctionCall1(numeric_int8, PG_GETARG_DATUM(0))))
+								   : magnitude);
 }

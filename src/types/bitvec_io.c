@@ -13,8 +13,23 @@ static void
 check_modifier(int bits, int32 modifier)
 {
 	if (modifier >= 0 && bits != modifier)
-		ereport(ERROR, errcode(ERRCODE_STRING_DATA_LENGTH_MISMATCH),
-				errmsg("a value of %d bits does not fit type bitvec(%d)", bits, modifier));
+		ereport(
+			ERROR, errcode(ERRCODE_STRING_DATA_LENGTH_MISMATCH),
+			errmsg("a value of %d bits does not fit type bitvec(%d)", bits, modifier),
+			errhint(
+				"Nothing is padded or cut. An integer gives 64 bits; for another length, use bitvec_from_uint(value, %d).",
+				modifier));
+}
+
+/* The remedy for text that is not binary digits, by what it appears to be. */
+static const char *
+binary_hint(const char *text)
+{
+	if (strpbrk(text, "[{(,") != NULL)
+		return "A vector of numbers is a double precision[]; bitvec_quantize makes bits of one.";
+	if (text[strspn(text, " -0123456789")] == '\0')
+		return "Write bits as '0101', hexadecimal as 'x1f', and a 64-bit hash as a number without quotes.";
+	return "Write bits as '0101', and hexadecimal as 'x1f' or bitvec_from_hex('1f').";
 }
 
 static BitVec *
@@ -29,16 +44,12 @@ parse(const char *text, bool hex, int32 modifier)
 	result = kb_bitvec_new((int) bits);
 	bad = kb_digits_read(digits, result->data);
 	if (bad != NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
-			errmsg("invalid bitvec: \"%.*s\" is not a %s digit",
-				   pg_encoding_mblen_bounded(GetDatabaseEncoding(), bad), bad,
-				   digits.width == 1 ? "binary" : "hexadecimal"),
-			errdetail("It is character %d.", (int) (bad - text) + 1),
-			digits.width == 1
-				? errhint(
-					  "Write bits as '0101', and hexadecimal as 'x1f' or bitvec_from_hex('1f').")
-				: 0);
+		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+				errmsg("invalid bitvec: \"%.*s\" is not a %s digit",
+					   pg_encoding_mblen_bounded(GetDatabaseEncoding(), bad), bad,
+					   digits.width == 1 ? "binary" : "hexadecimal"),
+				errdetail("It is character %d.", (int) (bad - text) + 1),
+				digits.width == 1 ? errhint("%s", binary_hint(text)) : 0);
 	check_modifier((int) bits, modifier);
 	return result;
 }

@@ -1,5 +1,5 @@
 # Runs the programs of docs/examples. Each asks for a row at a distance known by construction.
-# Packages: python3-numpy python3-psycopg python3-psycopg2 python3-sqlalchemy
+# Packages: python3-asyncpg python3-numpy python3-psycopg python3-psycopg2 python3-sqlalchemy
 # Packages: default-jdk-headless libpostgresql-jdbc-java
 use strict;
 use warnings;
@@ -33,6 +33,9 @@ command_like([qw(/usr/bin/python3 docs/examples/psycopg_numpy.py)],
 is($node->safe_psql('app', 'SELECT count(*) FROM items WHERE code = bitvec_quantize(embedding)'),
 	2000, 'NumPy packs bits in the order of bitvec');
 
+command_like([qw(/usr/bin/python3 docs/examples/asyncpg_hashes.py)], qr/\A(\(7, 3\.0\)\n){3}\z/, 'asyncpg');
+command_like([qw(/usr/bin/python3 test/t/client_recipes.py)], qr/\A(ok\n){7}\z/, 'the recipes for parameters');
+
 command_like([qw(/usr/bin/python3 docs/examples/sqlalchemy_search.py)], qr/\A\[\(7,\), /, 'SQLAlchemy');
 
 command_like(
@@ -43,7 +46,7 @@ command_like(
 	qr/\A7 at 2\.0; .*\n7 at 3\.0; /,
 	'JDBC');
 
-ok($node->log_contains(qr/Index Scan using $_ /), "a query used $_")
-  for qw(items_embedding_idx items_code_idx documents_kann photos_place_idx photos_hash_idx);
+ok($node->log_contains(qr/(using|Index:) $_\b/), "a query used $_")
+  for qw(items_embedding_idx items_code_idx images_code_idx documents_kann photos_place_idx photos_hash_idx);
 
 done_testing();

@@ -43,6 +43,34 @@ is($found, $expected, 'through the parent: the nearest rows');
 like($_, qr/SELECT .* ORDER BY .*<->.* NULLS LAST$/m, 'through the parent: no LIMIT is sent')
   for @logs;
 
+# Each recipe of docs/clients.md is sent to a shard, for each type that a driver may give its parameter.
+$shards[0]->safe_psql('postgres', "CREATE TABLE pair AS SELECT '{0,0}'::float8[] AS embedding, 0::bitvec AS code");
+$coordinator->safe_psql('postgres', 'CREATE FOREIGN TABLE pair (embedding float8[], code bitvec) SERVER shard0');
+my %parameters = (
+	'an array of doubles' => { 'float8[]' => '{3,4}' },
+	'an array of floats' => { map { ("$_\[]" => '{3,4}') } qw(real smallint numeric) },
+	'a vector as text' => { text => '[3, 4]', varchar => '[3. 4.]' },
+	'bare hexadecimal' => { text => '000000000000001f' },
+	'a string' => { text => 'x000000000000001f', varchar => 'x000000000000001f' },
+	'bytes' => { bytea => '\\x000000000000001f' },
+	'a 64-bit integer' => { map { ($_ => 31) } qw(smallint int bigint numeric) });
+my $manual = PostgreSQL::Test::Utils::slurp_file('docs/clients.md');
+for my $row (sort keys %parameters)
+{
+	my ($recipe) = $manual =~ /^\| $row.*? \| `(.*?)`/m;
+	for my $type (sort keys $parameters{$row}->%*)
+	{
+		# postgres_fdw sends no function of a text parameter, but a custom plan has computed it already.
+		my $mode = $type =~ /text|varchar/ ? 'auto' : 'force_generic_plan';
+		my $execute = "EXECUTE q('$parameters{$row}{$type}');";
+		like(
+			$coordinator->safe_psql(
+				'postgres', "SET plan_cache_mode = $mode;
+				PREPARE q ($type) AS SELECT count(*) FROM pair WHERE $recipe = 5;" . $execute x 7 . "EXPLAIN VERBOSE $execute"),
+			qr/\A(1\n){7}.*Remote SQL: [^\n]* WHERE /s, "$recipe is sent with a parameter of type $type");
+	}
+}
+
 is( $coordinator->safe_psql(
 		'postgres', qq{
 		SELECT knn_vote(label, distance) FROM nearest($query, 5);
