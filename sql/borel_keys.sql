@@ -72,10 +72,22 @@ FROM points;
 SELECT array_agg(x ORDER BY borel_encode(ARRAY[x, 1]))
 FROM unnest('{3,-1e300,0,1e-300,-2,1e300}'::float8[]) x;
 
+-- Text is read as other programs print it.
+SELECT borel_reduce('[1, -1]'), borel_reduce(E'[ 1.e+00\n -1. ]'), borel_reduce('{1,2}', '[0, 0]', '[4. 4.]'),
+    borel_reduce_groups('{1,2}', 2, '[0, 0]', '(4, 4)', 2);
+
+-- A NULL coordinate gives a NULL key, and is passed over in fitting.
+CREATE TEMP TABLE gaps (x float8, y float8, key float8 GENERATED ALWAYS AS (borel_reduce(ARRAY[x, y], 0, 4)) STORED);
+INSERT INTO gaps VALUES (1, 2), (3, NULL) RETURNING *;
+SELECT borel_reduce(v), borel_reduce(v, map), borel_transform(v, map), borel_encode(v), borel_reduce_groups(v, 1, 0, 1),
+    map::text = (SELECT borel_fit('{1,2}')::text) AS fitted_to_the_other_row
+FROM (SELECT ARRAY[1, NULL]::float8[] AS v, borel_fit(ARRAY[x, y]) AS map FROM gaps) s;
+
 \set VERBOSITY default
+\set SHOW_CONTEXT never
+SELECT borel_reduce('[1. 2. ... 9.]');
 SELECT borel_reduce('{1,NaN}'::float8[]);
 SELECT borel_reduce('{1,Infinity}', 0, 1);
-SELECT borel_reduce('{1,NULL}', 0, 1);
 SELECT borel_reduce('{}', 0, 1);
 SELECT borel_encode('{{1},{2}}');
 SELECT borel_reduce('{1}', 'NaN'::float8, 1);

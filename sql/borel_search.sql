@@ -24,6 +24,9 @@ SELECT * FROM borel_ranges('{2,0}', '{4,1.99999999}', 0, 4);
 SELECT * FROM borel_ranges('{0,2}', '{4,4}', '{0,0}', '{4,4}');
 SELECT * FROM borel_ranges('{0,2}', '{4,4}', ARRAY[0, 0], ARRAY[4, 4], max_ranges => 1);
 SELECT * FROM borel_ranges('{1,2}', '{1,2}', 0, 4);
+-- A NULL or infinite bound is no bound: the right half is one range.
+SELECT * FROM borel_ranges('{2,NULL}', '{Infinity,NULL}', 0, 4);
+SELECT * FROM borel_ranges('[2, -inf]', '[null, 4]', '[0 0]', '[4 4]');
 
 -- Boxes with rows on their corners, some reaching past the bounds: no row is missed or repeated.
 CREATE TABLE boxes AS
@@ -141,6 +144,14 @@ SELECT id FROM maps, borel_neighbors('points', 'id', 'cell_key', 'v', cells, '{0
 SELECT borel_classify('points', 'cell_key', 'label', 0.5);
 RESET ROLE;
 
+-- Any map but the one that made the keys is an error.
+CREATE TABLE refitted AS SELECT borel_fit(v) AS cells, borel_fit_quantiles(v) AS quantiles FROM raw WHERE id % 9 = 0;
+SELECT n.* FROM refitted, borel_neighbors('points', 'id', 'cell_key', 'v', cells, '{9,9,9}') n;
+SELECT n.* FROM refitted, borel_neighbors('points', 'id', 'rank_key', 'v', quantiles, '{9,9,9}') n;
+SELECT n.* FROM maps, borel_neighbors('points', 'id', 'key', 'v', quantiles, '{500,500,500}') n;
+
+\set VERBOSITY default
+\set SHOW_CONTEXT never
 SELECT borel_classify('line', 'key', 'nope', 0);
 SELECT borel_classify('line', 'label', 'label', 0);
 SELECT borel_classify('by_key', 'key', 'key', 0);
@@ -156,7 +167,7 @@ SELECT n.* FROM maps, borel_neighbors('points', 'id', 'cell_key', 'v', cells, '{
 SELECT n.* FROM maps, borel_neighbors('points', 'id', 'rank_key', 'v', quantiles, '{0,0,0}', metric => 'map') n;
 SELECT * FROM borel_ranges('{2,0}', '{1,1}', 0, 4);
 SELECT * FROM borel_ranges('{0,0}', '{1}', 0, 4);
-SELECT * FROM borel_ranges('{0,0}', '{1,Infinity}', 0, 4);
+SELECT * FROM borel_ranges('{0,0}', '{1,NaN}', 0, 4);
 SELECT * FROM borel_ranges('{0,0}', '{1,1}', 0, 4, 0);
 SELECT * FROM borel_ranges('{0,0}', '{1,1}', 0, 4, 65537);
 SELECT r.* FROM maps, borel_ranges('{0,0,0}', '{1,1,1}', cells) r;

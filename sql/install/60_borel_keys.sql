@@ -25,8 +25,8 @@ COMMENT ON FUNCTION borel_reduce(bitvec) IS 'the bits as the binary digits of on
 
 CREATE FUNCTION borel_reduce(v text) RETURNS float8
     LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-    RETURN CASE WHEN pg_catalog.strpos(v, '{') OPERATOR(pg_catalog.>) 0
-                THEN @extschema@.borel_reduce(v::pg_catalog.float8[])
+    RETURN CASE WHEN pg_catalog.translate(v, '{[(,', '') OPERATOR(pg_catalog.<>) v COLLATE pg_catalog."C"
+                THEN @extschema@.borel_reduce(@extschema@.knn_vector(v))
                 ELSE @extschema@.borel_reduce(v::@extschema@.bitvec) END;
 COMMENT ON FUNCTION borel_reduce(text) IS 'the key of an array or a bitvec, as an untyped literal';
 

@@ -27,8 +27,8 @@ CREATE FUNCTION borel_ranges(box_lo text, box_hi text, lo text, hi text,
         max_ranges integer DEFAULT 64) RETURNS TABLE (key_lo float8, key_hi float8)
     LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE COST 2000 ROWS 1
     BEGIN ATOMIC
-        SELECT * FROM @extschema@.borel_ranges(box_lo::pg_catalog.float8[],
-                                               box_hi::pg_catalog.float8[], lo, hi, max_ranges);
+        SELECT * FROM @extschema@.borel_ranges(@extschema@.knn_vector(box_lo),
+                                               @extschema@.knn_vector(box_hi), lo, hi, max_ranges);
     END;
 COMMENT ON FUNCTION borel_ranges(text, text, text, text, integer)
     IS 'key ranges that cover a box, with corners and bounds as untyped literals';

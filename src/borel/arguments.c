@@ -4,15 +4,16 @@
 #include <math.h>
 
 #include "catalog/pg_type.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/float.h"
-#include "utils/fmgroids.h"
 #include "utils/memutils.h"
 
 #include "borel/arguments.h"
 #include "access/call.h"
 #include "types/detoast.h"
+#include "types/vector_text.h"
 #include "access/names.h"
 
 StaticAssertDecl(KB_MAP_MAX_DIMS == KB_MAX_DIMS, "any vector can be fitted");
@@ -76,14 +77,16 @@ static void
 take_text(BorelLastBounds *last, const Datum values[2])
 {
 	char *texts[2] = {TextDatumGetCString(values[0]), TextDatumGetCString(values[1])};
-	const bool arrays = strchr(texts[0], '{') != NULL;
+	const bool arrays = strpbrk(texts[0], "{[(,") != NULL;
 	Datum parsed[2];
 
-	if (arrays != (strchr(texts[1], '{') != NULL))
+	if (arrays != (strpbrk(texts[1], "{[(,") != NULL))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("lo and hi must be both numbers or both arrays"));
+				errmsg("lo and hi must be both numbers or both arrays"),
+				errhint("Write them as 0 and 100, or as '{0, 0}' and '{100, 60}'."));
 	for (int i = 0; i < 2; i++)
-		parsed[i] = OidInputFunctionCall(arrays ? F_ARRAY_IN : F_FLOAT8IN, texts[i], FLOAT8OID, -1);
+		parsed[i] = arrays ? kb_parse_vector(texts[i])
+						   : DirectFunctionCall1(float8in, CStringGetDatum(texts[i]));
 	(arrays ? take_arrays : take_numbers)(last, parsed);
 }
 
@@ -142,11 +145,52 @@ borel_vector(Datum value, int dims, const char *other)
 {
 	KbVector vector = kb_vector(value);
 
-	if (dims != 0 && vector.dims != dims)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("vectors have different lengths: %d and %d", vector.dims, dims),
-				errdetail("The length of %s is %d.", other, dims));
+	borel_check_length(vector.dims, dims, other);
 	return vector;
+}
+
+void
+borel_check_length(int length, int dims, const char *other)
+{
+	if (dims != 0 && length != dims)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("vectors have different lengths: %d and %d", length, dims),
+				errdetail("The length of %s is %d.", other, dims));
+}
+
+bool
+borel_row_vector(Datum value, int dims, const char *other, KbVector *vector)
+{
+	ArrayType *array = DatumGetArrayTypeP(value);
+
+	if (ARR_HASNULL(array) && array_contains_nulls(array))
+		return false;
+	*vector = borel_vector(PointerGetDatum(array), dims, other);
+	return true;
+}
+
+int
+borel_read_corner(Datum value, double open, double **x)
+{
+	ArrayType *array = DatumGetArrayTypeP(value);
+	const int dims = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
+	const double *next = (const double *) ARR_DATA_PTR(array);
+	const bits8 *present = ARR_NULLBITMAP(array);
+
+	if (ARR_NDIM(array) != 1 || dims > KB_MAX_DIMS)
+		(void) kb_vector(value); /* for its error */
+	*x = palloc(sizeof(double) * dims);
+	for (int i = 0; i < dims; i++)
+	{
+		const double bound = present == NULL || present[i / 8] >> i % 8 & 1 ? *next++ : open;
+
+		if (isnan(bound))
+			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+					errmsg("a bound of a box cannot be NaN"),
+					errhint("Write NULL or infinity for no bound."));
+		(*x)[i] = bound;
+	}
+	return dims;
 }
 
 int

@@ -40,6 +40,14 @@ extern const BorelBounds *borel_bounds(FunctionCallInfo fcinfo, int first);
 /* A vector that must be as long as `dims`, unless that is 0. `other` names what has `dims`. */
 extern KbVector borel_vector(Datum value, int dims, const char *other);
 
+extern void borel_check_length(int length, int dims, const char *other);
+
+/* The same for a row's vector. Returns false if it has a NULL coordinate, and so a NULL key. */
+extern bool borel_row_vector(Datum value, int dims, const char *other, KbVector *vector);
+
+/* Copies a corner of a box, a float8[], with `open` in place of NULL. Returns its length. */
+extern int borel_read_corner(Datum value, double open, double **x);
+
 /* Raises an error if any lo is above its hi. `prefix` goes before both names. */
 extern void borel_check_order(const double *lo, const double *hi, int count, const char *prefix);
 

@@ -15,7 +15,7 @@ typedef struct FitState
 	KbClasses *classes; /* NULL without labels */
 } FitState;
 
-/* Skips a row whose vector or label is NULL. */
+/* Skips a row whose label, vector or any coordinate is NULL. */
 PG_FUNCTION_INFO_V1(borel_fit_step);
 Datum
 borel_fit_step(PG_FUNCTION_ARGS)
@@ -23,17 +23,16 @@ borel_fit_step(PG_FUNCTION_ARGS)
 	const bool labelled = PG_NARGS() > 2;
 	FitState *state = PG_ARGISNULL(0) ? NULL : (FitState *) PG_GETARG_POINTER(0);
 	MemoryContext context;
+	KbVector v;
 
 	if (!AggCheckCallContext(fcinfo, &context))
 		elog(ERROR, "borel_fit_step called outside an aggregate");
-	if (PG_ARGISNULL(1) || (labelled && PG_ARGISNULL(2)))
+	if (PG_ARGISNULL(1) || (labelled && PG_ARGISNULL(2)) ||
+		!borel_row_vector(PG_GETARG_DATUM(1), state ? state->dims : 0, "earlier rows", &v))
 	{
 		fcinfo->isnull = state == NULL;
 		PG_RETURN_POINTER(state);
 	}
-
-	KbVector v = borel_vector(PG_GETARG_DATUM(1), state ? state->dims : 0, "earlier rows");
-
 	if (state == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(context);

@@ -1,4 +1,4 @@
-/* From a vector to its key, and back. */
+/* From a vector to its key, and back. A vector with a NULL coordinate has a NULL key. */
 #include "postgres.h"
 
 #include "utils/float.h"
@@ -13,8 +13,10 @@ Datum
 borel_reduce_squeezed(PG_FUNCTION_ARGS)
 {
 	static const KbUnitScale squeeze = {.kind = KB_UNIT_SQUEEZE};
-	KbVector v = kb_vector(PG_GETARG_DATUM(0));
+	KbVector v;
 
+	if (!borel_row_vector(PG_GETARG_DATUM(0), 0, NULL, &v))
+		PG_RETURN_NULL();
 	PG_RETURN_FLOAT8(kb_key_value(kb_key(&squeeze, v.x, v.dims)));
 }
 
@@ -23,8 +25,10 @@ Datum
 borel_reduce_bounded(PG_FUNCTION_ARGS)
 {
 	const BorelBounds *bounds = borel_bounds(fcinfo, 1);
-	KbVector v = borel_vector(PG_GETARG_DATUM(0), bounds->dims, "lo and hi");
+	KbVector v;
 
+	if (!borel_row_vector(PG_GETARG_DATUM(0), bounds->dims, "lo and hi", &v))
+		PG_RETURN_NULL();
 	PG_RETURN_FLOAT8(kb_key_value(kb_key(&bounds->scale, v.x, v.dims)));
 }
 
@@ -42,8 +46,10 @@ Datum
 borel_reduce_mapped(PG_FUNCTION_ARGS)
 {
 	const KbMap *map = borel_map_argument(fcinfo, 1);
-	KbVector v = borel_vector(PG_GETARG_DATUM(0), map->dims, "the map's vectors");
+	KbVector v;
 
+	if (!borel_row_vector(PG_GETARG_DATUM(0), map->dims, "the map's vectors", &v))
+		PG_RETURN_NULL();
 	PG_RETURN_FLOAT8(kb_key_value(kb_map_key(map, v.x, &kb_palloc)));
 }
 
@@ -52,8 +58,12 @@ Datum
 borel_transform(PG_FUNCTION_ARGS)
 {
 	const KbMap *map = borel_map_argument(fcinfo, 1);
-	KbVector v = borel_vector(PG_GETARG_DATUM(0), map->dims, "the map's vectors");
+	KbVector v;
 	double *x;
+
+	if (!borel_row_vector(PG_GETARG_DATUM(0), map->dims, "the map's vectors", &v))
+		PG_RETURN_NULL();
+
 	Datum result = kb_vector_new(v.dims, &x);
 
 	kb_map_transform(map, v.x, x, &kb_palloc);
@@ -67,8 +77,12 @@ borel_reduce_groups(PG_FUNCTION_ARGS)
 	int size = borel_int_within(fcinfo, 1, "group_size", 1, PG_INT32_MAX);
 	int base = borel_int_within(fcinfo, 4, "base", 2, KB_KEY_MAX_BASE);
 	const BorelBounds *bounds = borel_bounds(fcinfo, 2);
-	KbVector v = borel_vector(PG_GETARG_DATUM(0), bounds->dims, "lo and hi");
+	KbVector v;
 	double *keys;
+
+	if (!borel_row_vector(PG_GETARG_DATUM(0), bounds->dims, "lo and hi", &v))
+		PG_RETURN_NULL();
+
 	Datum result = kb_vector_new((v.dims - 1) / size + 1, &keys);
 
 	kb_key_groups(&bounds->scale, v.x, v.dims, size, base, keys);
@@ -96,7 +110,11 @@ PG_FUNCTION_INFO_V1(borel_encode);
 Datum
 borel_encode(PG_FUNCTION_ARGS)
 {
-	KbVector v = kb_vector(PG_GETARG_DATUM(0));
+	KbVector v;
+
+	if (!borel_row_vector(PG_GETARG_DATUM(0), 0, NULL, &v))
+		PG_RETURN_NULL();
+
 	const Size bytes = VARHDRSZ + v.dims * sizeof(double);
 	bytea *code = palloc(bytes);
 

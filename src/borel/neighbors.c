@@ -31,14 +31,31 @@ typedef struct Search
 	const char *key;
 	const char *id;
 	const char *distance;
+	const char *vector;
 	const char *has_vector;
 	KbQuery sql;
 } Search;
 
-static bool
-return_row(void *fcinfo, const Datum *values, const bool *nulls)
+static __attribute__((noreturn)) void
+wrong_map(void)
 {
-	kb_add_row(fcinfo, values, nulls);
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("the stored keys were not made from these vectors by this map"),
+		errhint(
+			"Pass the map that made the keys, or set each key to borel_reduce(features, map) again."));
+}
+
+/* Takes a row of (id, distance, key, vector), and checks that the map gives that key. */
+static bool
+return_row(void *state, const Datum *values, const bool *nulls)
+{
+	const Search *search = state;
+	const KbVector v = borel_vector(values[3], search->map->dims, "the map's vectors");
+
+	if (kb_key_value(kb_map_key(search->map, v.x, &kb_palloc)) != DatumGetFloat8(values[2]))
+		wrong_map();
+	kb_add_row(search->fcinfo, values, nulls);
 	return true;
 }
 
@@ -66,15 +83,15 @@ read_ranges(Search *search, BorelRanges ranges)
 	/* OFFSET 0 keeps each range a scan of its own; as a join, it is taken for 1/9 of the table. */
 	search->sql.kept = &borel_site(search->fcinfo)->plans[0];
 	search->sql.sql =
-		psprintf("SELECT s.id::pg_catalog.text, s.distance FROM (SELECT n.* FROM"
+		psprintf("SELECT s.id::pg_catalog.text, s.distance, s.key, s.v FROM (SELECT n.* FROM"
 				 " ROWS FROM (pg_catalog.unnest($1), pg_catalog.unnest($4)) r(lo, hi),"
-				 " LATERAL (SELECT t.%s, %s FROM %s t WHERE %s"
+				 " LATERAL (SELECT t.%s, %s, %s, %s FROM %s t WHERE %s"
 				 " AND %s OPERATOR(pg_catalog.>=) r.lo AND %s OPERATOR(pg_catalog.<=) r.hi"
-				 " OFFSET 0) n(id, distance) ORDER BY 2, 1 LIMIT %d) s",
-				 search->id, search->distance, search->table, search->has_vector, search->key,
-				 search->key, search->k);
+				 " OFFSET 0) n(id, distance, key, v) ORDER BY 2, 1 LIMIT %d) s",
+				 search->id, search->distance, search->key, search->vector, search->table,
+				 search->has_vector, search->key, search->key, search->k);
 	tuplestore_clear(((ReturnSetInfo *) search->fcinfo->resultinfo)->setResult);
-	return kb_read_rows(&search->sql, return_row, search->fcinfo);
+	return kb_read_rows(&search->sql, return_row, search);
 }
 
 /* Reads the nearest cells, and more of them for as long as they hold fewer than k rows. */
@@ -108,7 +125,10 @@ search_box(Search *search)
 							   borel_line_sql(search->table, search->key, search->distance,
 											  search->has_vector, search->k, "ONLY"),
 							   search->k - 1);
-	if (kb_read_rows(&search->sql, take_distance, &radius) > 0)
+
+	const bool has_k_rows = kb_read_rows(&search->sql, take_distance, &radius) > 0;
+
+	if (has_k_rows)
 	{
 		double *lo = palloc(2 * sizeof(double) * map->dims), *hi = lo + map->dims;
 
@@ -120,7 +140,9 @@ search_box(Search *search)
 		}
 		corners = (KbKeyRange){kb_map_key(map, lo, &kb_palloc), kb_map_key(map, hi, &kb_palloc)};
 	}
-	read_ranges(search, borel_box_ranges(corners, map->dims, BOX_RANGES));
+	if (read_ranges(search, borel_box_ranges(corners, map->dims, BOX_RANGES)) < search->k &&
+		has_k_rows)
+		wrong_map();
 }
 
 static void
@@ -138,12 +160,15 @@ describe_table(Search *search, FunctionCallInfo fcinfo)
 
 	/* Any other type rounds the key, which can put a row outside its range. */
 	if (key.base_type != FLOAT8OID)
-		kb_wrong_column_type(&key, "double precision");
+		borel_wrong_column(&key, "double precision", BOREL_KEY_HINT);
 	if (features.vector == NULL || features.vector->bits)
-		kb_wrong_column_type(&features, "an array of numbers");
+		borel_wrong_column(
+			&features, "an array of numbers",
+			"For separate columns, pass a view that has ARRAY[x, y]; for bits, use a kann index.");
 
 	char *vector = psprintf("t.%s", kb_vector_sql(fcinfo, &features));
 
+	search->vector = vector;
 	if (search->space == KB_SPACE_FITTED)
 		vector = psprintf("%s.borel_transform(%s, $3)", schema, vector);
 	search->distance = psprintf("%s.knn_l2_distance(%s, $2)", schema, vector);
@@ -165,7 +190,8 @@ borel_neighbors(PG_FUNCTION_ARGS)
 
 	if (map->kind == KB_MAP_QUANTILES && search.space == KB_SPACE_FITTED)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a map of quantiles searches only by l2"));
+				errmsg("a map of quantiles searches only by l2"),
+				errhint("Leave out metric, or fit the map with borel_fit."));
 	describe_table(&search, fcinfo);
 	search.sql.parameters[1] = (KbParameter){FLOAT8ARRAYOID, kb_vector_new(map->dims, &target)};
 	search.sql.parameters[2] = (KbParameter){kb_argument_type(fcinfo, 4), PointerGetDatum(map)};

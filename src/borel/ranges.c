@@ -1,6 +1,9 @@
 /* borel_ranges: the key ranges of a box, or of the cells near a query. */
 #include "postgres.h"
 
+#include <float.h>
+#include <math.h>
+
 #include "borel/arguments.h"
 #include "borel/ranges.h"
 #include "access/call.h"
@@ -37,16 +40,20 @@ return_ranges(FunctionCallInfo fcinfo, BorelRanges ranges)
 	return (Datum) 0;
 }
 
-/* Reads the corners, which are the first two arguments, and returns their length. */
+/* Reads the corners, which are the first two arguments, as finite vectors. Returns their length. */
 static int
-read_box(FunctionCallInfo fcinfo, int dims, const char *other, const double *corners[2])
+read_box(FunctionCallInfo fcinfo, int dims, const char *other, double *corners[2])
 {
-	KbVector lo = borel_vector(PG_GETARG_DATUM(0), dims, other);
+	const int length = borel_read_corner(PG_GETARG_DATUM(0), -INFINITY, &corners[0]);
 
-	corners[0] = lo.x;
-	corners[1] = borel_vector(PG_GETARG_DATUM(1), lo.dims, "box_lo").x;
-	borel_check_order(corners[0], corners[1], lo.dims, "box_");
-	return lo.dims;
+	borel_check_length(length, dims, other);
+	borel_check_length(borel_read_corner(PG_GETARG_DATUM(1), INFINITY, &corners[1]), length,
+					   "box_lo");
+	borel_check_order(corners[0], corners[1], length, "box_");
+	for (int side = 0; side < 2; side++)
+		for (int i = 0; i < length; i++)
+			corners[side][i] = Max(-DBL_MAX, Min(corners[side][i], DBL_MAX));
+	return length;
 }
 
 PG_FUNCTION_INFO_V1(borel_ranges_bounded);
@@ -54,7 +61,7 @@ Datum
 borel_ranges_bounded(PG_FUNCTION_ARGS)
 {
 	int limit = borel_int_within(fcinfo, 4, "max_ranges", 1, KB_MAX_RANGES);
-	const double *box[2];
+	double *box[2];
 	const BorelBounds *bounds = borel_bounds(fcinfo, 2);
 	int dims = read_box(fcinfo, bounds->dims, "lo and hi", box);
 	KbKeyRange corners = {kb_key(&bounds->scale, box[0], dims),
@@ -69,7 +76,7 @@ borel_ranges_ranked(PG_FUNCTION_ARGS)
 {
 	const KbMap *map = borel_map_argument(fcinfo, 2);
 	int limit = borel_int_within(fcinfo, 3, "max_ranges", 1, KB_MAX_RANGES);
-	const double *box[2];
+	double *box[2];
 
 	if (map->kind != KB_MAP_QUANTILES)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -1,7 +1,19 @@
 /* SQL text for queries on a table that has a key column. */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
 #include "borel/table.h"
+
+void
+borel_wrong_column(const KbColumn *column, const char *wanted, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("column \"%s\" of relation \"%s\" has type %s, not %s", column->name,
+				   get_rel_name(column->table), format_type_be(column->type), wanted),
+			errhint("%s", hint));
+}
 
 char *
 borel_key_sql(Oid table, const char *name)
@@ -9,7 +21,7 @@ borel_key_sql(Oid table, const char *name)
 	KbColumn key = kb_column(table, name);
 
 	if (!kb_is_number_type(key.base_type))
-		kb_wrong_column_type(&key, "double precision");
+		borel_wrong_column(&key, "double precision", BOREL_KEY_HINT);
 	return psprintf("t.%s::pg_catalog.float8", key.sql);
 }
 

@@ -5,6 +5,12 @@
 #include "borel/arguments.h"
 #include "access/names.h"
 
+#define BOREL_KEY_HINT "The key is a column of type double precision that holds borel_reduce(...)."
+
+/* As kb_wrong_column_type, with the remedy. */
+extern void borel_wrong_column(const KbColumn *column, const char *wanted, const char *hint)
+	__attribute__((noreturn));
+
 /* The key column, as SQL of type float8. Raises an error if it is not a number. */
 extern char *borel_key_sql(Oid table, const char *name);
 
