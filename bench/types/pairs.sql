@@ -1,6 +1,6 @@
 -- knn_pairs beside equal-substring buckets in plain SQL, on 64-bit hashes.
 --
---   test/cluster run psql -f bench/pairs.sql
+--   test/cluster run psql -f bench/types/pairs.sql
 \ir timing.sql
 SET work_mem = '256MB'; -- keeps the plain query's hash joins in memory
 

@@ -1,6 +1,6 @@
 -- Nanoseconds a call, over a table: the scan's time with the call, less its time without.
 --
---   test/cluster run psql -f bench/calls.sql
+--   test/cluster run psql -f bench/types/calls.sql
 \ir timing.sql
 
 CREATE FUNCTION pg_temp.per_call(tbl text, call text) RETURNS numeric LANGUAGE sql AS $$

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from borel_db import Connection, connect, heading, line, make, one
+from db import Connection, connect, heading, line, make, one
 from sklearn.neighbors import NearestNeighbors
 
 FOLDS = 5

@@ -3,7 +3,7 @@
 import argparse
 import time
 
-from borel_db import Connection, connect, heading, line, make, one
+from db import Connection, connect, heading, line, make, one
 
 BOXES = 200
 BOX_ROWS = 1000

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-from borel_db import Connection, connect, heading, line, make, one
+from db import Connection, connect, heading, line, make, one
 from sklearn.neighbors import KNeighborsClassifier
 
 SIZES = (100, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000)
