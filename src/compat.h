@@ -16,7 +16,9 @@
 	((scan)->instrument ? (void) (scan)->instrument->nsearches++ : (void) 0)
 /* This count outweighs any cost, and a setting that is off adds one to it. */
 #define kb_disable_path(path) ((path)->disabled_nodes = 100)
+#define kb_pathkey_ascends(key) ((key)->pk_cmptype == COMPARE_LT)
 #else
+#define kb_pathkey_ascends(key) ((key)->pk_strategy == BTLessStrategyNumber)
 #define kb_disable_path(path) ((void) 0)
 #define kb_vacuum_delay_point() vacuum_delay_point()
 #define kb_count_index_search(scan) ((void) 0)
@@ -30,6 +32,15 @@
 #else
 #define kb_file_of(relation) ((relation)->rd_node)
 #define kb_tuplesort_getdatum(sort, datum, null) tuplesort_getdatum(sort, true, datum, null, NULL)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define kb_test_for_old_snapshot(snapshot, relation, buffer) ((void) 0)
+#define kb_restrict_search_path() RestrictSearchPath()
+#else
+#define kb_test_for_old_snapshot(snapshot, relation, buffer)                                       \
+	TestForOldSnapshot(snapshot, relation, BufferGetPage(buffer))
+#define kb_restrict_search_path() ((void) 0)
 #endif
 
 #define KB_NORETURN __attribute__((noreturn))

@@ -4,6 +4,7 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
+#include "borel/scan/scan.h"
 #include "core/simd/kernels.h"
 #include "index/am.h"
 #include "learn/search.h"
@@ -52,4 +53,5 @@ _PG_init(void)
 	MarkGUCPrefixReserved("kann");
 	kann_hook_scan_paths();
 	kann_hook_limits();
+	borel_hook_scans();
 }

@@ -90,6 +90,12 @@ take_text(BorelLastBounds *last, const Datum values[2])
 	(arrays ? take_arrays : take_numbers)(last, parsed);
 }
 
+void
+borel_take_bounds(BorelLastBounds *last, const Datum values[2])
+{
+	(last->type == FLOAT8OID ? take_numbers : last->type == TEXTOID ? take_text : take_arrays)(last, values);
+}
+
 /* An argument, detoasted through one of the call site's two caches. */
 static Datum
 plain_argument(FunctionCallInfo fcinfo, int argument, int cache)
@@ -133,7 +139,7 @@ borel_bounds(FunctionCallInfo fcinfo, int first)
 		MemoryContextReset(last->context);
 		for (int i = 0; i < 2; i++)
 			values[i] = datumCopy(values[i], false, -1);
-		(last->type == TEXTOID ? take_text : take_arrays)(last, values);
+		borel_take_bounds(last, values);
 		memcpy(last->given, values, sizeof values);
 		MemoryContextSwitchTo(caller);
 	}
@@ -169,20 +175,25 @@ borel_row_vector(Datum value, int dims, const char *other, KbVector *vector)
 	return true;
 }
 
+BorelNumbers
+borel_numbers(Datum value)
+{
+	ArrayType *array = DatumGetArrayTypeP(value);
+
+	if (ARR_NDIM(array) != 1 || ARR_DIMS(array)[0] > KB_MAX_DIMS)
+		(void) kb_vector(value); /* for its error */
+	return (BorelNumbers){ARR_DIMS(array)[0], (const double *) ARR_DATA_PTR(array), ARR_NULLBITMAP(array)};
+}
+
 int
 borel_read_corner(Datum value, double open, double **x)
 {
-	ArrayType *array = DatumGetArrayTypeP(value);
-	const int dims = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
-	const double *next = (const double *) ARR_DATA_PTR(array);
-	const bits8 *present = ARR_NULLBITMAP(array);
+	BorelNumbers corner = borel_numbers(value);
 
-	if (ARR_NDIM(array) != 1 || dims > KB_MAX_DIMS)
-		(void) kb_vector(value); /* for its error */
-	*x = palloc(sizeof(double) * dims);
-	for (int i = 0; i < dims; i++)
+	*x = palloc(sizeof(double) * corner.dims);
+	for (int i = 0; i < corner.dims; i++)
 	{
-		const double bound = present == NULL || present[i / 8] >> i % 8 & 1 ? *next++ : open;
+		const double bound = borel_is_present(corner, i) ? *corner.values++ : open;
 
 		if (isnan(bound))
 			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
@@ -190,7 +201,7 @@ borel_read_corner(Datum value, double open, double **x)
 					errhint("Write NULL or infinity for no bound."));
 		(*x)[i] = bound;
 	}
-	return dims;
+	return corner.dims;
 }
 
 int

@@ -5,6 +5,7 @@
 #include "fmgr.h"
 
 #include "access/reader.h"
+#include "borel/columns.h"
 #include "core/borel/map.h"
 #include "types/vector.h"
 
@@ -30,9 +31,13 @@ typedef struct BorelSite
 	BorelLastBounds last;
 	FmgrInfo fetched; /* for kb_detoast_argument, which needs an fn_extra to itself */
 	KbKeptPlan plans[2];
+	BorelColumns columns; /* of borel_key */
 } BorelSite;
 
 extern BorelSite *borel_site(FunctionCallInfo fcinfo);
+
+/* Reads lo and hi, which have type `last->type`, into `last`. Keeps pointers into them. */
+extern void borel_take_bounds(BorelLastBounds *last, const Datum values[2]);
 
 /* Reads lo and hi, which are arguments `first` and `first + 1`: arrays, numbers or text. */
 extern const BorelBounds *borel_bounds(FunctionCallInfo fcinfo, int first);
@@ -44,6 +49,22 @@ extern void borel_check_length(int length, int dims, const char *other);
 
 /* The same for a row's vector. Returns false if it has a NULL coordinate, and so a NULL key. */
 extern bool borel_row_vector(Datum value, int dims, const char *other, KbVector *vector);
+
+/* A float8[] that may hold NULL, NaN and infinity. `values` has no place for a NULL. */
+typedef struct BorelNumbers
+{
+	int dims;
+	const double *values;
+	const bits8 *present; /* or NULL if all are */
+} BorelNumbers;
+
+extern BorelNumbers borel_numbers(Datum value);
+
+static inline bool
+borel_is_present(BorelNumbers numbers, int i)
+{
+	return numbers.present == NULL || (numbers.present[i / 8] >> i % 8 & 1);
+}
 
 /* Copies a corner of a box, a float8[], with `open` in place of NULL. Returns its length. */
 extern int borel_read_corner(Datum value, double open, double **x);
@@ -61,5 +82,7 @@ extern const KbMap *borel_map_argument(FunctionCallInfo fcinfo, int argument);
 
 /* The space that a `metric` argument names. */
 extern KbMapSpace borel_space(FunctionCallInfo fcinfo, int argument);
+
+extern PGDLLEXPORT Datum borel_map_out(PG_FUNCTION_ARGS);
 
 #endif

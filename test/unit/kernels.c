@@ -259,6 +259,8 @@ interleaving(int size)
 			mask = mask << 1 | (i == 0);
 		}
 	CHECK(kb_kernels->interleave(levels, dims, mask) == want, "%d dimensions", dims);
+	for (int i = 0; i < dims; i++)
+		CHECK(kb_kernels->extract_bits(want, mask >> i) == (levels[i] & UINT64_MAX >> (64 - digits)), "%d dimensions", dims);
 }
 
 static void
@@ -490,7 +492,7 @@ test_table(void)
 }
 
 /* A kernel added to the table needs a test here. */
-_Static_assert(sizeof(KbKernels) == (2 + 26) * sizeof(void *), "a kernel has no test");
+_Static_assert(sizeof(KbKernels) == (2 + 27) * sizeof(void *), "a kernel has no test");
 
 int
 main(void)

@@ -8,6 +8,7 @@
 #include "core/borel/cover.h"
 #include "core/borel/key.h"
 #include "core/math/topk.h"
+#include "core/simd/kernels.h"
 
 /*
  * A wide gap can lie below a narrow one, so more cuts are made than are kept. Past this many for
@@ -28,11 +29,7 @@ typedef struct Piece
 static uint64_t
 side(KbKeyRange keys, uint64_t mask)
 {
-	uint64_t steps = 1;
-
-	for (uint64_t weight = 1; mask != 0; mask &= mask - 1, weight *= 2)
-		steps += weight * (((keys.last & mask & -mask) != 0) - ((keys.first & mask & -mask) != 0));
-	return steps;
+	return kb_kernels->extract_bits(keys.last, mask) - kb_kernels->extract_bits(keys.first, mask) + 1;
 }
 
 /* Queues a piece by how many keys of its range lie outside the box, unless none does. */

@@ -6,6 +6,7 @@
 
 #include "core/borel/cells.h"
 #include "core/borel/fit.h"
+#include "core/search/neighbor.h"
 #include "core/simd/blocks.h"
 
 /* Every key costs a pass over the centroids, so they are bounded in number and in size. */
@@ -34,20 +35,18 @@ within(double x, double lo, double hi)
 	return x < lo ? lo : x > hi ? hi : x;
 }
 
+/* Sorts the finite values that coordinate i has in the first `rows` rows, and returns their number. */
 static int
-compare_doubles(const void *a, const void *b)
-{
-	return (*(const double *) a > *(const double *) b) -
-		   (*(const double *) a < *(const double *) b);
-}
-
-static void
 sort_column(const KbSample *sample, int rows, int i, double *column, const KbAllocator *allocator)
 {
+	int count = 0;
+
 	allocator->check_interrupts();
 	for (int row = 0; row < rows; row++)
-		column[row] = sample->rows[row].x[i];
-	qsort(column, rows, sizeof(double), compare_doubles);
+		if (isfinite(sample->rows[row].x[i]))
+			column[count++] = sample->rows[row].x[i];
+	qsort(column, count, sizeof(double), kb_compare_doubles);
+	return count;
 }
 
 static KbMap *
@@ -76,6 +75,57 @@ kb_fit_quantiles(const KbSample *sample, const KbAllocator *allocator)
 		sort_column(sample, sample->count, i, column, allocator);
 		for (int k = 0; k <= intervals; k++)
 			*knot++ = column[least(k * sample->count / intervals, sample->count - 1)];
+	}
+	allocator->release(column);
+	return map;
+}
+
+/* Rounds knots to about an eighth of the gap to the nearest other one, which keeps their order. */
+static void
+round_knots(const double *exact, int count, double *knots)
+{
+	for (int k = 0; k < count; k++)
+	{
+		double half_gap = fabs(exact[k]) / 2;
+		int exponent;
+
+		for (int other = 0; other < count; other++)
+			if (exact[other] != exact[k])
+				half_gap = fmin(half_gap, fabs(exact[other] / 2 - exact[k] / 2));
+		(void) frexp(half_gap, &exponent);
+		knots[k] = half_gap > DBL_MIN ? within(ldexp(rint(ldexp(exact[k], 3 - exponent)), exponent - 3), -DBL_MAX, DBL_MAX) : exact[k];
+	}
+}
+
+KbMap *
+kb_fit_index_map(const KbSample *sample, const KbAllocator *allocator)
+{
+	/* About 2 kB in all: before PostgreSQL 18, an index's definition must fit in a catalog page. */
+	const int dims = sample->dims, count = dims <= 2 ? 129 : dims <= 4 ? 65 : dims <= 8 ? 33 : 17;
+	const int below = dims <= 8 ? 2 : 1, above = 2 * below - 1, inner = count - below - above;
+	KbMap *map = new_map(&(KbMap){.kind = KB_MAP_QUANTILES, .dims = dims, .count = count}, allocator);
+	double *column = allocator->alloc((sample->count + KB_MAX_KNOTS) * sizeof(double));
+
+	for (int i = 0; i < dims; i++)
+	{
+		int values = sort_column(sample, sample->count, i, column, allocator);
+		double knots[KB_MAX_KNOTS], *first = knots + below, *last = first + inner - 1, reach;
+
+		/* With no data, spread the knots over both signs and many magnitudes. */
+		for (const bool none = values == 0; none && values < KB_MAX_KNOTS; values++)
+			column[values] = copysign(ldexp(1, abs(values - KB_MAX_KNOTS / 2) - 10), values - KB_MAX_KNOTS / 2.0);
+		for (int k = 0; k < inner; k++)
+			first[k] = column[least(k * values / (inner - 1), values - 1)];
+
+		/* Outer knots at 1/2, 4 and 32 times the range keep later rows, such as later times, apart. */
+		reach = *last > *first ? *last / 2 - *first / 2 : fmax(fabs(*last), 1);
+		for (int k = 1; k <= above; k++)
+		{
+			last[k] = fmin(*last + ldexp(reach, 3 * k - 3), DBL_MAX);
+			if (k <= below)
+				first[-k] = fmax(*first - ldexp(reach, 3 * k - 3), -DBL_MAX);
+		}
+		round_knots(knots, count, map->data + (size_t) i * count);
 	}
 	allocator->release(column);
 	return map;

@@ -22,7 +22,13 @@ kb_fit_rowset(int dims, const KbAllocator *allocator)
 /* The sample is not empty. */
 extern KbMap *kb_fit_quantiles(const KbSample *sample, const KbAllocator *allocator);
 
-/* The same, with at most KB_MAP_MAX_CLASSES labels. Leaves working memory for the allocator to
+/*
+ * A small map of quantiles for an index's definition. The sample may be empty, and values that are
+ * not finite are passed over. The knots are rounded, since any role can read the definition.
+ */
+extern KbMap *kb_fit_index_map(const KbSample *sample, const KbAllocator *allocator);
+
+/* A map of cells, for a sample that is not empty, with at most KB_MAP_MAX_CLASSES labels. Leaves working memory for the allocator to
  * free. */
 extern KbMap *kb_fit_cells(const KbSample *sample, bool labelled, const KbAllocator *allocator);
 

@@ -2,6 +2,7 @@
  * Z-order (Morton) keys in exact arithmetic. A coordinate's level is estimated in floating point,
  * and only next to a step is it decided by an exact integer predicate.
  */
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -131,15 +132,52 @@ level_by_rank(double x, const double *knots, int64_t count, int64_t steps)
 
 /* floor(steps * u), from 0 to steps <= 2^52, where u is coordinate i scaled into [0, 1]. */
 INLINE int64_t
-level_of(const KbUnitScale *scale, KbUnitKind kind, const double *x, int i, int64_t steps)
+level_of(const KbUnitScale *scale, KbUnitKind kind, double x, int i, int64_t steps)
 {
 	if (kind == KB_UNIT_BOUNDS)
-		return level_between(x[i], scale->lo[i * scale->stride], scale->hi[i * scale->stride],
+		return level_between(x, scale->lo[i * scale->stride], scale->hi[i * scale->stride],
 							 steps);
 	if (kind == KB_UNIT_RANKS)
-		return level_by_rank(x[i], scale->knots + i * scale->stride, (int64_t) scale->stride,
+		return level_by_rank(x, scale->knots + i * scale->stride, (int64_t) scale->stride,
 							 steps);
-	return exact_level(kind, x[i], 0, 0, 0.5 + 0.5 * (x[i] / (1 + fabs(x[i]))), steps);
+	return exact_level(kind, x, 0, 0, 0.5 + 0.5 * (x / (1 + fabs(x))), steps);
+}
+
+int64_t
+kb_key_level(const KbUnitScale *scale, double x, int i, int64_t steps)
+{
+	return level_of(scale, scale->kind, x, i, steps);
+}
+
+double
+kb_key_edge(const KbUnitScale *scale, int64_t level, int i, int64_t steps, double *error)
+{
+	const double step = 1 / (double) steps;
+	double u = (double) level * step, lo, hi;
+
+	if (scale->kind == KB_UNIT_SQUEEZE)
+	{
+		const double x = (2 * u - 1) / (1 - fabs(2 * u - 1));
+
+		*error = fabs(x) * 0x1p-50;
+		return x;
+	}
+	if (scale->kind == KB_UNIT_BOUNDS)
+	{
+		lo = scale->lo[i * scale->stride];
+		hi = scale->hi[i * scale->stride];
+	}
+	else
+	{
+		const int64_t rank = level * (int64_t) (scale->stride - 1);
+		const double *knot = scale->knots + i * scale->stride + (rank >> __builtin_ctzll(steps));
+
+		lo = knot[0];
+		hi = knot[1];
+		u = (double) (rank & (steps - 1)) * step;
+	}
+	*error = fabs(lo) * 0x1p-50 + fabs(hi) * 0x1p-50 + DBL_MIN;
+	return lo * (1 - u) + hi * u;
 }
 
 /* The digit places of a key: as many as 52 bits hold. */
@@ -172,7 +210,7 @@ interleave(const KbUnitScale *scale, KbUnitKind kind, const double *x, int first
 			int64_t sum = 0, digit;
 
 			for (int i = start; i < end; i++)
-				sum += level_of(scale, kind, x, first + i, POOL_STEPS);
+				sum += level_of(scale, kind, x[first + i], first + i, POOL_STEPS);
 			digit = (int) (sum * base / POOL_STEPS) / (end - start);
 			key = key * base + (digit < base ? digit : base - 1);
 		}
@@ -185,7 +223,7 @@ interleave(const KbUnitScale *scale, KbUnitKind kind, const double *x, int first
 	{
 		int digits = rounds + (i < extra);
 		int64_t steps = places->power[digits];
-		uint64_t level = level_of(scale, kind, x, first + i, steps);
+		uint64_t level = level_of(scale, kind, x[first + i], first + i, steps);
 
 		level -= level == (uint64_t) steps;
 		for (int t = i + (digits - 1) * dims; t >= 0; t -= dims, level /= base)
@@ -216,7 +254,7 @@ binary_key(const KbUnitScale *scale, KbUnitKind kind, const double *x, int dims)
 		return interleave(scale, kind, x, 0, dims, &binary, 2);
 	for (int i = 0; i < dims; i++)
 	{
-		const int64_t level = level_of(scale, kind, x, i, steps);
+		const int64_t level = level_of(scale, kind, x[i], i, steps);
 
 		levels[i] = level - (level == steps);
 	}

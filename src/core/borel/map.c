@@ -160,9 +160,8 @@ cell_key(const KbMap *map, const double *x, const KbAllocator *allocator)
 	return cell * width + width / 4 + place * (width >> (SLAB_BITS + BOX_BITS + 1));
 }
 
-/* The scale of a quantile map's coordinates from `first` on. */
-static KbUnitScale
-ranks(const KbMap *map, int first)
+KbUnitScale
+kb_map_ranks(const KbMap *map, int first)
 {
 	return (KbUnitScale){.kind = KB_UNIT_RANKS,
 						 .stride = map->count,
@@ -175,7 +174,7 @@ kb_map_key(const KbMap *map, const double *x, const KbAllocator *allocator)
 	if (map->kind == KB_MAP_CELLS)
 		return cell_key(map, x, allocator);
 
-	KbUnitScale scale = ranks(map, 0);
+	KbUnitScale scale = kb_map_ranks(map, 0);
 
 	return kb_key(&scale, x, map->dims);
 }
@@ -187,7 +186,7 @@ kb_map_transform(const KbMap *map, const double *x, double *out, const KbAllocat
 	{
 		for (int i = 0; i < map->dims; i++)
 		{
-			KbUnitScale scale = ranks(map, i);
+			KbUnitScale scale = kb_map_ranks(map, i);
 
 			out[i] = kb_key_value(kb_key(&scale, x + i, 1));
 		}

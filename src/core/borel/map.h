@@ -73,6 +73,9 @@ extern KbMapParts kb_map_parts(const KbMap *map);
 /* NULL if these bytes are a map that is safe to use, and otherwise what is wrong with them. */
 extern const char *kb_map_fault(const KbMap *map, size_t bytes);
 
+/* The scale of a quantile map's coordinates from `first` on. */
+extern KbUnitScale kb_map_ranks(const KbMap *map, int first);
+
 extern uint64_t kb_map_key(const KbMap *map, const double *x, const KbAllocator *allocator);
 
 /* x in the space where the map keeps neighbours together: ranks in [0, 1), for quantiles. */

@@ -200,6 +200,8 @@ typedef struct KbKernels
 	int (*argmin)(const float *values, int count);
 	/* Z-order: spreads levels[i] over the set bits of `mask`, shifts it right by i, and ORs all. */
 	uint64_t (*interleave)(const uint64_t *levels, int count, uint64_t mask);
+	/* The inverse for one level: gathers the bits of `key` that are set in `mask`. */
+	uint64_t (*extract_bits)(uint64_t key, uint64_t mask);
 } KbKernels;
 
 extern const KbKernels kb_kernels_plain, kb_kernels_neon, kb_kernels_avx2, kb_kernels_avx512;

@@ -498,6 +498,20 @@ interleave(const uint64_t *levels, int count, uint64_t mask)
 	return key;
 }
 
+KERNEL uint64_t
+extract_bits(uint64_t key, uint64_t mask)
+{
+#ifdef HAS_BMI2
+	return _pext_u64(key, mask);
+#else
+	uint64_t level = 0;
+
+	for (uint64_t weight = 1; mask != 0; mask &= mask - 1, weight *= 2)
+		level |= key & mask & -mask ? weight : 0;
+	return level;
+#endif
+}
+
 #include "core/simd/kernels_blocks.h"
 
 const KbKernels TABLE = {
@@ -526,4 +540,5 @@ const KbKernels TABLE = {
 	.keep_nearest = keep_nearest,
 	.argmin = argmin,
 	.interleave = interleave,
+	.extract_bits = extract_bits,
 };
