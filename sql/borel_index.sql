@@ -156,6 +156,7 @@ CREATE TABLE longer AS SELECT v || 1::float8 AS v, 'a'::text AS t, 1 AS n FROM n
 SELECT borel_index('longer', 'v');
 SELECT borel_index('longer', 'n, t');
 SELECT borel_index('longer', 'n, nope');
+SELECT borel_index('longer', '{n, N}');
 SELECT borel_index('longer', '');
 SELECT borel_index('longer', NULL::text);
 SELECT borel_index('longer', 'n', 'later');

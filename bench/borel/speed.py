@@ -3,10 +3,7 @@
 import argparse
 import time
 
-from db import Connection, connect, heading, line, make, one
-
-BOXES = 200
-BOX_ROWS = 1000
+from db import Connection, connect, heading, line, make
 
 
 def seconds(db: Connection, sql: str, repeats: int = 5) -> float:
@@ -73,40 +70,6 @@ def time_classify(db: Connection) -> None:
         line([f"{rows:,} rows", *(f"{t / 20000 * 1e6:.1f}" for t in times)])
 
 
-def time_boxes(db: Connection, rows: int) -> None:
-    db.execute("CREATE EXTENSION IF NOT EXISTS cube")
-    heading("Dimensions", "Index", "Rows read / returned", "ms a query", "Build, s", "Size, MB")
-    for dims in (2, 3, 4):
-        side = (BOX_ROWS / rows) ** (1 / dims)
-        make(db, "t", f"SELECT *, borel_reduce(v, 0, 1) AS key FROM ({points(rows, dims)}) p")
-        make(db, "c", "SELECT id, cube(v) AS c FROM t")
-        make(
-            db,
-            "q",
-            f"""SELECT v lo, ARRAY(SELECT x + {side} FROM unnest(v) x) hi
-                FROM ({points(BOXES, dims, f"random() * {1 - side}")}) p""",
-        )
-        btree = seconds(db, "CREATE INDEX t_key ON t (key)", 1)
-        gist = seconds(db, "CREATE INDEX c_c ON c USING gist (c)", 1)
-        sizes = one(db, "SELECT pg_relation_size('t_key') / 1e6, pg_relation_size('c_c') / 1e6")
-        each = "SELECT sum(n) FROM q, LATERAL (SELECT count(id) n FROM {}) s"
-        by_cube = each.format("c WHERE c <@ cube(lo, hi)")
-        inside = " AND ".join(f"v[{i}] BETWEEN lo[{i}] AND hi[{i}]" for i in range(1, dims + 1))
-        returned = one(db, by_cube)[0]
-        for limit in (64, 512):
-            join = f"""borel_ranges(lo, hi, 0, 1, {limit}),
-                LATERAL (SELECT * FROM t WHERE key BETWEEN key_lo AND key_hi OFFSET 0) r"""
-            by_key = each.format(f"{join} WHERE {inside}")
-            assert "t_key" in str(db.execute(f"EXPLAIN {by_key}").fetchall())
-            assert one(db, by_key)[0] == returned
-            ratio = one(db, each.format(join))[0] / returned
-            ms = seconds(db, by_key) / BOXES * 1e3
-            cells = [f"{ratio:.2f}", f"{ms:.2f}", f"{btree:.1f}", f"{sizes[0]:.0f}"]
-            line([dims, f"B-tree, {limit} ranges", *cells])
-        ms = seconds(db, by_cube) / BOXES * 1e3
-        line([dims, "`cube`, GiST", "1.00", f"{ms:.2f}", f"{gist:.1f}", f"{sizes[1]:.0f}"])
-
-
 def time_neighbors(db: Connection, rows: int) -> None:
     make(db, "p", points(rows, 3))
     make(db, "q", points(200, 3))
@@ -123,8 +86,8 @@ def time_neighbors(db: Connection, rows: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["keys", "classify", "boxes", "neighbors"])
-    parser.add_argument("--rows", type=int, default=1_000_000, help="for boxes and neighbors")
+    parser.add_argument("part", choices=["keys", "classify", "neighbors"])
+    parser.add_argument("--rows", type=int, default=1_000_000, help="for neighbors")
     options = parser.parse_args()
     db = connect()
     db.execute("SELECT setseed(0.5)")
@@ -134,8 +97,6 @@ def main() -> None:
         time_keys(db)
     elif options.part == "classify":
         time_classify(db)
-    elif options.part == "boxes":
-        time_boxes(db, options.rows)
     else:
         time_neighbors(db, options.rows)
 

@@ -106,6 +106,21 @@ key_expression(PlannerInfo *root, IndexOptInfo *info)
 	return expression;
 }
 
+/* Can any clause or sort key refer to a column of this expression? */
+static bool
+is_referred_to(const PlannerInfo *root, const RelOptInfo *rel, Node *expression)
+{
+	List *uses =
+		extract_actual_clauses(list_concat_copy(rel->baserestrictinfo, rel->joininfo), false);
+	Bitmapset *used = NULL, *own = NULL;
+
+	if (rel->has_eclass_joins || root->query_pathkeys != NIL)
+		return true;
+	pull_varattnos((Node *) uses, rel->relid, &used);
+	pull_varattnos(expression, rel->relid, &own);
+	return bms_overlap(used, own);
+}
+
 BorelIndex *
 borel_describe_index(PlannerInfo *root, IndexOptInfo *info)
 {
@@ -132,8 +147,14 @@ borel_describe_index(PlannerInfo *root, IndexOptInfo *info)
 	if (info->opfamily[0] !=
 		lookup_type_cache(call->funcresulttype, TYPECACHE_BTREE_OPFAMILY)->btree_opf)
 		return NULL;
+
+	/* A generated column's constants are not yet folded, which may copy a map of megabytes. */
 	if (info->indexkeys[0] != 0)
+	{
+		if (!is_referred_to(root, info->rel, (Node *) call))
+			return NULL;
 		call = (FuncExpr *) eval_const_expressions(NULL, (Node *) call);
+	}
 	if (!IsA(call, FuncExpr))
 		return NULL;
 
