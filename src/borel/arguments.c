@@ -93,7 +93,9 @@ take_text(BorelLastBounds *last, const Datum values[2])
 void
 borel_take_bounds(BorelLastBounds *last, const Datum values[2])
 {
-	(last->type == FLOAT8OID ? take_numbers : last->type == TEXTOID ? take_text : take_arrays)(last, values);
+	(last->type == FLOAT8OID ? take_numbers
+	 : last->type == TEXTOID ? take_text
+							 : take_arrays)(last, values);
 }
 
 /* An argument, detoasted through one of the call site's two caches. */
@@ -182,7 +184,8 @@ borel_numbers(Datum value)
 
 	if (ARR_NDIM(array) != 1 || ARR_DIMS(array)[0] > KB_MAX_DIMS)
 		(void) kb_vector(value); /* for its error */
-	return (BorelNumbers){ARR_DIMS(array)[0], (const double *) ARR_DATA_PTR(array), ARR_NULLBITMAP(array)};
+	return (BorelNumbers){ARR_DIMS(array)[0], (const double *) ARR_DATA_PTR(array),
+						  ARR_NULLBITMAP(array)};
 }
 
 int

@@ -18,7 +18,8 @@
 bool
 borel_is_coordinate_type(Oid type)
 {
-	return kb_is_number_type(type) || type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID || type == TIMEOID || type == TIMETZOID || type == INTERVALOID;
+	return kb_is_number_type(type) || type == DATEOID || type == TIMESTAMPOID ||
+		   type == TIMESTAMPTZOID || type == TIMEOID || type == TIMETZOID || type == INTERVALOID;
 }
 
 double
@@ -43,14 +44,19 @@ borel_coordinate(Datum value, Oid type)
 		case NUMERICOID:
 			return DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, value));
 		case DATEOID:
-			return DATE_NOT_FINITE(DatumGetDateADT(value)) ? copysign(INFINITY, DatumGetDateADT(value)) : DatumGetDateADT(value) * (double) USECS_PER_DAY;
+			return DATE_NOT_FINITE(DatumGetDateADT(value))
+					   ? copysign(INFINITY, DatumGetDateADT(value))
+					   : DatumGetDateADT(value) * (double) USECS_PER_DAY;
 		case TIMESTAMPOID:
 		case TIMESTAMPTZOID:
-			return TIMESTAMP_NOT_FINITE(DatumGetTimestamp(value)) ? copysign(INFINITY, (double) DatumGetTimestamp(value)) : (double) DatumGetTimestamp(value);
+			return TIMESTAMP_NOT_FINITE(DatumGetTimestamp(value))
+					   ? copysign(INFINITY, (double) DatumGetTimestamp(value))
+					   : (double) DatumGetTimestamp(value);
 		case TIMETZOID:
 			return (double) (time->time + time->zone * USECS_PER_SEC);
 		case INTERVALOID:
-			return (double) (((int128) span->month * DAYS_PER_MONTH + span->day) * USECS_PER_DAY + span->time);
+			return (double) (((int128) span->month * DAYS_PER_MONTH + span->day) * USECS_PER_DAY +
+							 span->time);
 		default:
 			elog(ERROR, "type %u is not a coordinate", type);
 	}
@@ -61,7 +67,8 @@ check_dims(int dims)
 {
 	if (dims > KB_TOTAL_MAX_DIMS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("a Borel index can have at most %d coordinates, not %d", KB_TOTAL_MAX_DIMS, dims),
+				errmsg("a Borel index can have at most %d coordinates, not %d", KB_TOTAL_MAX_DIMS,
+					   dims),
 				errhint("Use a kann index for longer vectors."));
 }
 
@@ -79,7 +86,8 @@ borel_columns(const Oid *types, int count)
 		columns.vector = kb_vector_type(types[i]);
 		if (count > 1 || columns.vector == NULL || columns.vector->bits)
 			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-					errmsg("column %d of a Borel index cannot have type %s", i + 1, format_type_be(types[i])),
+					errmsg("column %d of a Borel index cannot have type %s", i + 1,
+						   format_type_be(types[i])),
 					errhint("Name columns of numbers, dates and times, or one vector of numbers."));
 	}
 	return columns;
@@ -129,8 +137,9 @@ borel_read_point(const BorelColumns *columns, const NullableDatum *values, Borel
 }
 
 /*
- * borel_key(map, columns...): the key of borel_index, on a total grid. An array with other subscripts
- * than 1 to n has a NULL key, since v[i] is then not its coordinate i; every search reads those rows.
+ * borel_key(map, columns...): the key of borel_index, on a total grid. An array with other
+ * subscripts than 1 to n has a NULL key, since v[i] is then not its coordinate i; every search
+ * reads those rows.
  */
 PG_FUNCTION_INFO_V1(borel_key);
 Datum
@@ -138,12 +147,13 @@ borel_key(PG_FUNCTION_ARGS)
 {
 	BorelColumns *columns = &borel_site(fcinfo)->columns;
 	const KbMap *map = PG_ARGISNULL(0) ? NULL : borel_map_argument(fcinfo, 0);
-	BorelPoint point;
+	BorelPoint point = {0};
 	KbGrid grid;
 	uint64 key = 0;
 
 	if (map == NULL || map->kind != KB_MAP_QUANTILES)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("borel_key needs a map of quantiles"),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("borel_key needs a map of quantiles"),
 				errhint("Make the index with borel_index."));
 	if (columns->count == 0)
 	{
@@ -184,10 +194,12 @@ borel_within(PG_FUNCTION_ARGS)
 
 		if (PG_ARGISNULL(1 + upper))
 			continue;
-		borel_check_length(v.dims, borel_read_corner(PG_GETARG_DATUM(1 + upper), open, &bounds), upper ? "box_hi" : "box_lo");
+		borel_check_length(v.dims, borel_read_corner(PG_GETARG_DATUM(1 + upper), open, &bounds),
+						   upper ? "box_hi" : "box_lo");
 		for (int i = 0, at = 0; i < v.dims; at += borel_is_present(v, i++))
 			if (bounds[i] != open && borel_is_present(v, i))
-				inside &= upper ? float8_le(v.values[at], bounds[i]) : float8_ge(v.values[at], bounds[i]);
+				inside &=
+					upper ? float8_le(v.values[at], bounds[i]) : float8_ge(v.values[at], bounds[i]);
 			else
 				unknown |= bounds[i] != open;
 	}

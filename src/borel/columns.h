@@ -34,6 +34,7 @@ extern double borel_coordinate(Datum value, Oid type);
 /* Raises an error unless a key can be made of columns of these types. */
 extern BorelColumns borel_columns(const Oid *types, int count);
 
-extern void borel_read_point(const BorelColumns *columns, const NullableDatum *values, BorelPoint *point);
+extern void borel_read_point(const BorelColumns *columns, const NullableDatum *values,
+							 BorelPoint *point);
 
 #endif

@@ -260,7 +260,9 @@ interleaving(int size)
 		}
 	CHECK(kb_kernels->interleave(levels, dims, mask) == want, "%d dimensions", dims);
 	for (int i = 0; i < dims; i++)
-		CHECK(kb_kernels->extract_bits(want, mask >> i) == (levels[i] & UINT64_MAX >> (64 - digits)), "%d dimensions", dims);
+		CHECK(kb_kernels->extract_bits(want, mask >> i) ==
+				  (levels[i] & UINT64_MAX >> (64 - digits)),
+			  "%d dimensions", dims);
 }
 
 static void

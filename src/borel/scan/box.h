@@ -5,7 +5,8 @@
 #include "borel/scan/btree.h"
 #include "borel/scan/query.h"
 
-/* Pins on pages of the visibility map, by page number modulo this. Each covers 256 MB of a table. */
+/* Pins on pages of the visibility map, by page number modulo this. Each covers 256 MB of a table.
+ */
 #define BOREL_MAP_PINS 16
 
 typedef struct BorelBoxWalk
@@ -32,7 +33,8 @@ typedef struct BorelBoxWalk
 /* Starts a search, in the current memory context. Keeps the tree, the query and the pins. */
 extern void borel_box_begin(BorelBoxWalk *walk);
 
-/* Reads the next batch, which is not empty unless this returns false. Holds no index pin after it. */
+/* Reads the next batch, which is not empty unless this returns false. Holds no index pin after it.
+ */
 extern bool borel_box_fill(BorelBoxWalk *walk);
 
 /* Takes a row of the batch. Returns whether its key lies in the inner box. */
@@ -45,7 +47,8 @@ static inline bool
 borel_ball_holds(const BorelQuery *query, uint64 key)
 {
 	return query->centre.used == 0 ||
-		   kb_corners_distance(&query->grid, &query->centre, (KbKeyRange){key, key}, &(uint64){0}) <= query->radius;
+		   kb_corners_distance(&query->grid, &query->centre, (KbKeyRange){key, key},
+							   &(uint64){0}) <= query->radius;
 }
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * Reads the leaves of a B-tree whose first column is a Borel key. The access method's own scan would
- * copy a whole leaf at each skip, and does not tell which keys a leaf covers.
+ * Reads the leaves of a B-tree whose first column is a Borel key. The access method's own scan
+ * would copy a whole leaf at each skip, and does not tell which keys a leaf covers.
  */
 #ifndef KB_BOREL_SCAN_BTREE_H
 #define KB_BOREL_SCAN_BTREE_H
@@ -26,8 +26,8 @@ typedef struct BorelLeaf
 	OffsetNumber end; /* one past the last */
 
 	/*
-	 * The leaf has every entry whose key is from `low` to below `high`. Entries with the key `high` may
-	 * go on in the leaf `right`. The last leaf has the high key KB_NO_KEY.
+	 * The leaf has every entry whose key is from `low` to below `high`. Entries with the key `high`
+	 * may go on in the leaf `right`. The last leaf has the high key KB_NO_KEY.
 	 */
 	uint64 low;
 	uint64 high;
@@ -38,13 +38,15 @@ typedef struct BorelLeaf
 extern void borel_tree_begin(BorelTree *tree);
 
 /*
- * The first leaf that may hold `key`, at or below the page `start`: the root, or the `right` of a leaf
- * whose high key is `key`. The caller holds no other lock on the index, and releases the buffer.
+ * The first leaf that may hold `key`, at or below the page `start`: the root, or the `right` of a
+ * leaf whose high key is `key`. The caller holds no other lock on the index, and releases the
+ * buffer.
  */
 extern BorelLeaf borel_find_leaf(BorelTree *tree, BlockNumber start, uint64 key);
 
 /* The first offset from `from` on whose key is at least `key`, or `end`. */
-extern OffsetNumber borel_leaf_search(const BorelTree *tree, const BorelLeaf *leaf, OffsetNumber from, uint64 key);
+extern OffsetNumber borel_leaf_search(const BorelTree *tree, const BorelLeaf *leaf,
+									  OffsetNumber from, uint64 key);
 
 static inline IndexTuple
 borel_leaf_tuple(const BorelLeaf *leaf, OffsetNumber offset)
@@ -59,12 +61,15 @@ borel_tuple_key(const BorelTree *tree, IndexTuple tuple)
 
 	if (IndexTupleHasNulls(tuple) && att_isnull(0, (bits8 *) (tuple + 1)))
 		return KB_NULL_KEY;
-	return tree->fractions ? (int64) (*(const double *) data / kb_key_value(1)) : *(const int64 *) data;
+	return tree->fractions ? (int64) (*(const double *) data / kb_key_value(1))
+						   : *(const int64 *) data;
 }
 
-/* Returns the number of an entry's heap TIDs: many if it is deduplicated, none if it is marked dead. */
+/* Returns the number of an entry's heap TIDs: many if it is deduplicated, none if it is marked
+ * dead. */
 static inline int
-borel_leaf_tids(const BorelTree *tree, const BorelLeaf *leaf, OffsetNumber offset, ItemPointer *tids)
+borel_leaf_tids(const BorelTree *tree, const BorelLeaf *leaf, OffsetNumber offset,
+				ItemPointer *tids)
 {
 	IndexTuple tuple = borel_leaf_tuple(leaf, offset);
 

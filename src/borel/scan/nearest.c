@@ -1,6 +1,7 @@
 /*
- * Best-first search (Hjaltason and Samet, 1999) over key ranges. The queue holds ranges of keys that
- * have not been read, runs of entries that have, and rows, each by a lower bound on its distance.
+ * Best-first search (Hjaltason and Samet, 1999) over key ranges. The queue holds ranges of keys
+ * that have not been read, runs of entries that have, and rows, each by a lower bound on its
+ * distance.
  */
 #include "postgres.h"
 
@@ -70,7 +71,8 @@ compare_items(const pairingheap_node *left, const pairingheap_node *right, void 
 {
 	const Queued *a = (const Queued *) left, *b = (const Queued *) right;
 
-	return a->distance != b->distance ? (a->distance < b->distance ? 1 : -1) : (int) b->kind - (int) a->kind;
+	return a->distance != b->distance ? (a->distance < b->distance ? 1 : -1)
+									  : (int) b->kind - (int) a->kind;
 }
 
 static void
@@ -99,7 +101,8 @@ lower_bound(const BorelQuery *query, KbKeyRange keys, bool tight, uint64 *neares
 
 		return measurable && query->origin.used != 0 ? 0 : INFINITY;
 	}
-	distance = kb_range_distance(&query->grid, &query->origin, query->box.outer, keys, tight, nearest);
+	distance =
+		kb_range_distance(&query->grid, &query->origin, query->box.outer, keys, tight, nearest);
 	if (distance < 0 || (keys.first == keys.last && !borel_ball_holds(query, keys.first)))
 		return -1;
 	return query->origin.used != 0 ? distance : INFINITY;
@@ -127,7 +130,8 @@ push_run(BorelNearest *walk, Copy *copy, int first, int count)
 	copy->runs++;
 }
 
-/* Reads the leaf that has a range's nearest key, and queues its entries and the rest of the range. */
+/* Reads the leaf that has a range's nearest key, and queues its entries and the rest of the range.
+ */
 static void
 read_range(BorelNearest *walk, const Queued *item)
 {
@@ -137,7 +141,9 @@ read_range(BorelNearest *walk, const Queued *item)
 	Entry entries[MaxTIDsPerBTreePage];
 	int count = 0;
 
-	for (OffsetNumber offset = borel_leaf_search(tree, &leaf, leaf.first, Max(keys.first, leaf.low)); offset < leaf.end; offset++)
+	for (OffsetNumber offset =
+			 borel_leaf_search(tree, &leaf, leaf.first, Max(keys.first, leaf.low));
+		 offset < leaf.end; offset++)
 	{
 		const uint64 key = borel_tuple_key(tree, borel_leaf_tuple(&leaf, offset));
 		ItemPointer tids;
@@ -168,8 +174,8 @@ read_range(BorelNearest *walk, const Queued *item)
 }
 
 /*
- * Splits a run at the first bit in which its keys differ. If they are all equal, takes one TID from it
- * instead, and returns true.
+ * Splits a run at the first bit in which its keys differ. If they are all equal, takes one TID from
+ * it instead, and returns true.
  */
 static bool
 open_run(BorelNearest *walk, const Queued *item, ItemPointer tid)

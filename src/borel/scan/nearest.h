@@ -10,7 +10,8 @@ typedef struct BorelNearest BorelNearest;
 typedef enum BorelStep
 {
 	BOREL_DONE,
-	BOREL_CANDIDATE,  /* an index entry: test its row, and if it passes, queue it with its distance */
+	BOREL_CANDIDATE,  /* an index entry: test its row, and if it passes, queue it with its distance
+					   */
 	BOREL_UNMEASURED, /* an index entry whose row has no distance: return it now, if it passes */
 	BOREL_NEAREST     /* a queued row, and none that remains is nearer */
 } BorelStep;

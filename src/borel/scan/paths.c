@@ -41,23 +41,28 @@ match_order(PlannerInfo *root, const BorelIndex *index)
 	const PathKey *key = root->query_pathkeys != NIL ? linitial(root->query_pathkeys) : NULL;
 	const EquivalenceMember *member;
 
-	if (key == NULL || !kb_pathkey_ascends(key) || key->pk_nulls_first || key->pk_eclass->ec_has_volatile ||
+	if (key == NULL || !kb_pathkey_ascends(key) || key->pk_nulls_first ||
+		key->pk_eclass->ec_has_volatile ||
 		get_op_opfamily_strategy(Float8LessOperator, key->pk_opfamily) != BTLessStrategyNumber)
 		return NULL;
-	member = find_computable_ec_member(root, key->pk_eclass, rel->reltarget->exprs, rel->relids, false);
+	member =
+		find_computable_ec_member(root, key->pk_eclass, rel->reltarget->exprs, rel->relids, false);
 	return member != NULL ? borel_match_order(root, index, (Node *) member->em_expr) : NULL;
 }
 
-/* May rows be returned unfetched? WHERE CURRENT OF needs a row, but not through a join or aggregate. */
+/* May rows be returned unfetched? WHERE CURRENT OF needs a row, but not through a join or
+ * aggregate. */
 static bool
 allows_index_only(const PlannerInfo *root)
 {
-	return enable_indexonlyscan && (root->parse->hasAggs || bms_membership(root->all_baserels) == BMS_MULTIPLE);
+	return enable_indexonlyscan &&
+		   (root->parse->hasAggs || bms_membership(root->all_baserels) == BMS_MULTIPLE);
 }
 
 /* The path's custom_private is its IndexOptInfo, since only nodes may stand there. */
 static Plan *
-make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, List *clauses, List *children)
+make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, List *clauses,
+		  List *children)
 {
 	const BorelIndex *index = borel_describe_index(root, linitial(path->custom_private));
 	List *matches = match_clauses(root, index, clauses), *lists[4] = {0};
@@ -67,10 +72,12 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, L
 	if (path->path.pathkeys != NIL)
 		matches = lappend(matches, borel_match_order(root, index, lsecond(path->custom_private)));
 
-	const Size bytes = offsetof(BorelPlan, conditions) + list_length(matches) * sizeof(BorelCondition);
+	const Size bytes =
+		offsetof(BorelPlan, conditions) + list_length(matches) * sizeof(BorelCondition);
 	BorelPlan *plan = palloc0(bytes);
 
-	*plan = (BorelPlan){0, index->info->indexoid, index->kind, index->dims, index->vector != NULL, allows_index_only(root)};
+	*plan = (BorelPlan){0,           index->info->indexoid, index->kind,
+						index->dims, index->vector != NULL, allows_index_only(root)};
 	SET_VARSIZE(plan, bytes);
 	clauses = list_copy(clauses);
 	foreach (cell, matches)
@@ -79,7 +86,10 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, L
 
 		plan->conditions[plan->count++] = match->condition;
 		for (int i = 0; i < 2; i++)
-			lists[BOREL_OPERANDS] = lappend(lists[BOREL_OPERANDS], match->operands[i] ? match->operands[i] : (Node *) makeNullConst(FLOAT8OID, -1, InvalidOid));
+			lists[BOREL_OPERANDS] =
+				lappend(lists[BOREL_OPERANDS],
+						match->operands[i] ? match->operands[i]
+										   : (Node *) makeNullConst(FLOAT8OID, -1, InvalidOid));
 		if (match->clause == NULL)
 			lists[BOREL_DISTANCE] = list_make1(match->distance);
 		else
@@ -95,7 +105,9 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, L
 	scan->scan.scanrelid = rel->relid;
 	scan->flags = path->flags;
 	scan->custom_exprs = list_make4(lists[0], lists[1], lists[2], lists[3]);
-	scan->custom_private = list_concat(list_make1(makeConst(BYTEAOID, -1, InvalidOid, -1, PointerGetDatum(plan), false, false)), index->constants);
+	scan->custom_private = list_concat(
+		list_make1(makeConst(BYTEAOID, -1, InvalidOid, -1, PointerGetDatum(plan), false, false)),
+		index->constants);
 	scan->methods = &borel_scan_methods;
 	return &scan->scan.plan;
 }
@@ -107,7 +119,8 @@ add_scan(PlannerInfo *root, const BorelIndex *index, List *matches, Relids outer
 	static const CustomPathMethods methods = {"BorelScan", make_plan};
 	RelOptInfo *rel = index->info->rel;
 	CustomPath *path = makeNode(CustomPath);
-	ParamPathInfo *parameters = get_baserel_parampathinfo(root, rel, bms_union(outer, rel->lateral_relids));
+	ParamPathInfo *parameters =
+		get_baserel_parampathinfo(root, rel, bms_union(outer, rel->lateral_relids));
 	List *join_clauses = parameters != NULL ? parameters->ppi_clauses : NIL;
 	List *clauses = list_concat_copy(rel->baserestrictinfo, join_clauses);
 	int rechecks = 0;
@@ -132,7 +145,10 @@ add_scan(PlannerInfo *root, const BorelIndex *index, List *matches, Relids outer
 	path->methods = &methods;
 	foreach (cell, matches)
 		rechecks += ((BorelMatch *) lfirst(cell))->recheck;
-	borel_cost_scan(root, index, matches, clauses, allows_index_only(root) && rel->reltarget->exprs == NIL && rechecks == list_length(clauses), &path->path);
+	borel_cost_scan(root, index, matches, clauses,
+					allows_index_only(root) && rel->reltarget->exprs == NIL &&
+						rechecks == list_length(clauses),
+					&path->path);
 	add_path(rel, &path->path);
 }
 
@@ -143,14 +159,17 @@ typedef struct Coordinate
 } Coordinate;
 
 static bool
-is_coordinate(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class, EquivalenceMember *member, void *argument)
+is_coordinate(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
+			  EquivalenceMember *member, void *argument)
 {
 	const Coordinate *coordinate = argument;
 
-	return borel_match_coordinate(coordinate->index, (Node *) member->em_expr) == coordinate->number;
+	return borel_match_coordinate(coordinate->index, (Node *) member->em_expr) ==
+		   coordinate->number;
 }
 
-/* Adds a path for each set of relations that some join clause takes its operands from, and for all. */
+/* Adds a path for each set of relations that some join clause takes its operands from, and for all.
+ */
 static void
 add_join_scans(PlannerInfo *root, const BorelIndex *index, List *matches)
 {
@@ -163,10 +182,13 @@ add_join_scans(PlannerInfo *root, const BorelIndex *index, List *matches)
 		if (join_clause_is_movable_to(lfirst(cell), rel))
 			clauses = lappend(clauses, lfirst(cell));
 	for (int i = 0; i < index->dims && rel->has_eclass_joins; i++)
-		clauses = list_concat(clauses, generate_implied_equalities_for_column(root, rel, is_coordinate, &(Coordinate){index, i}, rel->lateral_referencers));
+		clauses = list_concat(clauses, generate_implied_equalities_for_column(
+										   root, rel, is_coordinate, &(Coordinate){index, i},
+										   rel->lateral_referencers));
 	foreach (cell, match_clauses(root, index, clauses))
 	{
-		Relids own = bms_difference(((BorelMatch *) lfirst(cell))->clause->clause_relids, rel->relids);
+		Relids own =
+			bms_difference(((BorelMatch *) lfirst(cell))->clause->clause_relids, rel->relids);
 
 		all = bms_union(all, own);
 		for (int i = 0; i < 2; i++)

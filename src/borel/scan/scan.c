@@ -65,17 +65,23 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	state->operands = ExecInitExprList(expressions(node, BOREL_OPERANDS), parent);
 	if (expressions(node, BOREL_DISTANCE) != NIL)
 		state->distance = ExecInitExpr(linitial(expressions(node, BOREL_DISTANCE)), parent);
-	state->plan = (const BorelPlan *) DatumGetPointer(linitial_node(Const, plan->custom_private)->constvalue);
+	state->plan =
+		(const BorelPlan *) DatumGetPointer(linitial_node(Const, plan->custom_private)->constvalue);
 	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
 
-	(void) borel_key_scale(state->plan->kind, list_copy_tail(plan->custom_private, 1), &state->scale, &dims);
-	state->tree = (BorelTree){index_open(state->plan->index, exec_rt_fetch(plan->scan.scanrelid, estate)->rellockmode),
-							  estate->es_snapshot, state->plan->kind != BOREL_TOTAL};
+	(void) borel_key_scale(state->plan->kind, list_copy_tail(plan->custom_private, 1),
+						   &state->scale, &dims);
+	state->tree = (BorelTree){
+		index_open(state->plan->index, exec_rt_fetch(plan->scan.scanrelid, estate)->rellockmode),
+		estate->es_snapshot, state->plan->kind != BOREL_TOTAL};
 	state->fetch = table_index_fetch_begin(table);
-	state->context = AllocSetContextCreate(CurrentMemoryContext, "BorelScan", ALLOCSET_DEFAULT_SIZES);
+	state->context =
+		AllocSetContextCreate(CurrentMemoryContext, "BorelScan", ALLOCSET_DEFAULT_SIZES);
 	state->box = (BorelBoxWalk){&state->tree, &state->query, table};
-	state->box.index_only = state->plan->index_only && state->filter == NULL && parent->ps_ProjInfo != NULL && !contain_var_clause((Node *) plan->scan.plan.targetlist);
+	state->box.index_only = state->plan->index_only && state->filter == NULL &&
+							parent->ps_ProjInfo != NULL &&
+							!contain_var_clause((Node *) plan->scan.plan.targetlist);
 }
 
 /* Evaluates the operands, and starts a search. */
@@ -92,7 +98,8 @@ start_search(BorelScanState *state)
 		NullableDatum operands[2];
 
 		for (int i = 0; i < 2; i++)
-			operands[i].value = ExecEvalExpr(list_nth(state->operands, 2 * c + i), state->node.ss.ps.ps_ExprContext, &operands[i].isnull);
+			operands[i].value = ExecEvalExpr(list_nth(state->operands, 2 * c + i),
+											 state->node.ss.ps.ps_ExprContext, &operands[i].isnull);
 		borel_query_add(&state->query, &plan->conditions[c], operands);
 	}
 	borel_tree_begin(&state->tree);
@@ -153,7 +160,8 @@ next_in_box(ScanState *node)
 		if (box->counted > 0)
 		{
 			box->counted--;
-			return TupIsNull(node->ss_ScanTupleSlot) ? ExecStoreAllNullTuple(node->ss_ScanTupleSlot) : node->ss_ScanTupleSlot;
+			return TupIsNull(node->ss_ScanTupleSlot) ? ExecStoreAllNullTuple(node->ss_ScanTupleSlot)
+													 : node->ss_ScanTupleSlot;
 		}
 
 		const bool inner = borel_box_take(box, &tid);
@@ -180,7 +188,8 @@ next_nearest(ScanState *node)
 
 		if (step == BOREL_NEAREST)
 		{
-			if (!table_tuple_fetch_row_version(node->ss_currentRelation, &tid, state->tree.snapshot, slot))
+			if (!table_tuple_fetch_row_version(node->ss_currentRelation, &tid, state->tree.snapshot,
+											   slot))
 				elog(ERROR, "could not fetch a row again");
 			return slot;
 		}
@@ -189,9 +198,11 @@ next_nearest(ScanState *node)
 		if (step == BOREL_UNMEASURED)
 			return slot;
 
-		const Datum distance = ExecEvalExprSwitchContext(state->distance, node->ps.ps_ExprContext, &null);
+		const Datum distance =
+			ExecEvalExprSwitchContext(state->distance, node->ps.ps_ExprContext, &null);
 
-		borel_nearest_queue(state->nearest, &slot->tts_tid, null ? INFINITY : DatumGetFloat8(distance));
+		borel_nearest_queue(state->nearest, &slot->tts_tid,
+							null ? INFINITY : DatumGetFloat8(distance));
 	}
 	return ExecClearTuple(slot);
 }
@@ -206,7 +217,8 @@ recheck_row(ScanState *node, TupleTableSlot *slot)
 static TupleTableSlot *
 execute_scan(CustomScanState *node)
 {
-	return ExecScan(&node->ss, ((BorelScanState *) node)->distance ? next_nearest : next_in_box, recheck_row);
+	return ExecScan(&node->ss, ((BorelScanState *) node)->distance ? next_nearest : next_in_box,
+					recheck_row);
 }
 
 static void
@@ -229,13 +241,17 @@ end_scan(CustomScanState *node)
 }
 
 static void
-explain_expressions(CustomScanState *node, int which, const char *label, List *ancestors, ExplainState *es)
+explain_expressions(CustomScanState *node, int which, const char *label, List *ancestors,
+					ExplainState *es)
 {
 	if (expressions(node, which) != NIL)
-		ExplainPropertyText(label,
-							deparse_expression((Node *) make_ands_explicit(expressions(node, which)),
-											   set_deparse_context_plan(es->deparse_cxt, node->ss.ps.plan, ancestors), es->verbose, false),
-							es);
+		ExplainPropertyText(
+			label,
+			deparse_expression(
+				(Node *) make_ands_explicit(expressions(node, which)),
+				set_deparse_context_plan(es->deparse_cxt, node->ss.ps.plan, ancestors), es->verbose,
+				false),
+			es);
 }
 
 static void

@@ -12,9 +12,9 @@ typedef struct BorelPlan
 	int32 vl_len_;
 	Oid index;
 	BorelKeyKind kind;
-	int dims;         /* 0 if only the operands can tell */
-	bool vector;      /* is the key of a vector, rather than of separate columns? */
-	bool index_only;  /* may it return rows without fetching them, if it reads no column? */
+	int dims;        /* 0 if only the operands can tell */
+	bool vector;     /* is the key of a vector, rather than of separate columns? */
+	bool index_only; /* may it return rows without fetching them, if it reads no column? */
 	int count;
 	BorelCondition conditions[FLEXIBLE_ARRAY_MEMBER];
 } BorelPlan;
@@ -23,7 +23,8 @@ typedef struct BorelPlan
 enum
 {
 	BOREL_OPERANDS, /* two for each condition */
-	BOREL_RECHECKS, /* the clauses that every row in the inner box meets, and that are not in `qual` */
+	BOREL_RECHECKS, /* the clauses that every row in the inner box meets, and that are not in `qual`
+					 */
 	BOREL_CLAUSES,  /* all clauses that narrow the search, for EXPLAIN */
 	BOREL_DISTANCE  /* the expression to order by, if any */
 };

@@ -29,7 +29,8 @@ typedef struct Piece
 static uint64_t
 side(KbKeyRange keys, uint64_t mask)
 {
-	return kb_kernels->extract_bits(keys.last, mask) - kb_kernels->extract_bits(keys.first, mask) + 1;
+	return kb_kernels->extract_bits(keys.last, mask) - kb_kernels->extract_bits(keys.first, mask) +
+		   1;
 }
 
 /* Queues a piece by how many keys of its range lie outside the box, unless none does. */

@@ -35,7 +35,8 @@ within(double x, double lo, double hi)
 	return x < lo ? lo : x > hi ? hi : x;
 }
 
-/* Sorts the finite values that coordinate i has in the first `rows` rows, and returns their number. */
+/* Sorts the finite values that coordinate i has in the first `rows` rows, and returns their number.
+ */
 static int
 sort_column(const KbSample *sample, int rows, int i, double *column, const KbAllocator *allocator)
 {
@@ -93,7 +94,10 @@ round_knots(const double *exact, int count, double *knots)
 			if (exact[other] != exact[k])
 				half_gap = fmin(half_gap, fabs(exact[other] / 2 - exact[k] / 2));
 		(void) frexp(half_gap, &exponent);
-		knots[k] = half_gap > DBL_MIN ? within(ldexp(rint(ldexp(exact[k], 3 - exponent)), exponent - 3), -DBL_MAX, DBL_MAX) : exact[k];
+		knots[k] = half_gap > DBL_MIN
+					   ? within(ldexp(rint(ldexp(exact[k], 3 - exponent)), exponent - 3), -DBL_MAX,
+								DBL_MAX)
+					   : exact[k];
 	}
 }
 
@@ -103,7 +107,8 @@ kb_fit_index_map(const KbSample *sample, const KbAllocator *allocator)
 	/* About 2 kB in all: before PostgreSQL 18, an index's definition must fit in a catalog page. */
 	const int dims = sample->dims, count = dims <= 2 ? 129 : dims <= 4 ? 65 : dims <= 8 ? 33 : 17;
 	const int below = dims <= 8 ? 2 : 1, above = 2 * below - 1, inner = count - below - above;
-	KbMap *map = new_map(&(KbMap){.kind = KB_MAP_QUANTILES, .dims = dims, .count = count}, allocator);
+	KbMap *map =
+		new_map(&(KbMap){.kind = KB_MAP_QUANTILES, .dims = dims, .count = count}, allocator);
 	double *column = allocator->alloc((sample->count + KB_MAX_KNOTS) * sizeof(double));
 
 	for (int i = 0; i < dims; i++)
@@ -113,11 +118,13 @@ kb_fit_index_map(const KbSample *sample, const KbAllocator *allocator)
 
 		/* With no data, spread the knots over both signs and many magnitudes. */
 		for (const bool none = values == 0; none && values < KB_MAX_KNOTS; values++)
-			column[values] = copysign(ldexp(1, abs(values - KB_MAX_KNOTS / 2) - 10), values - KB_MAX_KNOTS / 2.0);
+			column[values] = copysign(ldexp(1, abs(values - KB_MAX_KNOTS / 2) - 10),
+									  values - KB_MAX_KNOTS / 2.0);
 		for (int k = 0; k < inner; k++)
 			first[k] = column[least(k * values / (inner - 1), values - 1)];
 
-		/* Outer knots at 1/2, 4 and 32 times the range keep later rows, such as later times, apart. */
+		/* Outer knots at 1/2, 4 and 32 times the range keep later rows, such as later times, apart.
+		 */
 		reach = *last > *first ? *last / 2 - *first / 2 : fmax(fabs(*last), 1);
 		for (int k = 1; k <= above; k++)
 		{

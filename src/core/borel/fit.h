@@ -28,8 +28,8 @@ extern KbMap *kb_fit_quantiles(const KbSample *sample, const KbAllocator *alloca
  */
 extern KbMap *kb_fit_index_map(const KbSample *sample, const KbAllocator *allocator);
 
-/* A map of cells, for a sample that is not empty, with at most KB_MAP_MAX_CLASSES labels. Leaves working memory for the allocator to
- * free. */
+/* A map of cells, for a sample that is not empty, with at most KB_MAP_MAX_CLASSES labels. Leaves
+ * working memory for the allocator to free. */
 extern KbMap *kb_fit_cells(const KbSample *sample, bool labelled, const KbAllocator *allocator);
 
 #endif

@@ -7,7 +7,8 @@
 
 #include "core/simd/kernels.h"
 
-/* What a distance may lose to rounding: a share of itself, and what underflows in single precision. */
+/* What a distance may lose to rounding: a share of itself, and what underflows in single precision.
+ */
 #define DISTANCE_ERROR 1e-5
 #define SINGLE_UNDERFLOW 1e-18
 
@@ -54,7 +55,11 @@ kb_grid_part(const KbGrid *grid, int i, double x)
 
 	if (isfinite(x) || !grid->total)
 	{
-		level = kb_key_level(&grid->scale, x < -DBL_MAX ? -DBL_MAX : x < DBL_MAX ? x : DBL_MAX, i, count);
+		level = kb_key_level(&grid->scale,
+							 x < -DBL_MAX  ? -DBL_MAX
+							 : x < DBL_MAX ? x
+										   : DBL_MAX,
+							 i, count);
 		level = level < least ? least : level > greatest ? greatest : level;
 	}
 	else
@@ -89,8 +94,8 @@ kb_box_bound(const KbGrid *grid, KbBox *box, int i, bool upper, double passing, 
 }
 
 /*
- * BIGMIN (Tropf and Herzog, 1981). The box is halved at each bit in which the key and the corners do
- * not all agree, and the search follows the key, remembering the last upper half that it left.
+ * BIGMIN (Tropf and Herzog, 1981). The box is halved at each bit in which the key and the corners
+ * do not all agree, and the search follows the key, remembering the last upper half that it left.
  */
 uint64_t
 kb_corners_next(const KbGrid *grid, KbKeyRange corners, uint64_t key)
@@ -140,12 +145,14 @@ kb_box_ball(const KbGrid *grid, KbBox *box, const KbOrigin *origin, double radiu
 {
 	KbBox ball = *box;
 
-	radius = (fmax(radius, 0) + (origin->single ? SINGLE_UNDERFLOW : DBL_MIN)) * (1 + 2 * DISTANCE_ERROR);
+	radius = (fmax(radius, 0) + (origin->single ? SINGLE_UNDERFLOW : DBL_MIN)) *
+			 (1 + 2 * DISTANCE_ERROR);
 	for (int i = 0; i < grid->dims; i++)
 		for (int upper = 0; upper < 2 && origin->used >> i & 1; upper++)
 		{
 			const double reach = radius + fabs(origin->x[i]) * (origin->single ? 0x1p-22 : 0x1p-50);
-			const double bound = upper ? fmin(origin->x[i] + reach, DBL_MAX) : fmax(origin->x[i] - reach, -DBL_MAX);
+			const double bound =
+				upper ? fmin(origin->x[i] + reach, DBL_MAX) : fmax(origin->x[i] - reach, -DBL_MAX);
 
 			kb_box_bound(grid, &ball, i, upper, bound, bound);
 		}
@@ -171,7 +178,8 @@ gap_to_level(const KbGrid *grid, const KbOrigin *origin, int i, int64_t level, b
 }
 
 double
-kb_corners_distance(const KbGrid *grid, const KbOrigin *origin, KbKeyRange corners, uint64_t *nearest)
+kb_corners_distance(const KbGrid *grid, const KbOrigin *origin, KbKeyRange corners,
+					uint64_t *nearest)
 {
 	double sum = 0;
 
@@ -185,7 +193,8 @@ kb_corners_distance(const KbGrid *grid, const KbOrigin *origin, KbKeyRange corne
 		*nearest |= part;
 		if (part != own && origin->used >> i & 1)
 		{
-			const double gap = gap_to_level(grid, origin, i, (int64_t) kb_kernels->extract_bits(part, mask), part > own);
+			const double gap = gap_to_level(
+				grid, origin, i, (int64_t) kb_kernels->extract_bits(part, mask), part > own);
 
 			sum += origin->l1 ? gap : gap * gap;
 		}
@@ -239,7 +248,8 @@ search_cell(RangeSearch *search, KbKeyRange cell)
 }
 
 double
-kb_range_distance(const KbGrid *grid, const KbOrigin *origin, KbKeyRange corners, KbKeyRange range, bool tight, uint64_t *nearest)
+kb_range_distance(const KbGrid *grid, const KbOrigin *origin, KbKeyRange corners, KbKeyRange range,
+				  bool tight, uint64_t *nearest)
 {
 	const uint64_t free_bits = bits_through(range.first ^ range.last);
 	const KbKeyRange cell = {range.first & ~free_bits, range.first | free_bits};

@@ -24,8 +24,8 @@ typedef struct KbGrid
 	int dims; /* 1 to KB_KEY_BITS */
 
 	/*
-	 * Does every value have a level? Then the lowest is for -infinity, the highest for NULL, and the
-	 * next for infinity and NaN. Otherwise rows are finite, as borel_reduce requires.
+	 * Does every value have a level? Then the lowest is for -infinity, the highest for NULL, and
+	 * the next for infinity and NaN. Otherwise rows are finite, as borel_reduce requires.
 	 */
 	bool total;
 	uint64_t masks[KB_KEY_BITS]; /* of each coordinate's bits */
@@ -50,10 +50,11 @@ typedef struct KbBox
 #define KB_WHOLE_BOX ((KbBox){{0, KB_NULL_KEY - 1}, {0, KB_NULL_KEY - 1}, .has_inner = true})
 
 /*
- * Adds a lower or an upper bound on coordinate i. No value beyond `passing` meets it, and every value
- * on the inner side of `failing` does.
+ * Adds a lower or an upper bound on coordinate i. No value beyond `passing` meets it, and every
+ * value on the inner side of `failing` does.
  */
-extern void kb_box_bound(const KbGrid *grid, KbBox *box, int i, bool upper, double passing, double failing);
+extern void kb_box_bound(const KbGrid *grid, KbBox *box, int i, bool upper, double passing,
+						 double failing);
 
 static inline bool
 kb_corners_hold(const KbGrid *grid, KbKeyRange corners, uint64_t key)
@@ -95,12 +96,14 @@ extern void kb_box_ball(const KbGrid *grid, KbBox *box, const KbOrigin *origin, 
  * A lower bound on the distance to any row whose key lies between the corners. It is infinite only
  * if none of them has finite coordinates. Sets *nearest to the key that attains it.
  */
-extern double kb_corners_distance(const KbGrid *grid, const KbOrigin *origin, KbKeyRange corners, uint64_t *nearest);
+extern double kb_corners_distance(const KbGrid *grid, const KbOrigin *origin, KbKeyRange corners,
+								  uint64_t *nearest);
 
 /*
- * The same for the keys of a range that also lie between the corners, or -1 if there are none. Unless
- * `tight`, the range is first widened to all keys with its common prefix, which is faster.
+ * The same for the keys of a range that also lie between the corners, or -1 if there are none.
+ * Unless `tight`, the range is first widened to all keys with its common prefix, which is faster.
  */
-extern double kb_range_distance(const KbGrid *grid, const KbOrigin *origin, KbKeyRange corners, KbKeyRange range, bool tight, uint64_t *nearest);
+extern double kb_range_distance(const KbGrid *grid, const KbOrigin *origin, KbKeyRange corners,
+								KbKeyRange range, bool tight, uint64_t *nearest);
 
 #endif

@@ -135,11 +135,9 @@ INLINE int64_t
 level_of(const KbUnitScale *scale, KbUnitKind kind, double x, int i, int64_t steps)
 {
 	if (kind == KB_UNIT_BOUNDS)
-		return level_between(x, scale->lo[i * scale->stride], scale->hi[i * scale->stride],
-							 steps);
+		return level_between(x, scale->lo[i * scale->stride], scale->hi[i * scale->stride], steps);
 	if (kind == KB_UNIT_RANKS)
-		return level_by_rank(x, scale->knots + i * scale->stride, (int64_t) scale->stride,
-							 steps);
+		return level_by_rank(x, scale->knots + i * scale->stride, (int64_t) scale->stride, steps);
 	return exact_level(kind, x, 0, 0, 0.5 + 0.5 * (x / (1 + fabs(x))), steps);
 }
 

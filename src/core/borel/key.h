@@ -52,7 +52,8 @@ extern int64_t kb_key_level(const KbUnitScale *scale, double x, int i, int64_t s
  * The inverse, within *error: no value below it reaches `level`, and no value above it falls short,
  * unless lo = hi. `steps` is a power of two, and 0 < level < steps.
  */
-extern double kb_key_edge(const KbUnitScale *scale, int64_t level, int i, int64_t steps, double *error);
+extern double kb_key_edge(const KbUnitScale *scale, int64_t level, int i, int64_t steps,
+						  double *error);
 
 /* Bit 0 is the high bit of data[0]. */
 extern uint64_t kb_key_of_bits(const uint8_t *data, int bits);

@@ -17,11 +17,11 @@ listed(const int *list, int at, int count)
 	return list ? list[at] : at;
 }
 
-/* Writes a point as block_distances takes it: as floats, or if there is an origin as bytes. */
+/* Writes a point as block_distances takes it: as floats, or as bytes measured from `origin`. */
 static void
-prepare(const float *x, const float *origin, int dims, bool for_block, float *out)
+prepare(bool bytes, const float *x, const float *origin, int dims, bool for_block, float *out)
 {
-	if (origin != NULL)
+	if (bytes)
 		kb_kernels->to_bytes(x, origin, dims, for_block, out);
 	else
 		memcpy(out, x, sizeof(float) * dims);
@@ -40,7 +40,7 @@ kb_label_nearest(const KbAllocator *allocator, KbPoints points, const float *cen
 	char *memory = allocator->alloc(sizeof(float) * ((size_t) words * (padded + TILE) + dims) + 64);
 	float *blocks = (float *) (memory + -(uintptr_t) memory % 64);
 	float *tile = blocks + (size_t) words * padded;
-	float *origin = bytes ? tile + (size_t) words * TILE : NULL;
+	float *origin = tile + (size_t) words * TILE;
 	const int step = count / 16 + 1, used = (count + step - 1) / step;
 
 	/* The mean of a few centroids is a good enough origin for quantizing. */
@@ -50,7 +50,8 @@ kb_label_nearest(const KbAllocator *allocator, KbPoints points, const float *cen
 	for (int c = 0; c < padded; c++)
 	{
 		if (c < count)
-			prepare(centroids + (size_t) listed(list, c, count) * dims, origin, dims, true, tile);
+			prepare(bytes, centroids + (size_t) listed(list, c, count) * dims, origin, dims, true,
+					tile);
 		kb_block_put(blocks, words, c, tile);
 	}
 
@@ -62,7 +63,8 @@ kb_label_nearest(const KbAllocator *allocator, KbPoints points, const float *cen
 
 		allocator->check_interrupts();
 		for (int r = 0; r < rows; r++)
-			prepare(kb_point(&points, first + r), origin, dims, false, tile + (size_t) r * words);
+			prepare(bytes, kb_point(&points, first + r), origin, dims, false,
+					tile + (size_t) r * words);
 		for (int c = 0; c < count; c += KB_BLOCK_POINTS)
 		{
 			kb_kernels->block_distances(score, tile, rows, blocks + (size_t) c * words, words,

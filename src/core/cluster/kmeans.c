@@ -183,7 +183,7 @@ list_centroids(const KbAllocator *allocator, KbCentroids *centroids)
 
 	for (int g = 0; g < centroids->groups && centroids->groups > 1; g++)
 	{
-		KbTopKEntry entries[LISTED];
+		KbTopKEntry entries[LISTED] = {0};
 		KbTopK nearest = {entries, LISTED};
 
 		allocator->check_interrupts();
