@@ -34,14 +34,15 @@ SELECT max(v <-> features) < 1e-12 AS same_features, bool_and(features = knn_sca
 FROM standard JOIN s ON s.id = number JOIN plants p USING (number);
 SELECT abs(avg((kind = (SELECT kind FROM standard b WHERE b.number <> a.number ORDER BY a.v <-> b.v LIMIT 1))::int) - :loo) < 1e-9 AS same_score FROM standard a;
 
--- Each scaling's score is its model's confusion matrix, and the neighbours add up to the vote.
+-- Each scaling's score is its model's confusion matrix, and the neighbours rank the classes as the model does.
 CREATE TABLE blurred AS SELECT i AS id, ARRAY[i % 3 + noise(i, 0), noise(i, 1), noise(i, 2) ^ 3] AS v, i % 3 AS label FROM generate_series(1, 200) i;
-CREATE TABLE trained AS SELECT t.* FROM unnest('{none,standard,weighted,rank,weighted_rank,nca}'::text[]) s,
+CREATE TABLE trained AS SELECT t.* FROM unnest('{none,standard,weighted,rank,weighted_rank,nca,boosted}'::text[]) s,
     knn_train('by_' || s, 'blurred', 'v', 'label', scale => s) t;
 SELECT scale, score BETWEEN 0.55 AND 0.8 AS plausible,
        (SELECT abs(sum(count) FILTER (WHERE actual = predicted) / sum(count) - score) < 1e-9 FROM knn_confusion(model)) AS confusion,
-       (SELECT max(accuracy) = score FROM knn_evaluate(model)) AS best,
-       (SELECT bool_and(abs(probability - w) < 1e-12) FROM knn_proba(model, '{0.5,0,0}')
+       (SELECT accuracy = score FROM knn_evaluate(model) LIMIT 1) AS best,
+       (SELECT array_agg(class ORDER BY probability DESC, class) = array_agg(class ORDER BY round(w::numeric, 9) DESC NULLS LAST, class) AND abs(sum(w) - 1) + abs(sum(probability) - 1) < 1e-9
+        FROM knn_proba(model, '{0.5,0,0}')
         FULL JOIN (SELECT class, sum(weight) AS w FROM knn_neighbors(model, '{0.5,0,0}') GROUP BY 1) n USING (class)) AS explained
 FROM trained;
 
@@ -63,7 +64,7 @@ SELECT score > 0.95 AS learnt FROM knn_train('chess', 'board', 'white');
 CREATE TABLE nonsense AS SELECT ARRAY(SELECT noise(i, j) FROM generate_series(0, 14) j) AS v, noise(i, 15) > 0 AS label FROM generate_series(1, 120) i;
 SELECT dimensions, score < 0.7 AS honest FROM knn_train('guess', 'nonsense', 'label', scale => 'nca');
 
--- Leave-one-out leaves out the row, and not its duplicate.
+-- A row's copies are left out with it; other labels at its point are not.
 CREATE TABLE twins (id text, x int, label text);
 INSERT INTO twins VALUES ('p', 0, 'a'), ('q', 0, 'a'), ('r', 1, 'b'), ('s', 5, 'c'), ('t', 5, 'd');
 SELECT score FROM knn_train('twin', 'twins', 'x', 'label', k => 1, scale => 'none');
@@ -71,6 +72,24 @@ SELECT * FROM knn_confusion('twin');
 SELECT * FROM knn_neighbors('twin', '{4}');
 INSERT INTO twins VALUES ('u', NULL, 'a'), ('v', 1, NULL);
 SELECT * FROM knn_confusion('twin', 'twins');
+
+-- Noise stays noise: stored twice, a few times at random, or under new row numbers.
+CREATE TABLE once AS SELECT i AS id, noise(i, 0) AS x, noise(i, 1) AS y, noise(i, 2) > 0 AS label, 1000 * noise(i, 3) AS price FROM generate_series(1, 300) i;
+CREATE VIEW twice AS SELECT x, y, label, price FROM once, generate_series(1, 2);
+CREATE VIEW uneven AS SELECT row_number() OVER () AS line, x, y, label, price FROM once, generate_series(0, id % 4);
+SELECT t, (SELECT score < 0.6 AND (SELECT abs(accuracy - score) < 0.02 FROM knn_score(model)) FROM knn_train(t || '_class', t::regclass, 'label', exclude => '{price}')) AS chance,
+       (SELECT score > 500 FROM knn_train(t || '_price', t::regclass, 'price', score => 'rmse', exclude => '{label}')) AS spread
+FROM unnest('{twice,uneven}'::text[]) t;
+
+-- Where rows repeat because there are few values, the copies stay. The rule is right 9 times in 10.
+CREATE TABLE parity AS SELECT i % 2 AS a, i / 2 % 3 AS b, i / 6 % 20 AS c, ((i + i / 2 % 3 + i / 6 % 20) % 2 = 0) <> (noise(i, 0) > 0.8) AS label FROM generate_series(1, 2400) i;
+SELECT score BETWEEN 0.87 AND 0.92 AS learnt FROM knn_train('repeats', 'parity', 'label');
+
+-- -0 trains the same model as 0.
+CREATE TABLE signed AS SELECT ARRAY(SELECT noise(i, j) * (noise(i, j + 4) > 0.5)::int FROM generate_series(0, 3) j) AS v, noise(i, 0) > 0 AS label FROM generate_series(1, 200) i;
+CREATE TABLE unsigned AS SELECT ARRAY(SELECT x + 0 FROM unnest(v) x) AS v, label FROM signed;
+SELECT count(*) FROM knn_train('minus', 'signed', 'label') a, knn_train('plus', 'unsigned', 'label') b;
+SELECT (SELECT array_agg(e) FROM knn_evaluate('minus') e) = (SELECT array_agg(e) FROM knn_evaluate('plus') e) AS same;
 
 -- A rare class: accuracy is best served by ignoring it, balanced accuracy is not.
 CREATE TABLE rare AS SELECT noise(i, 0) AS x, noise(i, 0) > 0.7 AND noise(i, 1) > 0.4 AS label FROM generate_series(1, 600) i;
@@ -105,6 +124,8 @@ SELECT knn_train('bad', 'plants', 'width', 'kind, note');
 CREATE TABLE hashes AS SELECT bitvec_from_uint((i % 2) * 65280 # (1 << i % 16), 16) AS code, i % 2 AS label FROM generate_series(1, 40) i;
 SELECT dimensions, scale, score FROM knn_train('bits', 'hashes', 'label');
 SELECT knn_predict('bits', 'xfe01'), (SELECT bool_and(knn_predict('bits', h) = label::text) FROM hashes h) AS rows;
+CREATE TABLE fixed_bits AS SELECT code::text::bit(16) AS code, label FROM hashes;
+SELECT dimensions, score, knn_predict(model, 'xfe01') FROM knn_train('bits16', 'fixed_bits', 'label');
 
 -- No rows, one row, one class, only constants, fewer rows than k, extreme magnitudes.
 CREATE TABLE e0 (x float8, y float8, label text);
@@ -112,12 +133,22 @@ CREATE TABLE e1 AS SELECT 1 AS x, 2 AS y, 'only' AS label;
 CREATE TABLE e2 AS SELECT i AS x, -i AS y, 'only' AS label FROM generate_series(1, 50) i;
 CREATE TABLE e3 AS SELECT 0.1 AS x, 7 AS y, CASE WHEN i < 10 THEN 'few' ELSE 'many' END AS label FROM generate_series(1, 50) i;
 CREATE TABLE e4 AS SELECT noise(i, 0) * 1e300 AS x, (i % 2) * 1e-300::float8 AS y, (i % 2)::text AS label FROM generate_series(1, 50) i;
-SELECT t.model, rows, score, knn_predict(t.model, '{0,0}') FROM generate_series(0, 4) i, knn_train('edge' || i, ('e' || i)::regclass, 'label') t;
+SELECT t.model, rows, score, knn_predict(t.model, '{0,0}') FROM generate_series(1, 4) i, knn_train('edge' || i, ('e' || i)::regclass, 'label') t;
 SELECT k, score, knn_predict(model, '{0,0}') FROM knn_train('edge5', 'e3', 'label', k => 500);
-SELECT count(*) FROM knn_confusion('edge0');
+SELECT knn_train('edge0', 'e0', 'x, y', 'label');
+INSERT INTO e0 VALUES (1, 1, NULL);
+SELECT knn_train('edge0', 'e0', 'x, y', 'label');
 
 -- Refreshing; and a model stands without its training table.
-INSERT INTO e0 VALUES (0, 0, 'new'), (9, 9, 'far');
+INSERT INTO e0 VALUES (0, 0, 'new');
+SELECT rows FROM knn_train('edge0', 'e0', 'x, y', 'label', k => 1);
+CREATE INDEX by_label ON edge0 (label);
+CREATE INDEX by_angle ON edge0 USING kann (features float8_cosine_ops);
+INSERT INTO e0 VALUES (9, 9, 'far');
+UPDATE edge0 SET recipe.metric = 'l1' WHERE features IS NULL;
+SELECT rows, metric FROM knn_refresh('edge0');
+SELECT indexrelid::regclass::text, opcname FROM pg_index JOIN pg_opclass o ON o.oid = indclass[0] WHERE indrelid = 'edge0'::regclass ORDER BY 1;
+TRUNCATE e0;
 SELECT rows FROM knn_refresh('edge0');
 DROP TABLE e0;
 ALTER TABLE edge0 RENAME TO renamed;
@@ -140,7 +171,7 @@ SELECT * FROM knn_confusion('"Odd ""model""; x"', '"Odd ""name""; x"');
 SELECT knn_train('m', 'plants', 'kind');
 SELECT knn_train('bad', 'plants');
 SELECT knn_train('bad', 'plants', ARRAY['width', 'height'], 'kind');
-SELECT knn_train('bad', 'plants', ARRAY['width', 'note'], 'kind');
+SELECT knn_train('bad', 'plants', ARRAY['width', 'Width'], 'kind');
 SELECT knn_train('bad', 'plants', ARRAY['width', 'legs'], 'legs');
 SELECT knn_train('bad', 'plants', 'kind', scale => 'log');
 SELECT knn_train('bad', 'plants', 'kind', score => 'rmse');
@@ -150,17 +181,21 @@ INSERT INTO blurred VALUES (0, '{1,2}', 0);
 SELECT knn_train('bad', 'blurred', 'v', 'label');
 INSERT INTO curve VALUES (0, 0, 'NaN');
 SELECT knn_train('bad', 'curve', 'y', score => 'rmse');
+UPDATE curve SET y = 'Infinity' WHERE y = 'NaN';
 SELECT knn_train('bad', 'curve', ARRAY['junk', 'y'], 'x', score => 'rmse');
 SELECT knn_predict('plants', '{1}');
 SELECT knn_predict('m', '{1,2}');
 SELECT knn_predict('m', '01'::bitvec);
 SELECT knn_predict('m', r) FROM (SELECT 1 AS width) r;
 SELECT knn_predict('m', r) FROM (SELECT 1 AS width, now() AS mass, 1 AS legs) r;
+SELECT knn_predict('m', r) FROM (SELECT 1 AS width, 1 AS mass, 2 AS width) r;
 SELECT knn_regress('m', '{1,2,3}');
 SELECT * FROM knn_proba('price', '{1}');
+UPDATE by_boosted SET recipe.numbers = (recipe).numbers[:400] WHERE features IS NULL;
+SELECT knn_predict('by_boosted', '{1,2,3}');
 UPDATE s SET recipe.gain = '{1}' WHERE features IS NULL;
 SELECT knn_predict('s', '{1,2}');
-UPDATE s SET recipe.format = 2 WHERE features IS NULL;
+UPDATE s SET recipe.format = 3 WHERE features IS NULL;
 SELECT knn_predict('s', '{1,2}');
 DELETE FROM s WHERE features IS NULL;
 SELECT knn_predict('s', '{1,2}');

@@ -13,7 +13,7 @@ FROM generate_series(1, 100) i;
 
 -- A new model is its owner's alone, whatever the default privileges.
 ALTER DEFAULT PRIVILEGES IN SCHEMA guarded GRANT SELECT ON TABLES TO PUBLIC, regress_learn_reader;
-SELECT rows FROM knn_train('model', 'cases', 'v', 'label', k => 1);
+SELECT rows FROM knn_train('model', 'cases', 'v', 'label', k => 1, scale => 'none');
 SET ROLE regress_learn_reader;
 SELECT knn_classify('cases', 'v', 'label', '{1}');
 SELECT * FROM knn_instability('cases', 'v');
@@ -24,6 +24,10 @@ SELECT * FROM knn_neighbors('model', '{1}');
 SELECT * FROM knn_evaluate('model');
 SELECT * FROM knn_confusion('model');
 SELECT knn_scale('model', '{1}');
+SELECT * FROM knn_features('model');
+SELECT * FROM knn_score('model');
+SELECT * FROM knn_cross_validate('model');
+SELECT * FROM knn_explain('model', '{1}');
 
 -- A grant shares it, and outlasts a refresh, which is the owner's to do.
 SET ROLE regress_learn_owner;
@@ -32,6 +36,7 @@ SELECT rows FROM knn_refresh('model');
 SET ROLE regress_learn_reader;
 SELECT knn_predict('model', '{1}');
 SELECT * FROM knn_confusion('model', 'cases');
+SELECT * FROM knn_score('model', 'cases');
 SELECT knn_refresh('model');
 RESET ROLE;
 SELECT knn_refresh('model');

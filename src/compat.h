@@ -26,10 +26,12 @@
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+#define kb_decode_date_time(...) DecodeDateTime(__VA_ARGS__, &(DateTimeErrorExtra){0})
 #define kb_file_of(relation) ((relation)->rd_locator)
 #define kb_tuplesort_getdatum(sort, datum, null)                                                   \
 	tuplesort_getdatum(sort, true, false, datum, null, NULL)
 #else
+#define kb_decode_date_time DecodeDateTime
 #define kb_file_of(relation) ((relation)->rd_node)
 #define kb_tuplesort_getdatum(sort, datum, null) tuplesort_getdatum(sort, true, datum, null, NULL)
 #endif

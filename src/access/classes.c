@@ -257,6 +257,12 @@ kb_class_count(const KbClasses *classes)
 	return classes->count;
 }
 
+char *
+kb_class_string(const KbClasses *classes, int number)
+{
+	return label_text(classes, kb_class_label(classes, number));
+}
+
 text *
 kb_class_text(KbClasses *classes, int number)
 {
@@ -264,7 +270,7 @@ kb_class_text(KbClasses *classes, int number)
 
 	if (item->text == NULL)
 	{
-		char *string = label_text(classes, kb_class_label(classes, number));
+		char *string = kb_class_string(classes, number);
 		MemoryContext caller = MemoryContextSwitchTo(classes->context);
 
 		item->text = cstring_to_text(string);

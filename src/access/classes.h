@@ -20,7 +20,10 @@ extern int kb_class_count(const KbClasses *classes);
  */
 extern Datum kb_class_label(const KbClasses *classes, int number);
 
-/* The label as its cast to text gives it. It belongs to `classes`. */
+/* The label as its cast to text gives it, in the current context. */
+extern char *kb_class_string(const KbClasses *classes, int number);
+
+/* The same, made once. It belongs to `classes`. */
 extern text *kb_class_text(KbClasses *classes, int number);
 
 /* Compares the labels of two classes. A negative number stands for NULL, which comes last. */

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include <limits.h>
 #include <math.h>
 
 #include "access/htup_details.h"
@@ -45,8 +44,7 @@ load_dataset(FunctionCallInfo fcinfo, const KnnReader *reader, int metric_argume
 {
 	Dataset data = {kb_parse_metric(kb_text_argument(fcinfo, metric_argument), reader->bits)};
 	KbRowSet *set =
-		knn_reader_load(reader, Max(knn_cache_size * (size_t) 1024, MIN_MEMORY), INT_MAX / 8, true)
-			.set;
+		knn_reader_load(reader, Max(knn_cache_size * (size_t) 1024, MIN_MEMORY), true).set;
 	double affordable;
 
 	if (set == NULL || set->count == 0)
@@ -103,7 +101,7 @@ add_query(Instability *sums, const Dataset *data, KbNearest *nearest, int query,
 	int count = kb_nearest_find(nearest, row->point, k + 1, &voters);
 	double radius, within = -1;
 
-	count = kb_vote_leave_out(voters, kb_vote_merge(voters, count), row->value, false);
+	count = kb_vote_leave_out(voters, kb_vote_merge(voters, count), row->value, 1, false);
 	count = kb_vote_weigh(voters, count, k, false);
 	if (count == 0)
 		return;
@@ -168,8 +166,8 @@ knn_instability(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("c must be a finite number, 0 or more"));
 
-	data = load_dataset(fcinfo, knn_reader(fcinfo, PG_GETARG_OID(0), list_make1(PG_GETARG_NAME(1))),
-						4);
+	data =
+		load_dataset(fcinfo, knn_reader(fcinfo, PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(1))), 4);
 	nearest = kb_nearest_new(&kb_palloc, data.metric, data.rows, data.count, data.bytes);
 	sums.counts = palloc(data.queries * sizeof(Weighted));
 	for (int query = 0; query < data.queries; query++)
@@ -202,7 +200,7 @@ knn_margin_profile(PG_FUNCTION_ARGS)
 	kb_begin_rows(fcinfo);
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1) || PG_ARGISNULL(2))
 		return (Datum) 0;
-	reader = knn_reader(fcinfo, PG_GETARG_OID(0), list_make1(PG_GETARG_NAME(1)));
+	reader = knn_reader(fcinfo, PG_GETARG_OID(0), NameStr(*PG_GETARG_NAME(1)));
 	knn_reader_set_label(reader, NameStr(*PG_GETARG_NAME(2)), false);
 	data = load_dataset(fcinfo, reader, 3);
 

@@ -46,7 +46,7 @@ open_table(FunctionCallInfo fcinfo, bool target)
 	live = knn_keep_state(fcinfo, table, sizeof *live);
 	namestrcpy(&live->features, features);
 	namestrcpy(&live->label, label);
-	live->reader = knn_reader(fcinfo, table, list_make1((char *) features));
+	live->reader = knn_reader(fcinfo, table, features);
 	knn_reader_set_label(live->reader, label, target);
 
 	query_type = kb_argument_type(fcinfo, ARG_QUERY);
@@ -58,17 +58,17 @@ open_table(FunctionCallInfo fcinfo, bool target)
 		kb_wrong_column_type(&column, psprintf("%s, as the query has", format_type_be(query_type)));
 	}
 	live->metric = kb_parse_metric(metric, live->reader->bits);
-	live->search = knn_search_new(live->reader, live->metric);
+	live->search = knn_search_new(live->reader, live->metric, false);
 	MemoryContextSwitchTo(caller);
 	return live;
 }
 
-/* Any NULL argument but the metric leaves no voters. */
+/* The weighted voters or, of classes, their tally. Any NULL argument but the metric leaves none. */
 static KnnNeighbors
 find_voters(FunctionCallInfo fcinfo, bool target)
 {
 	KnnNeighbors found = {0};
-	Datum vector = PG_GETARG_DATUM(ARG_QUERY);
+	KnnPoint query;
 	const Live *live;
 	bool by_distance;
 	int k;
@@ -81,12 +81,15 @@ find_voters(FunctionCallInfo fcinfo, bool target)
 		kb_parse_word("weights", kb_text_argument(fcinfo, ARG_WEIGHTS), knn_weights_names);
 	live = open_table(fcinfo, target);
 
-	vector = live->text_query ? knn_parse_vector(live->reader, DatumGetTextPP(vector))
-							  : PointerGetDatum(PG_DETOAST_DATUM(vector));
-	found = knn_find(live->search, knn_point(live->reader, vector), vector, k);
+	query = live->text_query
+				? knn_parse_point(live->reader->bits, kb_text_argument(fcinfo, ARG_QUERY))
+				: knn_point(live->reader, PG_GETARG_DATUM(ARG_QUERY));
+	found = knn_find(live->search, query, k);
 	found.count = kb_vote_weigh(found.voters, found.count, k, by_distance);
 	for (int i = 0; target && i < found.count; i++)
 		knn_check_number(NameStr(live->label), found.voters[i].value);
+	if (!target && found.count > 0)
+		found.count = kb_vote_tally(found.voters, found.count, kb_class_order(found.classes));
 	return found;
 }
 
@@ -94,19 +97,35 @@ PG_FUNCTION_INFO_V1(knn_classify);
 Datum
 knn_classify(PG_FUNCTION_ARGS)
 {
-	return knn_return_label(fcinfo, find_voters(fcinfo, false));
+	const KnnNeighbors tally = find_voters(fcinfo, false);
+
+	if (tally.count == 0)
+		PG_RETURN_NULL();
+	return knn_value_text(tally.classes, tally.voters[0].value);
 }
 
 PG_FUNCTION_INFO_V1(knn_proba);
 Datum
 knn_proba(PG_FUNCTION_ARGS)
 {
-	return knn_return_probabilities(fcinfo, find_voters(fcinfo, false));
+	const KnnNeighbors tally = find_voters(fcinfo, false);
+
+	kb_begin_rows(fcinfo);
+	for (int i = 0; i < tally.count; i++)
+		kb_add_row(fcinfo,
+				   (Datum[]){knn_value_text(tally.classes, tally.voters[i].value),
+							 Float8GetDatum(tally.voters[i].weight)},
+				   (bool[2]){false});
+	return (Datum) 0;
 }
 
 PG_FUNCTION_INFO_V1(knn_regress);
 Datum
 knn_regress(PG_FUNCTION_ARGS)
 {
-	return knn_return_mean(fcinfo, find_voters(fcinfo, true));
+	const KnnNeighbors found = find_voters(fcinfo, true);
+
+	if (found.count == 0)
+		PG_RETURN_NULL();
+	PG_RETURN_FLOAT8(kb_vote_mean(found.voters, found.count));
 }

@@ -1,26 +1,26 @@
 /* Converts model metadata to and from the SQL type knn_recipe, and validates it. */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "learn/metadata.h"
+#include "core/math/random.h"
+#include "learn/codec.h"
+#include "types/vector.h"
 
-#define FORMAT_VERSION 1
+const char *const knn_scale_names[] = {"none", "standard", "weighted", "rank", "weighted_rank",
+									   "nca",  "boosted",  "auto",     NULL};
+const char *const knn_score_names[] = {"accuracy", "balanced_accuracy", "rmse", "auc", NULL};
 
-/* A candidate is stored as its scale, metric, k, weights and scores. */
-#define CANDIDATE_WIDTH (4 + KNN_SCORE_COUNT)
-
-const char *const knn_scale_names[] = {"none",          "standard", "weighted", "rank",
-									   "weighted_rank", "nca",      "auto",     NULL};
-const char *const knn_score_names[] = {"accuracy", "balanced_accuracy", "rmse", NULL};
-
-/* The attributes of the SQL type knn_recipe. */
+/* The attributes of the SQL type knn_recipe. Their number is fixed, so that old dumps restore. */
 enum
 {
 	FORMAT,
@@ -38,8 +38,8 @@ enum
 	SHIFT,
 	GAIN,
 	MATRIX,
-	CANDIDATES,
-	CONFUSION,
+	NUMBERS,
+	STRINGS,
 	FIELD_COUNT
 };
 
@@ -56,8 +56,8 @@ knn_metadata_type(FunctionCallInfo fcinfo)
 	return kb_own_type(fcinfo, "knn_recipe");
 }
 
-Datum
-knn_name_array(List *names)
+static Datum
+name_array(List *names)
 {
 	ArrayBuildState *array = initArrayResult(NAMEOID, CurrentMemoryContext, false);
 	ListCell *cell;
@@ -99,29 +99,16 @@ put_floats(Fields *fields, int field, const double *x, int count)
 }
 
 Datum
-knn_metadata_datum(FunctionCallInfo fcinfo, const KnnMetadata *metadata)
+knn_metadata_datum(FunctionCallInfo fcinfo, KnnMetadata *metadata)
 {
 	const KnnRequest *request = &metadata->request;
 	const KbScaling *scaling = &metadata->scaling;
-	double *table = palloc(sizeof(double) * CANDIDATE_WIDTH * metadata->candidate_count);
-	Fields fields = {.values = {[FORMAT] = Int32GetDatum(FORMAT_VERSION),
-								[FEATURES] = knn_name_array(request->features),
+	Fields fields = {.values = {[FORMAT] = Int32GetDatum(KNN_FORMAT),
+								[FEATURES] = name_array(request->features),
 								[K] = Int32GetDatum(request->k),
-								[LENGTH] = Int32GetDatum(scaling->dims),
-								[CONFUSION] = PointerGetDatum(metadata->confusion)},
-					 .nulls = {[K] = request->k == 0, [CONFUSION] = metadata->confusion == NULL}};
+								[LENGTH] = Int32GetDatum(scaling->dims)},
+					 .nulls = {[K] = request->k == 0}};
 
-	for (size_t i = 0; i < (size_t) metadata->candidate_count; i++)
-	{
-		const KnnCandidate *candidate = &metadata->candidates[i];
-		double *row = table + i * CANDIDATE_WIDTH;
-
-		row[0] = candidate->scale;
-		row[1] = candidate->metric;
-		row[2] = candidate->k;
-		row[3] = candidate->by_distance;
-		memcpy(row + 4, candidate->scores, sizeof candidate->scores);
-	}
 	put_text(&fields, TRAIN, request->train);
 	put_text(&fields, LABEL, request->label);
 	put_text(&fields, ID, request->id);
@@ -133,20 +120,9 @@ knn_metadata_datum(FunctionCallInfo fcinfo, const KnnMetadata *metadata)
 	put_floats(&fields, SHIFT, scaling->shift, scaling->dims);
 	put_floats(&fields, GAIN, scaling->gain, scaling->dims);
 	put_floats(&fields, MATRIX, scaling->matrix, scaling->dims * scaling->out_dims);
-	put_floats(&fields, CANDIDATES, table, metadata->candidate_count * CANDIDATE_WIDTH);
+	knn_pack(metadata, &fields.values[NUMBERS], &fields.values[STRINGS]);
 	return HeapTupleGetDatum(heap_form_tuple(
 		lookup_rowtype_tupdesc_copy(knn_metadata_type(fcinfo), -1), fields.values, fields.nulls));
-}
-
-/* A model's owner can write anything into its metadata. */
-static void
-require(const Fields *fields, bool valid, const char *field)
-{
-	if (!valid)
-		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("the recipe of model \"%s\" is damaged", get_rel_name(fields->model)),
-				errdetail("Its field \"%s\" is not valid.", field),
-				errhint("Drop the model and train it again."));
 }
 
 static const char *
@@ -164,11 +140,11 @@ get_floats(const Fields *fields, int field, const char *name, int64 width, int *
 	if (fields->nulls[field])
 		return NULL;
 	array = DatumGetArrayTypePCopy(fields->values[field]);
-	require(fields,
-			ARR_NDIM(array) == 1 && !ARR_HASNULL(array) && width > 0 &&
-				ARR_DIMS(array)[0] >= width &&
-				(rows ? ARR_DIMS(array)[0] % width == 0 : ARR_DIMS(array)[0] == width),
-			name);
+	knn_require(fields->model,
+				ARR_NDIM(array) == 1 && !ARR_HASNULL(array) && width > 0 &&
+					ARR_DIMS(array)[0] >= width &&
+					(rows ? ARR_DIMS(array)[0] % width == 0 : ARR_DIMS(array)[0] == width),
+				name);
 	if (rows != NULL)
 		*rows = (int) (ARR_DIMS(array)[0] / width);
 	return (const double *) ARR_DATA_PTR(array);
@@ -178,34 +154,37 @@ static void
 get_scaling(const Fields *fields, KbScaling *scaling)
 {
 	scaling->dims = scaling->out_dims = DatumGetInt32(fields->values[LENGTH]);
-	require(fields, !fields->nulls[LENGTH] && scaling->dims >= 0 && scaling->dims <= 65536,
-			"length");
+	knn_require(fields->model,
+				!fields->nulls[LENGTH] && scaling->dims >= 0 && scaling->dims <= 65536, "length");
 	scaling->knots = get_floats(fields, KNOTS, "knots", (int64) scaling->dims * KB_KNOTS, NULL);
 	scaling->shift = get_floats(fields, SHIFT, "shift", scaling->dims, NULL);
 	scaling->gain = get_floats(fields, GAIN, "gain", scaling->dims, NULL);
 	scaling->matrix = get_floats(fields, MATRIX, "matrix", scaling->dims, &scaling->out_dims);
-	require(fields, (scaling->shift == NULL) == (scaling->gain == NULL), "gain");
-	require(fields, scaling->out_dims <= scaling->dims, "matrix");
+	knn_require(fields->model, (scaling->shift == NULL) == (scaling->gain == NULL), "gain");
+	knn_require(fields->model, scaling->out_dims <= scaling->dims, "matrix");
 }
 
+/* Format 1 has numbers or one vector, and no prediction for a row with a NULL among them. */
 static void
-get_candidates(const Fields *fields, KnnMetadata *metadata)
+infer_schema(KnnMetadata *metadata)
 {
-	const double *row =
-		get_floats(fields, CANDIDATES, "candidates", CANDIDATE_WIDTH, &metadata->candidate_count);
+	KnnSchema *schema = &metadata->schema;
+	const int count = list_length(metadata->request.features);
+	const KnnKind kind = count > 1                                           ? KNN_NUMBER
+						 : kb_metric_on_bits(metadata->candidates[0].metric) ? KNN_BITS
+																			 : KNN_VECTOR;
 
-	require(fields, row != NULL, "candidates");
-	metadata->candidates = palloc(metadata->candidate_count * sizeof(KnnCandidate));
-	for (int i = 0; i < metadata->candidate_count; i++, row += CANDIDATE_WIDTH)
-	{
-		require(fields,
-				row[0] >= 0 && row[0] <= KNN_SCALE_NCA && row[1] >= 0 && row[1] <= KB_JACCARD &&
-					(int) row[1] != KB_INNER && row[2] >= 1 && row[2] <= KB_MAX_K,
-				"candidates");
-		metadata->candidates[i] =
-			(KnnCandidate){(KnnScale) row[0], (KbMetric) row[1], (int) row[2], row[3] != 0, {0}};
-		memcpy(metadata->candidates[i].scores, row + 4, sizeof metadata->candidates[i].scores);
-	}
+	*schema = (KnnSchema){palloc(count * sizeof(KnnColumn)), count, .skips_nulls = true};
+	for (int i = 0; i < count; i++)
+		schema->columns[i] = (KnnColumn){list_nth(metadata->request.features, i),
+										 NULL,
+										 count > 1 ? "number" : "vector",
+										 NAN,
+										 kind,
+										 count > 1 ? 1 : metadata->scaling.dims};
+	knn_measure_schema(schema);
+	metadata->calibration = KB_UNCALIBRATED;
+	metadata->duplicates = (KbDuplicates){1, 1};
 }
 
 static KnnMetadata *
@@ -215,18 +194,21 @@ parse_metadata(Oid model, HeapTupleHeader header)
 	TupleDesc descriptor = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header), -1);
 	KnnMetadata *metadata = palloc0(sizeof *metadata);
 	Fields fields = {.model = model};
+	ArrayType *strings;
 
-	require(&fields, descriptor->natts == FIELD_COUNT, "format");
+	knn_require(model, descriptor->natts == FIELD_COUNT, "format");
 	heap_deform_tuple(&tuple, descriptor, fields.values, fields.nulls);
 	ReleaseTupleDesc(descriptor);
-	if (DatumGetInt32(fields.values[FORMAT]) != FORMAT_VERSION)
+	metadata->format = DatumGetInt32(fields.values[FORMAT]);
+	if (metadata->format < 1 || metadata->format > KNN_FORMAT)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("model \"%s\" has format %d, and this version reads format %d",
-					   get_rel_name(model), DatumGetInt32(fields.values[FORMAT]), FORMAT_VERSION));
-	require(&fields, !fields.nulls[TRAIN], "train");
-	require(&fields, !fields.nulls[FEATURES], "features");
-	require(&fields, !fields.nulls[LABEL], "label");
-	require(&fields, !fields.nulls[SCORE], "score");
+				errmsg("model \"%s\" has format %d, and this version reads formats 1 to %d",
+					   get_rel_name(model), metadata->format, KNN_FORMAT));
+	knn_require(model, !fields.nulls[NUMBERS], "numbers");
+	knn_require(model, !fields.nulls[TRAIN], "train");
+	knn_require(model, !fields.nulls[FEATURES], "features");
+	knn_require(model, !fields.nulls[LABEL], "label");
+	knn_require(model, !fields.nulls[SCORE], "score");
 
 	metadata->request =
 		(KnnRequest){.train = get_text(&fields, TRAIN),
@@ -238,11 +220,24 @@ parse_metadata(Oid model, HeapTupleHeader header)
 					 .metric = get_text(&fields, METRIC),
 					 .weights = get_text(&fields, WEIGHTS),
 					 .score = kb_parse_word("score", get_text(&fields, SCORE), knn_score_names)};
-	require(&fields, metadata->request.features != NIL, "features");
+	knn_require(model, metadata->request.features != NIL, "features");
 	get_scaling(&fields, &metadata->scaling);
-	get_candidates(&fields, metadata);
-	if (!fields.nulls[CONFUSION])
-		metadata->confusion = DatumGetArrayTypePCopy(fields.values[CONFUSION]);
+	strings = fields.nulls[STRINGS] ? NULL : DatumGetArrayTypePCopy(fields.values[STRINGS]);
+	knn_unpack(model, metadata, DatumGetArrayTypeP(fields.values[NUMBERS]), strings);
+	if (metadata->format == 1)
+	{
+		infer_schema(metadata);
+		metadata->confusion = strings;
+	}
+	metadata->schema.label.name = metadata->request.label;
+	/* A model of format 1 may have no rows, and then has no length. */
+	knn_require(model,
+				(metadata->format == 1 && metadata->scaling.dims == 0) ||
+					metadata->scaling.dims ==
+						(metadata->one_hot
+							 ? kb_one_hot_dims(metadata->one_hot, metadata->schema.dims)
+							 : metadata->schema.dims),
+				"length");
 	return metadata;
 }
 
@@ -277,4 +272,74 @@ knn_read_metadata(FunctionCallInfo fcinfo, Oid model)
 										 SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &null)));
 	SPI_finish();
 	return metadata;
+}
+
+KnnPoint
+knn_encode(const KnnMetadata *metadata, const KbTrees *trees, KnnPoint point)
+{
+	const int dims = trees->count > 0 ? kb_trees_dims(trees) : metadata->scaling.out_dims;
+	const double *x = point.data;
+	double *work;
+
+	if (metadata->schema.bits)
+		return point;
+	work = palloc(sizeof(double) * (trees->count > 0 ? dims : 3 * metadata->scaling.dims));
+	if (trees->count > 0)
+	{
+		kb_trees_encode(trees, x, work);
+		return (KnnPoint){work, dims * (int) sizeof(double), dims};
+	}
+	if (metadata->one_hot != NULL)
+	{
+		kb_one_hot_encode(metadata->one_hot, point.length, x, work);
+		x = work;
+	}
+	return (KnnPoint){kb_scale(&metadata->scaling, x, work + metadata->scaling.dims),
+					  dims * (int) sizeof(double), dims};
+}
+
+const char *
+knn_class_name(KbClasses *classes, int number)
+{
+	static const char *const settings[][2] = {{"DateStyle", "ISO"},
+											  {"IntervalStyle", "postgres"},
+											  {"TimeZone", "GMT"},
+											  {"extra_float_digits", "1"},
+											  {"bytea_output", "hex"}};
+	const int level = NewGUCNestLevel();
+	const char *name;
+
+	for (size_t i = 0; i < lengthof(settings); i++)
+		set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION,
+						  GUC_ACTION_SAVE, true, 0, false);
+	name = kb_class_string(classes, number);
+	AtEOXact_GUC(true, level);
+	return name;
+}
+
+int
+knn_compare_classes(const void *left, const void *right)
+{
+	return strcmp(((const KnnClass *) left)->name, ((const KnnClass *) right)->name);
+}
+
+int
+knn_find_class(const KnnMetadata *metadata, const char *name)
+{
+	const KnnClass *found =
+		metadata->class_count == 0
+			? NULL
+			: bsearch(&(KnnClass){name}, metadata->classes, metadata->class_count, sizeof *found,
+					  knn_compare_classes);
+
+	return found ? (int) (found - metadata->classes) : -1;
+}
+
+double
+knn_vote_key(KnnPoint stored, double label)
+{
+	label += 0.0;
+	return (double) (kb_mix(kb_hash_point(stored.data, stored.bytes) +
+							kb_hash_point(&label, sizeof label)) >>
+					 12);
 }

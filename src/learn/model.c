@@ -1,304 +1,297 @@
-/* The SQL functions that use a trained model. */
+/* A trained model, open for one statement: its queries, its neighbours and its vote. */
 #include "postgres.h"
 
-#include <math.h>
+#include <limits.h>
 
+#include "access/htup_details.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
-#include "learn/search.h"
-#include "learn/confusion.h"
-#include "learn/metadata.h"
-#include "learn/row_query.h"
+#include "learn/codec.h"
+#include "learn/model.h"
+#include "types/allocator.h"
 
-typedef struct Model
+/* A vote of this many more neighbours than k is worth remembering. */
+#define MANY_TIES 200
+
+#define LOW_DIMENSIONS 6
+
+KnnModel *
+knn_open_model(FunctionCallInfo fcinfo)
 {
-	const KnnMetadata *metadata;
-	const KnnCandidate *choice;
-	KnnReader *reader;
-	KnnSearch *search;
-	KnnRowQuery *row_query;
-	Oid query_type;
-	double *work;
-} Model;
-
-static Model *
-open_model(FunctionCallInfo fcinfo)
-{
-	Oid table = PG_GETARG_OID(0);
-	Model *model = knn_kept_state(fcinfo, table);
+	const Oid table = PG_GETARG_OID(0);
+	KnnModel *model = knn_kept_state(fcinfo, table);
 	MemoryContext caller = CurrentMemoryContext;
+	const KnnMetadata *metadata;
 
 	if (model != NULL)
 		return model;
 	model = knn_keep_state(fcinfo, table, sizeof *model);
-	model->metadata = knn_read_metadata(fcinfo, table);
-	model->choice = &model->metadata->candidates[0];
-	model->reader = knn_reader(fcinfo, table, list_make1("features"));
-	knn_reader_set_label(model->reader, "label", model->metadata->request.score == KNN_RMSE);
-	model->search = knn_search_new(
-		model->reader, kb_parse_metric(kb_metric_name(model->choice->metric), model->reader->bits));
-	model->row_query =
-		knn_row_query_new(model->metadata->request.features, knn_vector_type(model->reader));
-	model->query_type = kb_argument_type(fcinfo, 1);
-	model->work = palloc(sizeof(double) * 2 * model->metadata->scaling.dims);
+	model->context = CurrentMemoryContext;
+	model->metadata = metadata = knn_read_metadata(fcinfo, table);
+	model->choice = &metadata->candidates[0];
+	model->reader = knn_reader(fcinfo, table, "features");
+	model->name = model->reader->table_name;
+	knn_reader_set_label(model->reader, "label", metadata->request.score == KNN_RMSE);
+	model->classes = model->reader->classes;
+	model->residuals = metadata->trees.regression;
+	if (model->residuals)
+		model->reader->label = psprintf("%s OPERATOR(pg_catalog.-) (%s)[1]", model->reader->label,
+										model->reader->vector);
+	knn_require(table,
+				model->reader->bits == metadata->schema.bits &&
+					model->reader->bits == kb_metric_on_bits(model->choice->metric),
+				"numbers");
+	model->search =
+		knn_search_new(model->reader, model->choice->metric,
+					   metadata->trees.count > 0 ||
+						   (!metadata->schema.bits &&
+							metadata->scaling.out_dims <= LOW_DIMENSIONS && metadata->format > 1));
+	model->places = palloc(0);
+	model->class_weights = palloc(0);
 	MemoryContextSwitchTo(caller);
 	return model;
 }
 
-static Model *
-open_model_of_kind(FunctionCallInfo fcinfo, bool regression)
+KnnModel *
+knn_open_model_of_kind(FunctionCallInfo fcinfo, bool regression)
 {
-	Model *model = open_model(fcinfo);
+	KnnModel *model = knn_open_model(fcinfo);
 
-	if ((model->reader->classes == NULL) != regression)
+	if ((model->classes == NULL) != regression)
 		ereport(
 			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("\"%s\" is a %s model", get_rel_name(model->reader->table),
+			errmsg("\"%s\" is a %s model", model->name,
 				   regression ? "classification" : "regression"),
 			errhint("A model trained with score => 'rmse' predicts numbers; any other, classes."));
 	return model;
 }
 
-static void
-require_vector_type(const Model *model, Oid type)
+static KnnPoint
+read_row(KnnModel *model, HeapTupleHeader row)
 {
-	if (type != knn_vector_type(model->reader))
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("model \"%s\" takes a query of type %s, not %s",
-					   get_rel_name(model->reader->table),
-					   format_type_be(knn_vector_type(model->reader)), format_type_be(type)));
+	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(row), .t_data = row};
+
+	if (model->descriptor == NULL || model->descriptor->tdtypeid != HeapTupleHeaderGetTypeId(row) ||
+		model->descriptor->tdtypmod != HeapTupleHeaderGetTypMod(row))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(model->context);
+		TupleDesc descriptor = lookup_rowtype_tupdesc_copy(HeapTupleHeaderGetTypeId(row),
+														   HeapTupleHeaderGetTypMod(row));
+
+		model->binding = knn_bind(&model->metadata->schema, descriptor);
+		model->values = palloc(descriptor->natts * sizeof(Datum));
+		model->nulls = palloc(descriptor->natts * sizeof(bool));
+		model->descriptor = descriptor;
+		MemoryContextSwitchTo(caller);
+	}
+	heap_deform_tuple(&tuple, model->descriptor, model->values, model->nulls);
+	return knn_read_point(model->binding, model->values, model->nulls);
 }
 
-static Datum
-scale_vector(const Model *model, Datum vector)
+/* Names the features in an error about a vector query. */
+static int
+describe_features(const KnnSchema *schema)
 {
-	const KbScaling *scaling = &model->metadata->scaling;
+	StringInfo names = makeStringInfo();
+
+	for (int i = 0; i < schema->count; i++)
+		if (schema->columns[i].kind != KNN_UNUSED)
+			appendStringInfo(names, "%s\"%s\"", names->len > 0 ? ", " : "",
+							 schema->columns[i].name);
+	errdetail("Its features are %s.", names->data);
+	return errhint(
+		"Pass a row that has those columns, or train with the columns of the vector in \"features\".");
+}
+
+static KnnPoint
+read_vector(FunctionCallInfo fcinfo, const KnnModel *model)
+{
+	const KnnSchema *schema = &model->metadata->schema;
 	KnnPoint point;
 
-	vector = PointerGetDatum(PG_DETOAST_DATUM(vector));
-	point = knn_point(model->reader, vector);
-	if (scaling->dims == 0)
-		return vector;
-	if (point.length != scaling->dims)
+	if (model->query_type != TEXTOID && model->query_type != knn_vector_type(model->reader))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("model \"%s\" takes a query of type %s, not %s", model->name,
+					   format_type_be(knn_vector_type(model->reader)),
+					   format_type_be(model->query_type)));
+	point = model->query_type == TEXTOID
+				? knn_parse_point(schema->bits, kb_text_argument(fcinfo, 1))
+				: knn_point(model->reader, PG_GETARG_DATUM(1));
+	if (point.length != knn_query_length(schema))
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("model \"%s\" takes a query of length %d, not %d",
-					   get_rel_name(model->reader->table), scaling->dims, point.length));
-	if (model->reader->bits)
-		return vector;
-	return knn_point_array(kb_scale(scaling, point.data, model->work), scaling->out_dims);
+				errmsg("model \"%s\" takes a query of length %d, not %d", model->name,
+					   knn_query_length(schema), point.length),
+				describe_features(schema));
+	for (int i = 0; i < schema->count; i++)
+		if (schema->columns[i].kind == KNN_CATEGORY || schema->columns[i].kind == KNN_DATE)
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("model \"%s\" takes a row, since a vector cannot hold column \"%s\"",
+						   model->name, schema->columns[i].name),
+					describe_features(schema));
+	return point;
 }
 
-/* The query argument, scaled. False for a row with a NULL feature. */
-static bool
-read_query(FunctionCallInfo fcinfo, const Model *model, Datum *vector)
+KnnPoint
+knn_read_query(FunctionCallInfo fcinfo, KnnModel *model)
 {
-	*vector = PG_GETARG_DATUM(1);
-	if (model->query_type == TEXTOID)
-		*vector = knn_parse_vector(model->reader, PG_GETARG_TEXT_PP(1));
-	else if (model->query_type != RECORDOID)
-		require_vector_type(model, model->query_type);
-	else if (!knn_row_vector(model->row_query, *vector, vector))
-		return false;
-	*vector = scale_vector(model, *vector);
-	return true;
+	if (!OidIsValid(model->query_type))
+		model->query_type = kb_argument_type(fcinfo, 1);
+	/* A model of format 1 may have no rows. */
+	if (model->metadata->scaling.dims == 0)
+		return (KnnPoint){NULL};
+	return model->query_type == RECORDOID ? read_row(model, PG_GETARG_HEAPTUPLEHEADER(1))
+										  : read_vector(fcinfo, model);
 }
 
-/* With `own`, the vector is that of a stored row with that label, which does not vote. */
-static KnnNeighbors
-find_voters(const Model *model, Datum vector, const double *own)
+/* Looks up the classes that the searches have met since the last call. */
+static void
+learn_classes(KnnModel *model)
 {
-	int k = model->choice->k;
-	KnnNeighbors found =
-		knn_find(model->search, knn_point(model->reader, vector), vector, k + (own != NULL));
+	const KnnMetadata *metadata = model->metadata;
+	const int count = kb_class_count(model->classes);
+
+	if (model->known == count)
+		return;
+	model->places = repalloc(model->places, pg_nextpower2_32(count) * sizeof(int));
+	model->class_weights = repalloc(model->class_weights, pg_nextpower2_32(count) * sizeof(double));
+	for (; model->known < count; model->known++)
+	{
+		const int place =
+			metadata->class_count > 0
+				? knn_find_class(metadata, knn_class_name(model->classes, model->known))
+				: -1;
+
+		/* A label that was renamed after training weighs as the first class does. */
+		model->places[model->known] = place;
+		model->class_weights[model->known] =
+			metadata->class_count > 0 && knn_balances_classes(metadata)
+				? 1 / metadata->classes[Max(place, 0)].rows
+				: 1;
+	}
+}
+
+int
+knn_class_place(KnnModel *model, int number)
+{
+	learn_classes(model);
+	return model->places[number];
+}
+
+double
+knn_class_weight(KnnModel *model, int number)
+{
+	learn_classes(model);
+	return model->class_weights[number];
+}
+
+KnnNeighbors
+knn_model_neighbors(KnnModel *model, KnnPoint encoded, const double *own)
+{
+	const int k = model->choice->k;
+	KnnNeighbors found = knn_find(model->search, encoded, k + (own != NULL));
+	double copies = 1;
 
 	if (own != NULL)
-		found.count = kb_vote_leave_out(found.voters, found.count, *own, false);
+	{
+		for (int i = 0; i < found.count && found.voters[i].distance == 0; i++)
+			if (found.voters[i].value == *own)
+				copies = kb_held_out_copies(model->metadata->duplicates, found.voters[i].weight);
+		if (copies > 1)
+			found = knn_find(model->search, encoded, k + (int) copies);
+		found.count = kb_vote_leave_out(found.voters, found.count, *own, copies, false);
+	}
 	found.count = kb_vote_weigh(found.voters, found.count, k, model->choice->by_distance);
 	return found;
 }
 
-static KnnNeighbors
-voters_for_query(FunctionCallInfo fcinfo, const Model *model)
+KnnVote
+knn_decide(KnnModel *model, KbNeighbor *tally, int count)
 {
-	Datum vector;
+	int winner = 0;
 
-	return read_query(fcinfo, model, &vector) ? find_voters(model, vector, NULL)
-											  : (KnnNeighbors){0};
-}
-
-PG_FUNCTION_INFO_V1(knn_predict);
-Datum
-knn_predict(PG_FUNCTION_ARGS)
-{
-	return knn_return_label(fcinfo, voters_for_query(fcinfo, open_model(fcinfo)));
-}
-
-PG_FUNCTION_INFO_V1(knn_model_proba);
-Datum
-knn_model_proba(PG_FUNCTION_ARGS)
-{
-	return knn_return_probabilities(fcinfo,
-									voters_for_query(fcinfo, open_model_of_kind(fcinfo, false)));
-}
-
-PG_FUNCTION_INFO_V1(knn_model_regress);
-Datum
-knn_model_regress(PG_FUNCTION_ARGS)
-{
-	return knn_return_mean(fcinfo, voters_for_query(fcinfo, open_model_of_kind(fcinfo, true)));
-}
-
-PG_FUNCTION_INFO_V1(knn_scale);
-Datum
-knn_scale(PG_FUNCTION_ARGS)
-{
-	const Model *model = open_model(fcinfo);
-	Datum vector;
-
-	require_vector_type(model, FLOAT8ARRAYOID);
-	if (!read_query(fcinfo, model, &vector))
-		PG_RETURN_NULL();
-	return vector;
-}
-
-/* At one distance, by label and then by id, so that the order of the rows leaves no trace. */
-static int
-compare_neighbors(const void *left, const void *right, void *state)
-{
-	const KnnNeighbors *order = state;
-	const KbNeighbor *a = left, *b = right;
-	const text *a_id = order->ids[a->row], *b_id = order->ids[b->row];
-
-	if (a->distance != b->distance)
-		return a->distance < b->distance ? -1 : 1;
-	if (a->value != b->value)
-		return order->classes ? kb_class_compare(order->classes, (int) a->value, (int) b->value)
-							  : kb_compare(a->value, b->value);
-	if (a_id == NULL || b_id == NULL)
-		return (a_id == NULL) - (b_id == NULL);
-	if (VARSIZE(a_id) != VARSIZE(b_id))
-		return VARSIZE(a_id) < VARSIZE(b_id) ? -1 : 1;
-	return memcmp(a_id, b_id, VARSIZE(a_id));
-}
-
-PG_FUNCTION_INFO_V1(knn_neighbors);
-Datum
-knn_neighbors(PG_FUNCTION_ARGS)
-{
-	const Model *model = open_model(fcinfo);
-	KnnNeighbors weighted;
-	double total = 0;
-
-	model->reader->id = "id::pg_catalog.text";
-	weighted = voters_for_query(fcinfo, model);
-	kb_begin_rows(fcinfo);
-	if (weighted.count > 0)
-		qsort_interruptible(weighted.voters, weighted.count, sizeof(KbNeighbor), compare_neighbors,
-							&weighted);
-	for (int i = 0; i < weighted.count; i++)
-		total += weighted.voters[i].weight;
-	for (int i = 0; i < weighted.count; i++)
+	if (knn_balances_classes(model->metadata))
 	{
-		const KbNeighbor *voter = &weighted.voters[i];
-		const text *id = weighted.ids[voter->row];
-
-		kb_add_row(fcinfo,
-				   (Datum[]){PointerGetDatum(id), knn_value_text(weighted.classes, voter->value),
-							 Float8GetDatum(voter->distance),
-							 Float8GetDatum(voter->weight / total)},
-				   (bool[4]){id == NULL});
+		learn_classes(model);
+		winner = kb_vote_winner(tally, count, model->class_weights);
 	}
-	return (Datum) 0;
+	kb_calibrate(model->metadata->calibration, tally, count);
+	return (KnnVote){count, tally, tally[winner].value, tally[winner].weight};
 }
 
-PG_FUNCTION_INFO_V1(knn_evaluate);
-Datum
-knn_evaluate(PG_FUNCTION_ARGS)
+/* Rows that tie differ in their targets and are not merged, so a vote among many is remembered. */
+static KnnVote
+vote_on_target(KnnModel *model, KnnPoint encoded, const double *own)
 {
-	const KnnMetadata *metadata = knn_read_metadata(fcinfo, PG_GETARG_OID(0));
+	const int known =
+		model->means != NULL && own == NULL ? kb_rowset_find(model->means, encoded.data, 0) : -1;
+	KnnNeighbors found;
+	double mean;
 
-	kb_begin_rows(fcinfo);
-	for (int i = 0; i < metadata->candidate_count; i++)
+	if (known >= 0)
+		return (KnnVote){1, NULL, model->means->rows[known].value};
+	found = knn_model_neighbors(model, encoded, own);
+	if (found.count == 0)
+		return (KnnVote){0};
+	mean = kb_vote_mean(found.voters, found.count) +
+		   (model->residuals ? *(const double *) encoded.data : 0);
+	if (own == NULL && found.count > model->choice->k + MANY_TIES)
 	{
-		const KnnCandidate *candidate = &metadata->candidates[i];
-		Datum values[7] = {CStringGetTextDatum(knn_scale_names[candidate->scale]),
-						   Int32GetDatum(candidate->k),
-						   CStringGetTextDatum(knn_weights_names[candidate->by_distance]),
-						   [6] = CStringGetTextDatum(kb_metric_name(candidate->metric))};
-		bool nulls[7] = {false};
+		MemoryContext caller = MemoryContextSwitchTo(model->context);
 
-		for (int score = 0; score < KNN_SCORE_COUNT; score++)
-		{
-			values[3 + score] = Float8GetDatum(candidate->scores[score]);
-			nulls[3 + score] = isnan(candidate->scores[score]);
-		}
-		kb_add_row(fcinfo, values, nulls);
+		if (model->means == NULL)
+			model->means =
+				kb_rowset_new(&kb_palloc, encoded.bytes, !model->reader->bits,
+							  (int) Min(INT_MAX / 8, 1 + work_mem * 1024L / (encoded.bytes + 64)),
+							  KB_POOLED_TARGETS);
+		kb_rowset_add(model->means, encoded.data, mean, 1);
+		MemoryContextSwitchTo(caller);
 	}
-	return (Datum) 0;
+	return (KnnVote){1, NULL, mean};
 }
 
-typedef struct Evaluation
+KnnVote
+knn_vote_at(KnnModel *model, KnnPoint encoded, const double *own)
 {
-	const Model *model;
-	const KnnReader *test; /* the model's own reader, for leave-one-out */
-	KnnConfusion confusion;
-} Evaluation;
+	KnnNeighbors found;
 
-static bool
-evaluate_row(void *state, const Datum *values, const bool *nulls)
-{
-	Evaluation *evaluation = state;
-	const Model *model = evaluation->model;
-	double actual = knn_value(evaluation->test, values[1]);
-	KnnNeighbors weighted = {0};
-
-	if (evaluation->test == model->reader)
-		weighted = find_voters(model, values[0], &actual);
-	else if (!nulls[0])
-		weighted = find_voters(model, scale_vector(model, values[0]), NULL);
-	if (weighted.count > 0)
-		kb_vote_tally(weighted.voters, weighted.count, kb_class_order(model->reader->classes));
-	knn_confusion_add(&evaluation->confusion, (int) actual,
-					  weighted.count > 0 ? (int) weighted.voters[0].value : KNN_NO_CLASS, 1);
-	return true;
+	if (model->classes == NULL)
+		return vote_on_target(model, encoded, own);
+	found = knn_model_neighbors(model, encoded, own);
+	if (found.count == 0)
+		return (KnnVote){0};
+	return knn_decide(model, found.voters,
+					  kb_vote_tally(found.voters, found.count, kb_class_order(model->classes)));
 }
 
-/* Keeps the rows that have a NULL feature, with a NULL vector. */
-static KnnReader *
-test_reader(FunctionCallInfo fcinfo, const Model *model, Oid table)
+KnnVote
+knn_predict_point(KnnModel *model, KnnPoint point)
 {
-	KnnReader *test = knn_reader(fcinfo, table, model->metadata->request.features);
-
-	require_vector_type(model, knn_vector_type(test));
-	test->vector = psprintf("CASE WHEN %s THEN %s END", test->filter, test->vector);
-	test->filter = "true";
-	knn_reader_set_label(test, model->metadata->request.label, false);
-	return test;
+	if (point.data == NULL)
+		return (KnnVote){0};
+	return knn_vote_at(model, knn_encode(model->metadata, &model->metadata->trees, point), NULL);
 }
 
-PG_FUNCTION_INFO_V1(knn_confusion);
+double
+knn_probability_of(const KnnModel *model, KnnVote vote, double class_number)
+{
+	for (int c = 0; c < vote.count; c++)
+		if (vote.tally[c].value == class_number)
+			return vote.tally[c].weight;
+	return kb_least_probability(model->metadata->calibration);
+}
+
 Datum
-knn_confusion(PG_FUNCTION_ARGS)
+knn_as_type_of(FunctionCallInfo fcinfo, int argument, Datum string)
 {
-	Evaluation evaluation;
-	const Model *model;
-	const KnnReader *test;
+	Oid input, parameter;
 
-	kb_begin_rows(fcinfo);
-	if (PG_ARGISNULL(0))
-		return (Datum) 0;
-	model = open_model_of_kind(fcinfo, false);
-	if (PG_ARGISNULL(1) && model->metadata->confusion != NULL)
-	{
-		knn_return_confusion(fcinfo, model->metadata->confusion);
-		return (Datum) 0;
-	}
-	test = PG_ARGISNULL(1) ? model->reader : test_reader(fcinfo, model, PG_GETARG_OID(1));
-	evaluation =
-		(Evaluation){model, test, knn_confusion_new(test->classes, model->reader->classes)};
-	kb_read_rows(&(KbQuery){knn_reader_sql(test, test->vector)}, evaluate_row, &evaluation);
-	knn_return_confusion(fcinfo, knn_confusion_cells(&evaluation.confusion));
-	return (Datum) 0;
+	if (argument >= PG_NARGS())
+		return string;
+	getTypeInputInfo(get_fn_expr_argtype(fcinfo->flinfo, argument), &input, &parameter);
+	return OidInputFunctionCall(input, TextDatumGetCString(string), parameter, -1);
 }

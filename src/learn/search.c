@@ -8,11 +8,12 @@
  */
 #include "postgres.h"
 
-#include <limits.h>
 #include <math.h>
 
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/float.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
@@ -43,6 +44,7 @@ struct KnnSearch
 {
 	const KnnReader *reader;
 	KbMetric metric;
+	bool low_dimensional;
 	MemoryContext context;
 	KbKeptPlan plans[LIMIT_TRIES];
 
@@ -120,12 +122,13 @@ knn_keep_state(FunctionCallInfo fcinfo, Oid table, size_t size)
 }
 
 KnnSearch *
-knn_search_new(const KnnReader *reader, KbMetric metric)
+knn_search_new(const KnnReader *reader, KbMetric metric, bool low_dimensional)
 {
 	KnnSearch *search = palloc0(sizeof *search);
 
 	search->reader = reader;
 	search->metric = metric;
+	search->low_dimensional = low_dimensional;
 	search->context = CurrentMemoryContext;
 	for (int i = 0; i < LIMIT_TRIES; i++)
 		search->plans[i].context = CurrentMemoryContext;
@@ -172,10 +175,12 @@ estimate_costs(KnnSearch *search, int bytes, int k)
 
 	/* Bit strings are scanned in memory, which costs as much as a wider float row does. */
 	search->small =
-		fits && rows * Max(bytes, reader->bits ? 1024 : 64) <= SMALL_TABLE && !approximation_chosen;
-	search->may_load = reader->id == NULL && knn_cache_size > 0;
+		fits &&
+		(search->low_dimensional || rows * Max(bytes, reader->bits ? 1024 : 64) <= SMALL_TABLE) &&
+		!approximation_chosen;
+	search->may_load = reader->details == NULL && knn_cache_size > 0;
 	search->prefers_sql = !search->small && (indexed || !fits);
-	search->query_cost = QUERY_COST + rows / (indexed ? 32 : 2);
+	search->query_cost = QUERY_COST + rows / (!indexed ? 2 : search->low_dimensional ? 1024 : 32);
 	search->budget = rows;
 }
 
@@ -186,8 +191,7 @@ load(KnnSearch *search)
 	MemoryContext context =
 		AllocSetContextCreate(search->context, "knn rows", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	KnnRows rows =
-		knn_reader_load(search->reader, knn_cache_size * (size_t) 1024, INT_MAX / 8, false);
+	KnnRows rows = knn_reader_load(search->reader, knn_cache_size * (size_t) 1024, false);
 
 	search->may_load = false;
 	if (rows.set != NULL && !kb_rowset_overflowed(rows.set))
@@ -227,26 +231,28 @@ take_neighbor(void *state, const Datum *values, const bool *nulls)
 	{
 		collector->capacity *= 2;
 		found->voters = repalloc(found->voters, collector->capacity * sizeof(KbNeighbor));
-		found->ids = repalloc(found->ids, collector->capacity * sizeof(text *));
+		found->details = repalloc(found->details, collector->capacity * sizeof *found->details);
 	}
 	found->voters[found->count] =
 		(KbNeighbor){distance, 1, knn_value(collector->reader, values[1]), found->count};
 	MemoryContextSwitchTo(collector->context);
-	found->ids[found->count++] =
-		collector->reader->id == NULL || nulls[2] ? NULL : DatumGetTextPCopy(values[2]);
+	for (int i = 0; i < 2 && collector->reader->details != NULL; i++)
+		found->details[found->count][i] = nulls[2 + i] ? NULL : DatumGetTextPCopy(values[2 + i]);
+	found->count++;
 	return true;
 }
 
 /* One search by SQL. */
 static KnnNeighbors
-search_table(KnnSearch *search, KnnPoint query, Datum vector, int k)
+search_table(KnnSearch *search, KnnPoint query, int k)
 {
 	Collector collector = {
 		.reader = search->reader,
 		.context = CurrentMemoryContext,
 		.k = k,
 		.capacity = 32,
-		.found = {palloc(32 * sizeof(KbNeighbor)), 0, NULL, palloc(32 * sizeof(text *))}};
+		.found = {palloc(32 * sizeof(KbNeighbor)), 0, NULL, palloc(32 * sizeof(text *[2]))}};
+	const Datum vector = knn_point_datum(search->reader->bits, query);
 	int settings = NewGUCNestLevel();
 
 	if (search->query_cost == 0)
@@ -272,7 +278,7 @@ search_table(KnnSearch *search, KnnPoint query, Datum vector, int k)
 }
 
 KnnNeighbors
-knn_find(KnnSearch *search, KnnPoint query, Datum vector, int k)
+knn_find(KnnSearch *search, KnnPoint query, int k)
 {
 	KnnNeighbors found = {0};
 	ErrorContextCallback context;
@@ -281,7 +287,7 @@ knn_find(KnnSearch *search, KnnPoint query, Datum vector, int k)
 		load(search);
 	knn_push_error_context(&context, search->reader);
 	if (search->nearest == NULL)
-		found = search_table(search, query, vector, k);
+		found = search_table(search, query, k);
 	else
 	{
 		MemoryContext caller = MemoryContextSwitchTo(search->context);
@@ -292,10 +298,18 @@ knn_find(KnnSearch *search, KnnPoint query, Datum vector, int k)
 	}
 	error_context_stack = context.previous;
 
-	if (search->reader->id != NULL)
+	if (search->reader->details != NULL)
 		kb_neighbors_sort(found.voters, found.count);
 	else
 		found.count = kb_vote_merge(found.voters, found.count);
 	found.classes = search->reader->classes;
 	return found;
+}
+
+Datum
+knn_value_text(KbClasses *classes, double value)
+{
+	if (classes == NULL)
+		return CStringGetTextDatum(float8out_internal(value));
+	return datumCopy(PointerGetDatum(kb_class_text(classes, (int) value)), false, -1);
 }

@@ -10,8 +10,8 @@ typedef struct KnnNeighbors
 {
 	KbNeighbor *voters; /* sorted; the caller may change them, until the next search */
 	int count;
-	KbClasses *classes; /* NULL for regression targets */
-	text **ids;         /* by a voter's `row`, if the reader has an id, which must then be text */
+	KbClasses *classes;  /* NULL for regression targets */
+	text *(*details)[2]; /* by a voter's `row`, if the reader has any */
 } KnnNeighbors;
 
 /* kann.cache_size, in kilobytes. */
@@ -31,19 +31,16 @@ extern void *knn_kept_state(FunctionCallInfo fcinfo, Oid table);
 /* Forgets it, and switches to an empty context for the new state, which it returns zeroed. */
 extern void *knn_keep_state(FunctionCallInfo fcinfo, Oid table, size_t size);
 
-/* Lives in the current memory context. */
-extern KnnSearch *knn_search_new(const KnnReader *reader, KbMetric metric);
+/*
+ * Lives in the current memory context. With `low_dimensional`, the rows lie so close to a space of
+ * few dimensions that an exact search is fast at any size.
+ */
+extern KnnSearch *knn_search_new(const KnnReader *reader, KbMetric metric, bool low_dimensional);
 
 /* The k nearest rows, and those tied with the last. */
-extern KnnNeighbors knn_find(KnnSearch *search, KnnPoint query, Datum vector, int k);
+extern KnnNeighbors knn_find(KnnSearch *search, KnnPoint query, int k);
 
-/*
- * result.c: weighted neighbours as the result of a SQL function. With none, NULL or no rows. The
- * label of a regression is its mean, as text.
- */
-extern Datum knn_return_label(FunctionCallInfo fcinfo, KnnNeighbors weighted);
-extern Datum knn_return_mean(FunctionCallInfo fcinfo, KnnNeighbors weighted);
-extern Datum knn_return_probabilities(FunctionCallInfo fcinfo, KnnNeighbors weighted);
+/* A class as text, or without classes a number, in the current context. */
 extern Datum knn_value_text(KbClasses *classes, double value);
 
 #endif

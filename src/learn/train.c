@@ -11,15 +11,16 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
+#include "learn/choose.h"
 #include "learn/model_table.h"
-#include "learn/tune.h"
+#include "learn/search.h"
+#include "learn/text_value.h"
 
 #define MANY_CLASSES 20
 
@@ -34,70 +35,9 @@ enum
 	ARG_SCALE,
 	ARG_SCORE,
 	ARG_METRIC,
-	ARG_WEIGHTS
+	ARG_WEIGHTS,
+	ARG_EXCLUDE /* not in the SQL functions of 0.1.0 */
 };
-
-/* The columns that the caller may read: is each a key, and is it the whole primary key? */
-static const char *const columns_query =
-	"SELECT a.attname, "
-	" a.attidentity OPERATOR(pg_catalog.<>) '' "
-	" OR pg_catalog.pg_get_serial_sequence(a.attrelid::pg_catalog.regclass::pg_catalog.text, a.attname) IS NOT NULL "
-	" OR EXISTS (SELECT FROM pg_catalog.pg_constraint c "
-	"  WHERE c.conrelid OPERATOR(pg_catalog.=) a.attrelid AND a.attnum OPERATOR(pg_catalog.=) ANY (c.conkey) "
-	"  AND (c.contype OPERATOR(pg_catalog.=) ANY ('{p,f}') "
-	"   OR c.contype OPERATOR(pg_catalog.=) 'u' AND c.conkey OPERATOR(pg_catalog.=) ARRAY[a.attnum])), "
-	" EXISTS (SELECT FROM pg_catalog.pg_constraint c "
-	"  WHERE c.conrelid OPERATOR(pg_catalog.=) a.attrelid AND c.contype OPERATOR(pg_catalog.=) 'p' "
-	"  AND c.conkey OPERATOR(pg_catalog.=) ARRAY[a.attnum]) "
-	"FROM pg_catalog.pg_attribute a "
-	"WHERE a.attrelid OPERATOR(pg_catalog.=) '%u' AND a.attnum OPERATOR(pg_catalog.>) 0 AND NOT a.attisdropped "
-	"AND pg_catalog.has_column_privilege(a.attrelid, a.attnum, 'SELECT') ORDER BY a.attnum";
-
-static bool
-flag(uint64 row, int column)
-{
-	bool null;
-
-	return DatumGetBool(
-		SPI_getbinval(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, column, &null));
-}
-
-/* Supplies the id and the features, where they were left out. */
-static void
-choose_columns(FunctionCallInfo fcinfo, Oid table, KnnRequest *request)
-{
-	const char *id = NULL;
-	List *numbers = NIL, *vectors = NIL;
-
-	SPI_execute(psprintf(columns_query, table), true, 0);
-	if (SPI_processed == 0)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(table));
-	for (uint64 row = 0; row < SPI_processed; row++)
-	{
-		char *name = SPI_getvalue(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, 1);
-		Oid type = kb_column(table, name).base_type;
-		bool named_id = pg_strcasecmp(name, "id") == 0;
-
-		if (flag(row, 3) || (named_id && id == NULL))
-			id = name;
-		if (flag(row, 2) || named_id || strcmp(name, request->label) == 0 ||
-			(request->id != NULL && strcmp(name, request->id) == 0))
-			continue;
-		if (kb_is_number_type(type))
-			numbers = lappend(numbers, name);
-		else if (kb_vector_type(type) != NULL)
-			vectors = lappend(vectors, name);
-	}
-	if (request->id == NULL)
-		request->id = id;
-	if (request->features == NIL)
-		request->features = numbers == NIL && list_length(vectors) == 1 ? vectors : numbers;
-	if (request->features == NIL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("relation \"%s\" has no numeric column besides its label and its keys",
-					   get_rel_name(table)),
-				errhint("Name the columns to use in \"features\"."));
-}
 
 static const char *
 column_argument(FunctionCallInfo fcinfo, int argument)
@@ -107,6 +47,23 @@ column_argument(FunctionCallInfo fcinfo, int argument)
 	return kb_column(PG_GETARG_OID(ARG_TRAIN), NameStr(*PG_GETARG_NAME(argument))).name;
 }
 
+/* The columns as the table spells them. Raises an error for one that is missing or named twice. */
+static List *
+resolve_names(Oid table, List *names)
+{
+	for (int i = 0; i < list_length(names); i++)
+	{
+		const char *name = kb_column(table, list_nth(names, i)).name;
+
+		for (int j = 0; j < i; j++)
+			if (strcmp(list_nth(names, j), name) == 0)
+				ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+						errmsg("column \"%s\" is named more than once", name));
+		lfirst(list_nth_cell(names, i)) = (char *) name;
+	}
+	return names;
+}
+
 /* An untyped '{a,b}' or 'a, b' comes as text, like the name of one column. */
 static List *
 features_argument(FunctionCallInfo fcinfo, Oid table)
@@ -114,7 +71,6 @@ features_argument(FunctionCallInfo fcinfo, Oid table)
 	const char *text;
 	KbColumn column;
 	List *names;
-	ListCell *cell;
 
 	if (PG_ARGISNULL(ARG_FEATURES))
 		return NIL;
@@ -131,9 +87,15 @@ features_argument(FunctionCallInfo fcinfo, Oid table)
 	if (names == NIL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("features cannot be empty"));
-	foreach (cell, names)
-		lfirst(cell) = pstrdup(kb_column(table, lfirst(cell)).name);
-	return names;
+	return resolve_names(table, names);
+}
+
+static List *
+exclude_argument(FunctionCallInfo fcinfo, Oid table)
+{
+	if (PG_NARGS() <= ARG_EXCLUDE || PG_ARGISNULL(ARG_EXCLUDE))
+		return NIL;
+	return resolve_names(table, knn_name_list(PG_GETARG_DATUM(ARG_EXCLUDE)));
 }
 
 static KnnRequest
@@ -166,8 +128,6 @@ read_request(FunctionCallInfo fcinfo, Oid table)
 		if (strcmp(lfirst(cell), request.label) == 0)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("column \"%s\" cannot be both a feature and the label", request.label));
-	if (request.id == NULL || request.features == NIL)
-		choose_columns(fcinfo, table, &request);
 	return request;
 }
 
@@ -184,13 +144,14 @@ model_name(text *name)
 }
 
 static Datum
-summary(FunctionCallInfo fcinfo, Oid model, int64 rows, const KnnMetadata *metadata)
+summary(const KnnTraining *training, int64 rows)
 {
+	const KnnMetadata *metadata = training->metadata;
 	const KnnCandidate *best = &metadata->candidates[0];
-	double score = best->scores[metadata->request.score];
-	Datum values[] = {ObjectIdGetDatum(model),
+	double score = training->tuning.score;
+	Datum values[] = {ObjectIdGetDatum(training->model),
 					  Int64GetDatum(rows),
-					  Int32GetDatum(metadata->scaling.dims),
+					  Int32GetDatum(knn_query_length(&metadata->schema)),
 					  CStringGetTextDatum(knn_scale_names[best->scale]),
 					  CStringGetTextDatum(kb_metric_name(best->metric)),
 					  Int32GetDatum(best->k),
@@ -198,7 +159,7 @@ summary(FunctionCallInfo fcinfo, Oid model, int64 rows, const KnnMetadata *metad
 					  Float8GetDatum(score)};
 	TupleDesc descriptor;
 
-	get_call_result_type(fcinfo, NULL, &descriptor);
+	get_call_result_type(training->fcinfo, NULL, &descriptor);
 	return PointerGetDatum(
 		SPI_returntuple(heap_form_tuple(descriptor, values, (bool[]){[7] = isnan(score)}),
 						BlessTupleDesc(descriptor)));
@@ -206,39 +167,43 @@ summary(FunctionCallInfo fcinfo, Oid model, int64 rows, const KnnMetadata *metad
 
 /* A measurement taken for a class trains without an error, to a useless model. */
 static void
-suggest_regression(const KnnReader *reader, const char *label, int64 rows)
+suggest_regression(const KnnSample *sample, const char *label)
 {
-	const int64 classes = reader->classes ? kb_class_count(reader->classes) : 0;
+	const int classes = sample->classes ? kb_class_count(sample->classes) : 0;
+	double x;
 
-	if (classes > MANY_CLASSES && 2 * classes > rows &&
-		kb_is_number_type(kb_column(reader->table, label).base_type))
-		ereport(NOTICE, errmsg("each distinct number in column \"%s\" is taken as a class", label),
-				errhint("To predict a quantity, train with score => 'rmse'."));
+	if (classes <= MANY_CLASSES ||
+		(2 * (int64) classes <= sample->rows && classes <= 10 * MANY_CLASSES))
+		return;
+	for (int number = 0; number < MANY_CLASSES; number++)
+		if (!knn_parse_number(kb_class_string(sample->classes, number), false, &x))
+			return;
+	ereport(NOTICE, errmsg("each distinct number in column \"%s\" is taken as a class", label),
+			errhint("To predict a quantity, train with score => 'rmse'."));
 }
 
 /* Makes the table only if `model` is invalid. SPI is connected on entry, and finished here. */
 static Datum
-train(FunctionCallInfo fcinfo, KnnMetadata *metadata, Oid table, Oid model, Oid schema,
-	  const char *name)
+train(KnnTraining training, List *exclude, Oid schema, const char *name)
 {
-	const KnnRequest *request = &metadata->request;
-	KnnReader *reader = knn_reader(fcinfo, table, request->features);
-	const char *id = request->id ? kb_column(table, request->id).sql : "NULL::pg_catalog.text";
-	bool is_new = !OidIsValid(model);
-	int progress;
-	int64 rows;
+	KnnMetadata *metadata = training.metadata;
+	const KnnCandidate *earlier = metadata->candidates;
+	const KnnSample *sample;
 	Datum result;
 
-	knn_reader_set_label(reader, request->label, request->score == KNN_RMSE);
-	/* First, so that a name that is taken, or a missing right, fails before the long part. */
-	if (is_new)
-		model = knn_create_model(reader, request, schema, name);
-	progress = knn_tune(reader, metadata);
-	reader->id = id;
-	rows = knn_fill_model(fcinfo, model, is_new, reader, metadata, progress);
-	if (is_new)
-		suggest_regression(reader, request->label, rows);
-	result = summary(fcinfo, model, rows, metadata);
+	*metadata = (KnnMetadata){KNN_FORMAT, metadata->request, metadata->schema};
+	training.sample = sample = knn_choose_columns(training.table, metadata, exclude);
+	/* Now, so that a missing right fails before the long part. */
+	if (earlier == NULL)
+	{
+		training.model = knn_create_model(&training, schema, name);
+		suggest_regression(sample, metadata->request.label);
+	}
+	training.progress = sample->sampled_rows < (double) sample->rows ? NOTICE : DEBUG1;
+	ereport(training.progress, errmsg("choosing on a sample of %.0f of the %lld rows",
+									  sample->sampled_rows, (long long) sample->rows));
+	training.tuning = knn_tune(sample, metadata, training.progress);
+	result = summary(&training, knn_fill_model(&training, earlier));
 	SPI_finish();
 	return result;
 }
@@ -263,7 +228,8 @@ knn_train(PG_FUNCTION_ARGS)
 
 	SPI_connect();
 	metadata.request = read_request(fcinfo, PG_GETARG_OID(ARG_TRAIN));
-	return train(fcinfo, &metadata, PG_GETARG_OID(ARG_TRAIN), InvalidOid, schema, name->relname);
+	return train((KnnTraining){fcinfo, PG_GETARG_OID(ARG_TRAIN), InvalidOid, &metadata},
+				 exclude_argument(fcinfo, PG_GETARG_OID(ARG_TRAIN)), schema, name->relname);
 }
 
 /* Metadata can name any table, whose rows go to the model's owner: so only the owner may refresh.
@@ -305,5 +271,7 @@ knn_refresh(PG_FUNCTION_ARGS)
 										  regclassin, CStringGetDatum(metadata->request.train)))
 									: PG_GETARG_OID(ARG_TRAIN);
 	metadata->request.train = kb_table_sql(table);
-	return train(fcinfo, metadata, table, model, InvalidOid, NULL);
+	metadata->request.features = resolve_names(table, metadata->request.features);
+	metadata->request.label = kb_column(table, metadata->request.label).name;
+	return train((KnnTraining){fcinfo, table, model, metadata}, NIL, InvalidOid, NULL);
 }

@@ -1,6 +1,7 @@
 /* The training reader: labelled vectors in a user's table, read with the caller's rights. */
 #include "postgres.h"
 
+#include <limits.h>
 #include <math.h>
 
 #include "catalog/pg_type.h"
@@ -12,43 +13,33 @@
 #include "core/search/nearest.h"
 #include "learn/training_reader.h"
 #include "types/allocator.h"
+#include "types/bitvec.h"
 #include "types/vector.h"
 #include "types/vector_text.h"
 
+extern Datum bitvec_in(PG_FUNCTION_ARGS);
+
 KnnReader *
-knn_reader(FunctionCallInfo fcinfo, Oid table, List *features)
+knn_reader(FunctionCallInfo fcinfo, Oid table, const char *features)
 {
-	KnnReader *reader = palloc0(sizeof *reader);
-	StringInfo elements = makeStringInfo(), filter = makeStringInfo();
-	ListCell *cell;
+	const char *table_sql = kb_table_sql(table); /* a wrong table is the first thing to report */
+	const KbColumn column = kb_column(table, features);
+	KnnReader *reader = palloc(sizeof *reader);
 
-	reader->table_sql = kb_table_sql(table); /* a wrong table is the first thing to report */
-	reader->table = table;
-	reader->table_name = get_rel_name(table);
-	reader->schema = kb_schema_sql(fcinfo);
-	reader->bitvec_type = kb_own_type(fcinfo, "bitvec");
-	reader->label = "NULL::pg_catalog.float8";
-
-	foreach (cell, features)
-	{
-		const KbColumn column = kb_column(table, lfirst(cell));
-		bool first = foreach_current_index(cell) == 0;
-
-		if (list_length(features) == 1 && column.vector != NULL)
-		{
-			reader->bits = column.vector->bits;
-			reader->vector = kb_vector_sql(fcinfo, &column);
-		}
-		else if (!kb_is_number_type(column.base_type))
-			kb_wrong_column_type(&column,
-								 list_length(features) == 1 ? "a vector or a number" : "a number");
-		reader->columns = lappend(reader->columns, pstrdup(column.name));
-		appendStringInfo(elements, "%s%s::pg_catalog.float8", first ? "" : ", ", column.sql);
-		appendStringInfo(filter, "%s%s IS NOT NULL", first ? "" : " AND ", column.sql);
-	}
-	if (reader->vector == NULL)
-		reader->vector = psprintf("ARRAY[%s]", elements->data);
-	reader->filter = filter->data;
+	if (column.vector == NULL && !kb_is_number_type(column.base_type))
+		kb_wrong_column_type(&column, "a vector or a number");
+	*reader =
+		(KnnReader){.table = table,
+					.table_name = get_rel_name(table),
+					.column = column.name,
+					.table_sql = table_sql,
+					.schema = kb_schema_sql(fcinfo),
+					.bitvec_type = kb_own_type(fcinfo, "bitvec"),
+					.bits = column.vector != NULL && column.vector->bits,
+					.vector = column.vector ? kb_vector_sql(fcinfo, &column)
+											: psprintf("ARRAY[%s::pg_catalog.float8]", column.sql),
+					.label = "NULL::pg_catalog.float8",
+					.filter = psprintf("%s IS NOT NULL", column.sql)};
 	return reader;
 }
 
@@ -86,9 +77,7 @@ report_column(void *argument)
 {
 	const KnnReader *reader = argument;
 
-	if (list_length(reader->columns) == 1)
-		errcontext("reading column \"%s\" of relation \"%s\"", (char *) linitial(reader->columns),
-				   reader->table_name);
+	errcontext("reading column \"%s\" of relation \"%s\"", reader->column, reader->table_name);
 }
 
 void
@@ -99,21 +88,19 @@ knn_push_error_context(ErrorContextCallback *entry, const KnnReader *reader)
 }
 
 KnnPoint
-knn_point(const KnnReader *reader, Datum vector)
+knn_view_point(const KbVectorType *type, Datum vector)
 {
 	KnnPoint point;
 
-	if (list_length(reader->columns) > 1)
-	{
-		/* The array is one that reader->vector built. */
-		const double *x = (const double *) ARR_DATA_PTR(DatumGetArrayTypeP(vector));
-
-		for (int i = 0; i < list_length(reader->columns); i++)
-			knn_check_number(list_nth(reader->columns, i), x[i]);
-	}
-	point.data = (reader->bits ? &kb_bitvec_type : &kb_array_type)->view(vector, &point.length);
-	point.bytes = reader->bits ? (point.length + 7) / 8 : point.length * (int) sizeof(double);
+	point.data = type->view(vector, &point.length);
+	point.bytes = type->bits ? (point.length + 7) / 8 : point.length * (int) sizeof(double);
 	return point;
+}
+
+KnnPoint
+knn_point(const KnnReader *reader, Datum vector)
+{
+	return knn_view_point(reader->bits ? &kb_bitvec_type : &kb_array_type, vector);
 }
 
 Datum
@@ -126,16 +113,20 @@ knn_point_array(const double *x, int dims)
 	return array;
 }
 
-Datum
-knn_parse_vector(const KnnReader *reader, const text *literal)
+KnnPoint
+knn_parse_point(bool bits, const char *string)
 {
-	char *string = text_to_cstring(literal);
-	Oid input, parameter;
+	if (!bits)
+		return knn_view_point(&kb_array_type, kb_parse_vector(string));
+	return knn_view_point(&kb_bitvec_type, DirectFunctionCall3(bitvec_in, CStringGetDatum(string),
+															   0, Int32GetDatum(-1)));
+}
 
-	if (!reader->bits)
-		return kb_parse_vector(string);
-	getTypeInputInfo(knn_vector_type(reader), &input, &parameter);
-	return OidInputFunctionCall(input, string, parameter, -1);
+Datum
+knn_point_datum(bool bits, KnnPoint point)
+{
+	return bits ? PointerGetDatum(kb_bitvec_copy(point.data, point.length))
+				: knn_point_array(point.data, point.length);
 }
 
 double
@@ -148,8 +139,8 @@ char *
 knn_reader_sql(const KnnReader *reader, const char *first)
 {
 	return psprintf("SELECT %s, %s%s%s FROM %s WHERE %s", first, reader->label,
-					reader->id ? ", " : "", reader->id ? reader->id : "", reader->table_sql,
-					reader->filter);
+					reader->details ? ", " : "", reader->details ? reader->details : "",
+					reader->table_sql, reader->filter);
 }
 
 typedef struct Loader
@@ -157,7 +148,6 @@ typedef struct Loader
 	const KnnReader *reader;
 	MemoryContext context;
 	size_t memory;
-	int most;
 	bool sample;
 	KnnRows rows;
 } Loader;
@@ -171,13 +161,13 @@ load_row(void *state, const Datum *values, const bool *nulls)
 	double value = nulls[1] ? 0 : knn_value(loader->reader, values[1]);
 
 	MemoryContextSwitchTo(loader->context);
-	if (rows->seen++ == 0)
+	if (rows->set == NULL)
 	{
 		size_t fit = loader->memory / kb_nearest_row_memory(point.bytes);
 
 		rows->length = point.length;
 		rows->set = kb_rowset_new(&kb_palloc, point.bytes, !loader->reader->bits,
-								  (int) Max(1, Min(fit, (size_t) loader->most)),
+								  (int) Max(1, Min(fit, (size_t) INT_MAX / 8)),
 								  loader->reader->classes ? KB_CLASSES : KB_TARGETS);
 	}
 	kb_check_same_length(point.length, rows->length);
@@ -186,9 +176,9 @@ load_row(void *state, const Datum *values, const bool *nulls)
 }
 
 KnnRows
-knn_reader_load(const KnnReader *reader, size_t memory, int most, bool sample)
+knn_reader_load(const KnnReader *reader, size_t memory, bool sample)
 {
-	Loader loader = {reader, CurrentMemoryContext, memory, most, sample, {0}};
+	Loader loader = {reader, CurrentMemoryContext, memory, sample, {0}};
 	ErrorContextCallback context;
 
 	knn_push_error_context(&context, reader);

@@ -22,24 +22,31 @@ typedef struct KnnReader
 {
 	Oid table;
 	const char *table_name; /* not SQL */
-	List *columns;          /* the features' names */
+	const char *column;     /* the features' name; not SQL */
 	const char *table_sql;
 	const char *schema; /* the extension's */
 	Oid bitvec_type;
 	bool bits;
 	const char *vector;
-	const char *label; /* NULL::float8 where there is no label */
-	const char *id;    /* or NULL */
+	const char *label;   /* NULL::float8 where there is no label */
+	const char *details; /* NULL, or two expressions of type text to show with each neighbour */
 	const char *filter;
 	KbClasses *classes; /* NULL for regression targets */
 } KnnReader;
 
-/* `features` names one vector column, or numeric columns. */
-extern KnnReader *knn_reader(FunctionCallInfo fcinfo, Oid table, List *features);
+/* `features` names a vector column, or a numeric one. */
+extern KnnReader *knn_reader(FunctionCallInfo fcinfo, Oid table, const char *features);
 extern void knn_reader_set_label(KnnReader *reader, const char *label, bool target);
 
 extern Oid knn_vector_type(const KnnReader *reader);
+extern KnnPoint knn_view_point(const KbVectorType *type, Datum vector);
 extern KnnPoint knn_point(const KnnReader *reader, Datum vector);
+
+/* A bitvec or float8[], from its text. */
+extern KnnPoint knn_parse_point(bool bits, const char *string);
+
+/* A point as a new bitvec or float8[]. */
+extern Datum knn_point_datum(bool bits, KnnPoint point);
 extern Datum knn_point_array(const double *x, int dims);
 
 /* Raises an error that names the column, for NaN or infinity. */
@@ -48,13 +55,10 @@ extern void knn_check_number(const char *column, double x);
 /* Until the caller pops it, adds the reader's table and column to any error. */
 extern void knn_push_error_context(ErrorContextCallback *entry, const KnnReader *reader);
 
-/* A query given as text, as a datum of the reader's vector type. */
-extern Datum knn_parse_vector(const KnnReader *reader, const text *literal);
-
 /* A label as the core holds it: its class number, or the target itself. */
 extern double knn_value(const KnnReader *reader, Datum label);
 
-/* SELECT `first`, the label and the id, if any, from the rows that can vote. */
+/* SELECT `first`, the label and the details, if any, from the rows that can vote. */
 extern char *knn_reader_sql(const KnnReader *reader, const char *first);
 
 /* A table's rows in memory. */
@@ -62,13 +66,12 @@ typedef struct KnnRows
 {
 	KbRowSet *set; /* NULL if there are none */
 	int length;
-	int64 seen;
 } KnnRows;
 
 /*
- * Reads the table into the current context. If it has more than `most` distinct rows, or they
- * need more than `memory` bytes to search, the set is a sample, which is good only if `sample`.
+ * Reads the table into the current context. If it has rows that need more than `memory` bytes to
+ * search, the set is a sample, which is good only if `sample`.
  */
-extern KnnRows knn_reader_load(const KnnReader *reader, size_t memory, int most, bool sample);
+extern KnnRows knn_reader_load(const KnnReader *reader, size_t memory, bool sample);
 
 #endif

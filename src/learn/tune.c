@@ -1,285 +1,116 @@
-/* Model selection: scores scalings, metrics, k and weights by leave-one-out, on a sample. */
+/* Model selection: tries encodings, metrics, k and weights on the sample, and calibrates the best.
+ */
 #include "postgres.h"
 
-#include <limits.h>
 #include <math.h>
 
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "core/learn/boost.h"
 #include "core/learn/nca.h"
-#include "core/learn/leave_one_out.h"
-#include "learn/confusion.h"
+#include "learn/scorer.h"
 #include "learn/tune.h"
 #include "types/allocator.h"
-
-/* Fixed, so that no setting changes a model. */
-#define SAMPLE_MEMORY ((size_t) 128 * 1024 * 1024)
-#define SAMPLE_ROWS 100000
-#define PROBES 4000
 
 /* Wider features are pixels or embeddings as a rule, where these cost much and gain nothing. */
 #define L1_MAX_DIMS 64
 #define RANK_MAX_DIMS 200
 
-#define NCA_MIN_ROWS 40
+/* Encodings that learn from the labels need this many rows. */
+#define MIN_ROWS_TO_LEARN 40
 #define NCA_FOLDS 3
-#define TARGET_BINS 8
 
-#define MAX_VOTES 18
-#define MAX_CANDIDATES (16 * MAX_VOTES)
+/* A model of more one-hot values than this is too large and slow to be a candidate. */
+#define MAX_ONE_HOT_VALUES 1e7
+
+#define BACKGROUND_ROWS 32
+#define BACKGROUND_VALUES 8192
 
 /* The larger lists are tried only with the best scaling, and only if it likes a large k. */
 static const int usual_ks[] = {1, 2, 3, 4, 5, 7, 9, 12, 15, 0};
 static const int large_ks[] = {21, 31, 45, 0};
 static const int huge_ks[] = {63, 91, 127, 0};
-
-typedef struct Entry
-{
-	KnnCandidate candidate;
-	double objective; /* the score, turned so that more is better */
-	double squared_error;
-	int arrival;
-} Entry;
+static const int boosted_ks[] = {1, 3, 5, 9, 15, 21, 31, 45, 63, 91, 127, 0};
 
 typedef struct Tuner
 {
-	const KnnRequest *request;
-	const KnnReader *reader;
-	int progress;
-	MemoryContext scratch;
+	KnnScorer scorer;
+	KnnMetadata *metadata;
+	const KnnSample *sample;
 
-	KbExamples examples;
-	int bytes;
-	double total_rows;
-	KbProbe *probes;
-	int probe_count;
-
+	KbOneHot *one_hot;
+	KnnProbedExamples numbers; /* the sample after one-hot encoding */
 	KbScaling scalings[KNN_SCALE_NCA + 1];
-	KbScaling folds[NCA_FOLDS]; /* each learnt without the probes that it is scored on */
-	int fold_count;
-
-	Entry entries[MAX_CANDIDATES];
-	int entry_count;
+	KbScaling nca_folds[NCA_FOLDS];
+	KnnEncoding encodings[KNN_SCALE_AUTO];
+	KnnFolds *folds;
 } Tuner;
 
-/* Targets are cut at their quantiles, so that the scalings can treat them as classes. */
-static int
-bin_targets(const Tuner *tuner, int *groups)
+/* Encodes as many of the sample's rows as there is memory to scale and search. */
+static void
+encode_one_hot(Tuner *tuner)
 {
-	const KbExamples *examples = &tuner->examples;
-	int bins = Max(2, Min(TARGET_BINS, examples->count / 16));
-	double *sorted = palloc(examples->count * sizeof(double));
+	const KbExamples *sample = &tuner->sample->examples;
+	KbExamples numbers = *sample;
+	bool changed = false;
 
-	for (int n = 0; n < examples->count; n++)
-		knn_check_number(tuner->request->label, sorted[n] = examples->rows[n].value);
-	qsort(sorted, examples->count, sizeof(double), kb_compare_doubles);
-	for (int n = 0; n < examples->count; n++)
-		for (int bin = 1; bin < bins; bin++)
+	for (int i = 0; tuner->one_hot != NULL && i < sample->dims; i++)
+		changed |= tuner->one_hot[i].categorical || tuner->one_hot[i].marks_missing;
+	if (changed)
+		numbers.dims = kb_one_hot_dims(tuner->one_hot, sample->dims);
+	if (!tuner->metadata->schema.bits)
+	{
+		const int bytes = numbers.dims * (int) sizeof(double);
+
+		numbers.count = (int) Min(
+			numbers.count, Max(500, knn_training_memory() / (kb_nearest_row_memory(bytes) +
+															 changed * (bytes + sizeof(KbRow)))));
+	}
+	if (changed)
+	{
+		KbRow *rows = palloc(numbers.count * sizeof *rows);
+		double *x = kb_palloc.alloc(sizeof(double) * numbers.count * numbers.dims);
+
+		for (int n = 0; n < numbers.count; n++, x += numbers.dims)
 		{
-			double target = examples->rows[n].value;
-			int width = examples->count / bins, edge = bin * width;
-
-			/* A value that fills much of a bin, such as a common zero, is a bin to itself. */
-			groups[n] += (target > sorted[edge]) +
-						 (target >= sorted[edge] && sorted[edge] == sorted[edge - width / 2]);
+			kb_one_hot_encode(tuner->one_hot, sample->dims, sample->rows[n].x, x);
+			rows[n] = sample->rows[n];
+			rows[n].x = x;
 		}
-	return 2 * bins;
-}
-
-/* Numbered as they come in the shuffled rows, so that the table's order leaves no trace. */
-static int
-group_classes(const Tuner *tuner, int *groups)
-{
-	int *numbers = palloc0(kb_class_count(tuner->reader->classes) * sizeof(int)), count = 0;
-
-	for (int n = 0; n < tuner->examples.count; n++)
-	{
-		int *number = &numbers[(int) tuner->examples.rows[n].value];
-
-		if (*number == 0)
-			*number = ++count;
-		groups[n] = *number - 1;
+		numbers.rows = rows;
 	}
-	return count;
-}
-
-static void
-take_rows(Tuner *tuner, KnnRows rows)
-{
-	KbExamples *examples = &tuner->examples;
-	const KbSample sample = kb_rowset_sample(rows.set);
-	int *groups = palloc0(sample.count * sizeof(int));
-
-	*examples = (KbExamples){sample.rows, groups, sample.count, rows.length, 0};
-	examples->group_count =
-		tuner->reader->classes ? group_classes(tuner, groups) : bin_targets(tuner, groups);
-	tuner->bytes = rows.set->bytes;
-	for (int n = 0; n < examples->count; n++)
-		tuner->total_rows += examples->rows[n].copies;
-	tuner->probes = palloc(sizeof(KbProbe) * 2 * PROBES);
-	tuner->probe_count =
-		kb_choose_probes(&kb_palloc, examples->rows, groups, examples->count, examples->group_count,
-						 rows.length > L1_MAX_DIMS ? PROBES / 2 : PROBES, tuner->probes);
-}
-
-/* A scaling can make rows equal, so they are gathered anew. `points` gets each row's. */
-static KbNearest *
-scale_rows(const Tuner *tuner, const KbScaling *scaling, KbMetric metric, const void **points)
-{
-	bool bits = tuner->reader->bits;
-	double *work = palloc(sizeof(double) * 2 * scaling->dims);
-	KbRowSet *set =
-		kb_rowset_new(&kb_palloc, bits ? tuner->bytes : scaling->out_dims * (int) sizeof(double),
-					  !bits, INT_MAX, tuner->reader->classes ? KB_CLASSES : KB_POOLED_TARGETS);
-
-	for (int n = 0; n < tuner->examples.count; n++)
+	tuner->numbers = knn_choose_probes(numbers);
+	for (KnnScale scale = 0; scale <= KNN_SCALE_NCA; scale++)
 	{
-		const KbRow *row = &tuner->examples.rows[n];
-
-		CHECK_FOR_INTERRUPTS();
-		points[n] = kb_rowset_add(set, bits ? row->point : kb_scale(scaling, row->point, work),
-								  row->value, row->copies);
+		tuner->scalings[scale] = (KbScaling){.dims = numbers.dims, .out_dims = numbers.dims};
+		tuner->encodings[scale] = (KnnEncoding){scale, &tuner->numbers, &tuner->scalings[scale], 1};
 	}
-	return kb_nearest_new(&kb_palloc, metric, set->rows, set->count, set->bytes);
 }
 
-/* Leaves out every probe in turn. `confusion`, if given, counts the first vote's answers. */
+/* The standard scalings also serve the importances, so they are always fitted. */
 static void
-score_votes(Tuner *tuner, KnnScale scale, KbMetric metric, KbVoteScore *votes, int count,
-			KnnConfusion *confusion)
+fit_scalings(Tuner *tuner, KnnScale scale)
 {
-	const KbClasses *classes = tuner->reader->classes;
-	int folds = scale == KNN_SCALE_NCA ? tuner->fold_count : 1;
-	MemoryContext caller = MemoryContextSwitchTo(tuner->scratch);
-
-	for (int fold = 0; fold < folds; fold++)
-	{
-		const KbScaling *scaling =
-			scale == KNN_SCALE_NCA ? &tuner->folds[fold] : &tuner->scalings[scale];
-		const void **points = palloc(tuner->examples.count * sizeof *points);
-		KbNearest *nearest = scale_rows(tuner, scaling, metric, points);
-
-		for (int p = fold; p < tuner->probe_count; p += folds)
-		{
-			const KbProbe *probe = &tuner->probes[p];
-			const KbRow *row = &tuner->examples.rows[probe->row];
-
-			kb_score_probe(&kb_palloc, nearest, classes ? kb_class_order(classes) : NULL, probe,
-						   points[probe->row], row->value, votes, count);
-			if (confusion != NULL)
-				knn_confusion_add(confusion, (int) row->value, votes[0].prediction, row->copies);
-		}
-		MemoryContextReset(tuner->scratch);
-	}
-	MemoryContextSwitchTo(caller);
-}
-
-static int
-list_votes(const Tuner *tuner, const int *ks, KbVoteScore *votes)
-{
-	const KnnRequest *request = tuner->request;
-	int count = 0;
-
-	if (request->k > 0)
-		ks = &request->k;
-	for (; *ks != 0 && (*ks < tuner->total_rows || *ks == 1 || request->k > 0); ks++)
-	{
-		for (int by_distance = 0; by_distance < 2; by_distance++)
-			if (request->weights == NULL ||
-				kb_parse_word("weights", request->weights, knn_weights_names) == by_distance)
-				votes[count++] = (KbVoteScore){.k = *ks, .by_distance = by_distance};
-		if (request->k > 0)
-			break;
-	}
-	return count;
-}
-
-/* Sums of weights that should be equal differ in their last bits. */
-static double
-round_share(double share)
-{
-	return rint(share * 1e12) / 1e12;
-}
-
-/* Equal scores go to the better probabilities, then to the plainer candidate. */
-static int
-best_first(const void *left, const void *right)
-{
-	const Entry *a = left, *b = right;
-
-	if (a->objective != b->objective)
-		return kb_compare(b->objective, a->objective);
-	if (a->squared_error != b->squared_error)
-		return kb_compare(a->squared_error, b->squared_error);
-	return a->arrival - b->arrival;
-}
-
-static void
-enter(Tuner *tuner, KnnScale scale, KbMetric metric, const KbVoteScore *vote)
-{
-	KnnScore score = tuner->request->score;
-	Entry *entry = &tuner->entries[tuner->entry_count];
-	double *scores = entry->candidate.scores;
-
-	*entry = (Entry){{scale, metric, vote->k, vote->by_distance, {NAN, NAN, NAN}},
-					 .arrival = tuner->entry_count++};
-	if (tuner->total_rows > 1 && score == KNN_RMSE)
-		scores[KNN_RMSE] = sqrt(vote->squared_error / vote->answered);
-	else if (tuner->total_rows > 1)
-	{
-		scores[KNN_ACCURACY] = round_share(vote->accuracy);
-		scores[KNN_BALANCED_ACCURACY] = round_share(vote->balanced_accuracy);
-		entry->squared_error = round_share(vote->squared_error);
-	}
-	entry->objective = isnan(scores[score]) ? -INFINITY
-					   : score == KNN_RMSE  ? -scores[score]
-											: scores[score];
-}
-
-static void
-try_votes(Tuner *tuner, KnnScale scale, KbMetric metric, const int *ks)
-{
-	KbVoteScore votes[MAX_VOTES];
-	int count = list_votes(tuner, ks, votes);
-
-	if (count == 0)
-		return;
-	ereport(tuner->progress, errmsg("trying scale \"%s\" with metric \"%s\"",
-									knn_scale_names[scale], kb_metric_name(metric)));
-	if (tuner->probe_count > 0)
-		score_votes(tuner, scale, metric, votes, count, NULL);
-	for (int i = 0; i < count; i++)
-		enter(tuner, scale, metric, &votes[i]);
-	qsort(tuner->entries, tuner->entry_count, sizeof(Entry), best_first);
-}
-
-/* Fits each scaling up to NCA that `scale` is, or builds on; with `all`, every one that suits. */
-static void
-fit_scalings(Tuner *tuner, KnnScale scale, bool all)
-{
-	const KbExamples *examples = &tuner->examples;
+	const KbExamples *examples = &tuner->numbers.examples;
 	KbScaling *scalings = tuner->scalings;
-	bool ranked = scale == KNN_SCALE_RANK || scale == KNN_SCALE_WEIGHTED_RANK;
 
-	if (ranked || (all && examples->dims <= RANK_MAX_DIMS))
+	if (scale == KNN_SCALE_RANK || scale == KNN_SCALE_WEIGHTED_RANK ||
+		(scale == KNN_SCALE_AUTO && examples->dims <= RANK_MAX_DIMS))
 	{
 		kb_fit_ranks(&kb_palloc, examples, &scalings[KNN_SCALE_RANK]);
 		scalings[KNN_SCALE_WEIGHTED_RANK] = scalings[KNN_SCALE_RANK];
 		kb_fit_relevance(&kb_palloc, examples, &scalings[KNN_SCALE_WEIGHTED_RANK]);
 	}
-	if (!ranked && scale != KNN_SCALE_NONE)
-	{
-		kb_fit_standard(&kb_palloc, examples, &scalings[KNN_SCALE_STANDARD]);
-		scalings[KNN_SCALE_WEIGHTED] = scalings[KNN_SCALE_STANDARD];
-		kb_fit_relevance(&kb_palloc, examples, &scalings[KNN_SCALE_WEIGHTED]);
-	}
+	kb_fit_standard(&kb_palloc, examples, &scalings[KNN_SCALE_STANDARD]);
+	scalings[KNN_SCALE_WEIGHTED] = scalings[KNN_SCALE_STANDARD];
+	kb_fit_relevance(&kb_palloc, examples, &scalings[KNN_SCALE_WEIGHTED]);
 }
 
 static KbScaling
 fit_nca(Tuner *tuner, const KbExamples *examples, KbScaling scaling)
 {
-	MemoryContext caller = MemoryContextSwitchTo(tuner->scratch);
+	MemoryContext caller = MemoryContextSwitchTo(tuner->scorer.scratch);
 
 	if (examples->count > 1)
 		kb_fit_nca(&kb_palloc, examples, &scaling);
@@ -290,7 +121,7 @@ fit_nca(Tuner *tuner, const KbExamples *examples, KbScaling scaling)
 
 		scaling.matrix = memcpy(palloc(bytes), scaling.matrix, bytes);
 	}
-	MemoryContextReset(tuner->scratch);
+	MemoryContextReset(tuner->scorer.scratch);
 	return scaling;
 }
 
@@ -299,138 +130,333 @@ fit_nca(Tuner *tuner, const KbExamples *examples, KbScaling scaling)
  * small table. So each probe is scored under a map that was learnt without it.
  */
 static void
-fit_folds(Tuner *tuner, KnnScale base)
+fit_nca_folds(Tuner *tuner, KnnScale base)
 {
-	const KbExamples *all = &tuner->examples;
-	KbRow *rows = palloc(all->count * sizeof *rows);
-	int *groups = palloc(all->count * sizeof *groups);
+	const KnnProbedExamples *all = &tuner->numbers;
+	const int folds = all->examples.count >= 3 * all->probe_count ? 1 : NCA_FOLDS;
+	KbRow *rows = palloc(all->examples.count * sizeof *rows);
+	int *groups = palloc(all->examples.count * sizeof *groups);
 
 	tuner->scalings[KNN_SCALE_NCA] = tuner->scalings[base];
-	tuner->fold_count = all->count >= 3 * tuner->probe_count ? 1 : NCA_FOLDS;
-	for (int fold = 0; fold < tuner->fold_count; fold++)
+	tuner->encodings[KNN_SCALE_NCA] = (KnnEncoding){KNN_SCALE_NCA, all, tuner->nca_folds, folds};
+	for (int fold = 0; fold < folds; fold++)
 	{
-		KbExamples rest = {rows, groups, 0, all->dims, all->group_count};
+		KbExamples rest = {rows, groups, 0, all->examples.dims, all->examples.group_count};
 
-		for (int n = 0, p = fold; n < all->count; n++)
-			if (p < tuner->probe_count && tuner->probes[p].row == n)
-				p += tuner->fold_count;
+		for (int n = 0, p = fold; n < all->examples.count; n++)
+			if (p < all->probe_count && all->probes[p].row == n)
+				p += folds;
 			else
 			{
-				rows[rest.count] = all->rows[n];
-				groups[rest.count++] = all->groups[n];
+				rows[rest.count] = all->examples.rows[n];
+				groups[rest.count++] = all->examples.groups[n];
 			}
-		tuner->folds[fold] = fit_nca(tuner, &rest, tuner->scalings[base]);
+		tuner->nca_folds[fold] = fit_nca(tuner, &rest, tuner->scalings[base]);
 	}
 }
 
 static void
-try_every_scale(Tuner *tuner, KbMetric metric)
+try_scale(Tuner *tuner, KnnScale scale, KbMetric metric, const int *ks)
 {
-	int dims = tuner->examples.dims;
+	knn_try_votes(&tuner->scorer, &tuner->encodings[scale], metric, ks);
+}
+
+static const KnnCandidate *
+best_candidate(const Tuner *tuner)
+{
+	return &tuner->scorer.entries->candidate;
+}
+
+static void
+try_every_scaling(Tuner *tuner, KbMetric metric)
+{
+	const int dims = tuner->numbers.examples.dims;
 	KnnScale best, second;
-	const Entry *entry = tuner->entries;
+	const KnnEntry *entry;
 
 	for (KnnScale scale = KNN_SCALE_NONE; scale < KNN_SCALE_NCA; scale++)
 		if (scale < KNN_SCALE_RANK || tuner->scalings[scale].knots != NULL)
-			try_votes(tuner, scale, metric, usual_ks);
-	best = entry->candidate.scale;
-	while (entry->candidate.scale == best)
+			try_scale(tuner, scale, metric, usual_ks);
+	best = best_candidate(tuner)->scale;
+	for (entry = tuner->scorer.entries; entry->candidate.scale == best;)
 		entry++;
 	second = entry->candidate.scale;
 
-	if (tuner->request->metric == NULL && dims > 1 && dims <= L1_MAX_DIMS)
+	if (tuner->metadata->request.metric == NULL && dims > 1 && dims <= L1_MAX_DIMS)
 	{
-		try_votes(tuner, best, KB_L1, usual_ks);
-		try_votes(tuner, second, KB_L1, usual_ks);
+		try_scale(tuner, best, KB_L1, usual_ks);
+		try_scale(tuner, second, KB_L1, usual_ks);
 	}
-	if (metric == KB_L2 && dims > 1 && tuner->examples.count >= NCA_MIN_ROWS)
+	if (metric == KB_L2 && dims > 1 && tuner->numbers.examples.count >= MIN_ROWS_TO_LEARN)
 	{
-		fit_folds(tuner, best);
-		try_votes(tuner, KNN_SCALE_NCA, KB_L2, usual_ks);
+		fit_nca_folds(tuner, best);
+		try_scale(tuner, KNN_SCALE_NCA, KB_L2, usual_ks);
 	}
 }
 
-/* `scale` past KNN_SCALE_NCA is "auto". */
 static void
-search(Tuner *tuner, int scale, KbMetric metric)
+try_scalings(Tuner *tuner, KnnScale scale, KbMetric metric)
 {
-	const KnnCandidate *best = &tuner->entries[0].candidate;
+	const KnnRequest *request = &tuner->metadata->request;
 
-	for (int i = 0; i <= KNN_SCALE_NCA; i++)
-		tuner->scalings[i] =
-			(KbScaling){.dims = tuner->examples.dims, .out_dims = tuner->examples.dims};
-	if (tuner->reader->bits || tuner->examples.count == 0)
+	encode_one_hot(tuner);
+	if (tuner->metadata->schema.bits)
 	{
-		try_votes(tuner, KNN_SCALE_NONE, metric, usual_ks);
-		if (tuner->reader->bits && tuner->request->metric == NULL)
-			try_votes(tuner, KNN_SCALE_NONE, KB_JACCARD, usual_ks);
+		try_scale(tuner, KNN_SCALE_NONE, metric, usual_ks);
+		if (request->metric == NULL)
+			try_scale(tuner, KNN_SCALE_NONE, KB_JACCARD, usual_ks);
 	}
 	else
 	{
-		fit_scalings(tuner, scale, scale > KNN_SCALE_NCA);
+		fit_scalings(tuner, scale);
 		if (scale == KNN_SCALE_NCA)
-			fit_folds(tuner, KNN_SCALE_STANDARD);
-		if (scale > KNN_SCALE_NCA)
-			try_every_scale(tuner, metric);
+			fit_nca_folds(tuner, KNN_SCALE_STANDARD);
+		if (scale == KNN_SCALE_AUTO)
+			try_every_scaling(tuner, metric);
 		else
-			try_votes(tuner, scale, metric, usual_ks);
+			try_scale(tuner, scale, metric, usual_ks);
 	}
-	if (tuner->request->k == 0 && best->k >= 9)
-		try_votes(tuner, best->scale, best->metric, large_ks);
-	if (tuner->request->k == 0 && best->k >= 31)
-		try_votes(tuner, best->scale, best->metric, huge_ks);
+	if (request->k == 0 && best_candidate(tuner)->k >= 9)
+		try_scale(tuner, best_candidate(tuner)->scale, best_candidate(tuner)->metric, large_ks);
+	if (request->k == 0 && best_candidate(tuner)->k >= 31)
+		try_scale(tuner, best_candidate(tuner)->scale, best_candidate(tuner)->metric, huge_ks);
 }
 
-static ArrayType *
-held_out_confusion(Tuner *tuner, const KnnCandidate *best)
+/* Scores the rows as they will be stored. A regression's neighbours vote with their residuals. */
+static void
+try_boosted(Tuner *tuner, KbMetric metric)
 {
-	KnnConfusion confusion = knn_confusion_new(tuner->reader->classes, tuner->reader->classes);
-	KbVoteScore vote = {.k = best->k, .by_distance = best->by_distance};
+	KnnProbedExamples *encoded = palloc(sizeof *encoded);
+	KbScaling *identity = palloc0(sizeof *identity);
+	KbExamples examples;
+	KbRow *rows;
+	double *x;
 
-	score_votes(tuner, best->scale, best->metric, &vote, 1, &confusion);
-	return knn_confusion_cells(&confusion);
+	ereport(tuner->scorer.progress, errmsg("fitting trees"));
+	tuner->folds = knn_fit_folds(tuner->sample);
+	examples = tuner->folds->examples;
+	examples.dims = identity->dims = identity->out_dims = kb_trees_dims(tuner->folds->trees);
+	examples.count =
+		(int) Min(examples.count,
+				  Max(500, knn_training_memory() / kb_nearest_row_memory(examples.dims * 12 + 32)));
+	rows = palloc(examples.count * sizeof *rows);
+	x = palloc(sizeof(double) * examples.count * examples.dims);
+	for (int n = 0; n < examples.count; n++, x += examples.dims)
+	{
+		CHECK_FOR_INTERRUPTS();
+		rows[n] = examples.rows[n];
+		kb_trees_encode(&tuner->folds->trees[n % tuner->folds->count], rows[n].x, x);
+		rows[n].x = x;
+		rows[n].value -= examples.regression ? *x : 0;
+	}
+	examples.rows = rows;
+	*encoded = knn_choose_probes(examples);
+	tuner->encodings[KNN_SCALE_BOOSTED] = (KnnEncoding){KNN_SCALE_BOOSTED, encoded, identity, 1};
+	try_scale(tuner, KNN_SCALE_BOOSTED, metric, boosted_ks);
 }
 
-int
-knn_tune(const KnnReader *reader, KnnMetadata *metadata)
+static void
+try_encodings(Tuner *tuner)
 {
-	const KnnRequest *request = &metadata->request;
-	int scale = kb_parse_word("scale", request->scale ? request->scale : "auto", knn_scale_names);
-	KbMetric metric = kb_parse_metric(request->metric, reader->bits);
-	Tuner *tuner = palloc0(sizeof *tuner);
-	const KnnCandidate *best = &tuner->entries[0].candidate;
-	KnnRows rows;
-	bool sampled;
+	const KnnRequest *request = &tuner->metadata->request;
+	const KnnSchema *schema = &tuner->metadata->schema;
+	const KbExamples *examples = &tuner->sample->examples;
+	const KnnScale scale =
+		kb_parse_word("scale", request->scale ? request->scale : "auto", knn_scale_names);
+	const KbMetric metric = kb_parse_metric(request->metric, schema->bits);
+	const bool can_boost = !schema->bits && kb_can_boost(examples);
+	const bool boost = scale == KNN_SCALE_BOOSTED ||
+					   (scale == KNN_SCALE_AUTO && can_boost && metric != KB_COSINE &&
+						tuner->sample->sampled_rows >= MIN_ROWS_TO_LEARN &&
+						(schema->features > 1 || schema->dims <= RANK_MAX_DIMS));
+	int dims;
 
-	if (reader->bits && scale != KNN_SCALE_NONE && scale <= KNN_SCALE_NCA)
+	if (schema->bits && scale != KNN_SCALE_NONE && scale != KNN_SCALE_AUTO)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("scale \"%s\" does not apply to bitvec features", knn_scale_names[scale]));
-	tuner->request = request;
-	tuner->reader = reader;
-	tuner->scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "knn candidate", ALLOCSET_DEFAULT_SIZES);
+	if (boost && !can_boost)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("scale \"boosted\" needs 2 to %d classes, and at most %d inputs",
+					   KB_MAX_TREE_OUTPUTS, KB_MAX_TREE_INPUTS));
 
-	rows = knn_reader_load(reader, SAMPLE_MEMORY, SAMPLE_ROWS, true);
-	if (rows.set != NULL && rows.set->count > 0)
-		take_rows(tuner, rows);
-	tuner->examples.dims = rows.length;
-	sampled = tuner->total_rows < (double) rows.seen;
-	tuner->progress = sampled ? NOTICE : DEBUG1;
-	ereport(tuner->progress, errmsg("choosing on a sample of %.0f of the %lld rows",
-									tuner->total_rows, (long long) rows.seen));
-	search(tuner, scale, metric);
+	if (!schema->skips_nulls)
+		tuner->one_hot = kb_fit_one_hot(&kb_palloc, examples);
+	dims = tuner->one_hot ? kb_one_hot_dims(tuner->one_hot, schema->dims) : schema->dims;
+	if (!boost ||
+		(scale == KNN_SCALE_AUTO &&
+		 (dims <= schema->dims || (double) tuner->sample->rows * dims <= MAX_ONE_HOT_VALUES)))
+		try_scalings(tuner, scale, metric);
+	if (boost && (tuner->scorer.count == 0 || tuner->scorer.entries->loss > 0))
+		try_boosted(tuner, metric);
+}
 
-	metadata->scaling = tuner->scalings[best->scale];
-	metadata->confusion = NULL;
-	if (best->scale == KNN_SCALE_NCA)
+/* The share of the trees' gain or, without trees, of the variance that the label explains. */
+static void
+set_importances(const Tuner *tuner)
+{
+	const KnnSchema *schema = &tuner->metadata->schema;
+	const double *standard = tuner->scalings[KNN_SCALE_STANDARD].gain,
+				 *weighted = tuner->scalings[KNN_SCALE_WEIGHTED].gain;
+	double total = 0;
+
+	for (int i = 0, at = 0, number = 0; i < schema->count; i++)
 	{
-		metadata->scaling = fit_nca(tuner, &tuner->examples, metadata->scaling);
-		if (reader->classes != NULL && tuner->probe_count == tuner->examples.count && !sampled)
-			metadata->confusion = held_out_confusion(tuner, best);
+		KnnColumn *column = &schema->columns[i];
+
+		for (int end = at + (column->kind == KNN_UNUSED ? 0 : column->width); at < end; at++)
+			if (tuner->folds != NULL || schema->bits)
+				column->importance += schema->bits ? 1 : tuner->folds->importance[at];
+			else
+				for (int last =
+						 number + (tuner->one_hot ? kb_one_hot_width(&tuner->one_hot[at]) : 1);
+					 number < last; number++)
+					column->importance +=
+						standard[number] > 0 ? pow(weighted[number] / standard[number], 2) : 0;
+		total += column->importance;
 	}
-	metadata->candidate_count = tuner->entry_count;
-	metadata->candidates = palloc(tuner->entry_count * sizeof(KnnCandidate));
-	for (int i = 0; i < tuner->entry_count; i++)
-		metadata->candidates[i] = tuner->entries[i].candidate;
-	return tuner->progress;
+	for (int i = 0; i < schema->count && total > 0; i++)
+		schema->columns[i].importance /= total;
+}
+
+/* Lists the classes in the metadata, and returns each one's place there, by its number. */
+static int *
+list_classes(const KnnSample *sample, KnnMetadata *metadata)
+{
+	const int count = metadata->class_count = kb_class_count(sample->classes);
+	const char **names = palloc(count * sizeof *names);
+	int *places = palloc(count * sizeof *places);
+
+	metadata->classes = palloc(count * sizeof(KnnClass));
+	for (int c = 0; c < count; c++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		metadata->classes[c] =
+			(KnnClass){names[c] = knn_class_name(sample->classes, c), sample->class_rows[c]};
+	}
+	qsort(metadata->classes, count, sizeof(KnnClass), knn_compare_classes);
+	for (int c = 0; c < count; c++)
+		places[c] = knn_find_class(metadata, names[c]);
+	return places;
+}
+
+/* Keeps the probes' votes, by the key of their stored rows. `places` is NULL for a regression. */
+static void
+store_votes(const Tuner *tuner, const KbHeldOutVote *votes, int count, const int *places)
+{
+	KnnMetadata *metadata = tuner->metadata;
+	KbNeighbor *order = palloc(count * sizeof *order);
+	int entries = 0;
+
+	for (int p = 0; p < count; p++)
+	{
+		const KnnPoint point = {tuner->sample->examples.rows[votes[p].row].x, 0,
+								metadata->schema.dims};
+		const KnnPoint stored = knn_encode(metadata, &metadata->trees, point);
+
+		order[p] = (KbNeighbor){
+			knn_vote_key(stored, places ? places[(int) votes[p].actual] : votes[p].actual),
+			.value = p};
+		entries += votes[p].count;
+	}
+	kb_neighbors_sort(order, count);
+	metadata->votes = palloc(entries * sizeof(KnnStoredVote));
+	for (int i = 0; i < count; i++)
+	{
+		const KbHeldOutVote *vote = &votes[(int) order[i].value];
+
+		for (int c = 0; c < vote->count && (i == 0 || order[i].distance > order[i - 1].distance);
+			 c++)
+			metadata->votes[metadata->vote_count++] =
+				(KnnStoredVote){order[i].distance,
+								places ? places[(int) vote->tally[c].value] : vote->tally[c].value,
+								vote->tally[c].weight};
+	}
+}
+
+/* Calibrates the best candidate on its held-out votes, and returns its score. */
+static double
+calibrate(const Tuner *tuner)
+{
+	KnnMetadata *metadata = tuner->metadata;
+	const KnnSample *sample = tuner->sample;
+	const int count = tuner->scorer.entries->encoding->rows->probe_count;
+	/* The final map of NCA has seen the rows, which shows on a small table. */
+	const bool flatters =
+		best_candidate(tuner)->scale == KNN_SCALE_NCA && count == sample->set->count;
+	KbHeldOutVote *votes = sample->classes || flatters ? knn_held_out_votes(&tuner->scorer) : NULL;
+	const int *places = sample->classes ? list_classes(sample, metadata) : NULL;
+	KbRoc roc;
+
+	if (flatters)
+		store_votes(tuner, votes, count, places);
+	metadata->calibration =
+		sample->classes ? kb_fit_calibration(&kb_palloc, votes, count, metadata->class_count)
+						: KB_UNCALIBRATED;
+	if (metadata->request.score != KNN_AUC)
+		return best_candidate(tuner)->scores[metadata->request.score];
+	roc = kb_roc_new(&kb_palloc);
+	for (int p = 0; votes != NULL && p < count; p++)
+	{
+		kb_calibrate(metadata->calibration, votes[p].tally, votes[p].count);
+		kb_roc_add(roc, votes[p].tally, votes[p].count, votes[p].actual, votes[p].weight);
+	}
+	return kb_roc_area(roc);
+}
+
+/* Puts the best encoding, and the list of candidates, in the metadata. */
+static void
+adopt_best(Tuner *tuner)
+{
+	KnnMetadata *metadata = tuner->metadata;
+	const KbExamples *examples = &tuner->sample->examples;
+	const KnnScale scale = best_candidate(tuner)->scale;
+
+	metadata->scaling = (KbScaling){.dims = examples->dims, .out_dims = examples->dims};
+	if (scale == KNN_SCALE_BOOSTED)
+		metadata->trees = tuner->folds->trees[tuner->folds->count];
+	else
+	{
+		metadata->one_hot = tuner->one_hot;
+		metadata->scaling = scale == KNN_SCALE_NCA
+								? fit_nca(tuner, &tuner->numbers.examples, tuner->scalings[scale])
+								: tuner->scalings[scale];
+	}
+	metadata->candidate_count = tuner->scorer.count;
+	metadata->candidates = palloc(tuner->scorer.count * sizeof(KnnCandidate));
+	for (int i = 0; i < tuner->scorer.count; i++)
+		metadata->candidates[i] = tuner->scorer.entries[i].candidate;
+
+	metadata->duplicates = tuner->sample->duplicates;
+	metadata->background_count =
+		metadata->schema.bits
+			? 0
+			: Min(Min(BACKGROUND_ROWS, examples->count), 1 + BACKGROUND_VALUES / examples->dims);
+	metadata->background = palloc(sizeof(double) * metadata->background_count * examples->dims);
+	for (size_t n = 0; n < (size_t) metadata->background_count; n++)
+		memcpy(metadata->background + n * examples->dims, examples->rows[n].x,
+			   examples->dims * sizeof(double));
+}
+
+KnnTuning
+knn_tune(const KnnSample *sample, KnnMetadata *metadata, int progress)
+{
+	Tuner tuner = {
+		{&metadata->request, sample, NULL, progress,
+		 AllocSetContextCreate(CurrentMemoryContext, "knn candidate", ALLOCSET_DEFAULT_SIZES),
+		 palloc(0)},
+		metadata,
+		sample};
+
+	if (knn_balances_classes(metadata))
+	{
+		double *weights = palloc(kb_class_count(sample->classes) * sizeof *weights);
+
+		for (int c = 0; c < kb_class_count(sample->classes); c++)
+			weights[c] = 1 / sample->class_rows[c];
+		tuner.scorer.class_weights = weights;
+	}
+	try_encodings(&tuner);
+	adopt_best(&tuner);
+	set_importances(&tuner);
+	return (KnnTuning){calibrate(&tuner), metadata->trees.count > 0 ? tuner.folds : NULL};
 }

@@ -23,7 +23,7 @@ $node->safe_psql(
 	FROM generate_series(1, 400) i;
 	CREATE TABLE train AS SELECT * FROM rows WHERE id <= 300;
 	CREATE TABLE models AS
-	SELECT model, 'v' AS features FROM unnest('{none,standard,weighted,rank,weighted_rank,nca}'::text[]) s,
+	SELECT model, 'v' AS features FROM unnest('{none,standard,weighted,rank,weighted_rank,nca,boosted}'::text[]) s,
 		knn_train('by_' || s, 'train', 'v', 'label', scale => s)
 	UNION ALL SELECT model, 'code' FROM knn_train('by_bits', 'train', 'code', 'label');
 	SELECT knn_train('numbers', 'train', 'v', 'id', score => 'rmse');

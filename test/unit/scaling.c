@@ -23,7 +23,7 @@ make_examples(int dims)
 			points[n][i] = random_signed(&random) * (i < 4 ? 1 : 0.01);
 		groups[n] = n % 2;
 		points[n][1] = points[n][0] + 0.1 * groups[n];
-		rows[n] = (KbRow){points[n], groups[n], 1, 0};
+		rows[n] = (KbRow){{points[n]}, groups[n], 1, 0};
 	}
 	return (KbExamples){rows, groups, ROWS, dims, 2};
 }
@@ -96,7 +96,7 @@ ranks_interpolate(void)
 	{
 		points[n][0] = n;
 		points[n][1] = n < 16 ? 0 : n;
-		rows[n] = (KbRow){points[n], 0, 1, 0};
+		rows[n] = (KbRow){{points[n]}, 0, 1, 0};
 	}
 	kb_fit_ranks(&arena_host, &examples, &scaling);
 	for (int c = 0; c < COUNT_OF(cases); c++)

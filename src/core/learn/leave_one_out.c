@@ -13,15 +13,17 @@ typedef struct Group
 } Group;
 
 int
-kb_choose_probes(const KbAllocator *allocator, const KbRow *rows, const int *groups, int count,
-				 int group_count, int wanted, KbProbe *probes)
+kb_choose_probes(const KbAllocator *allocator, const KbExamples *examples, int wanted,
+				 KbProbe *probes)
 {
+	const KbRow *rows = examples->rows;
+	const int *groups = examples->groups, group_count = examples->group_count;
 	Group *tallies = allocator->alloc(group_count * sizeof *tallies);
 	int least = wanted / group_count < RARE_GROUP_PROBES ? wanted / group_count : RARE_GROUP_PROBES;
 	int chosen = 0, present = 0;
 	double total = 0;
 
-	for (int n = 0; n < count; n++)
+	for (int n = 0; n < examples->count; n++)
 	{
 		Group *group = &tallies[groups[n]];
 
@@ -52,68 +54,78 @@ kb_choose_probes(const KbAllocator *allocator, const KbRow *rows, const int *gro
 }
 
 static void
-score_classes(KbVoteScore *vote, const KbProbe *probe, const KbNeighbor *classes, int count,
-			  double actual)
+score_classes(const KbLeaveOneOut *test, KbVoteScore *vote, const KbProbe *probe,
+			  const KbHeldOutVote *result)
 {
-	double error = 1;
+	const KbNeighbor *tally = result->tally;
+	const double *weights = test->class_weights;
+	double total = 0, squares = 0, own = 0;
 
-	vote->prediction = count > 0 ? (int) classes[0].value : -1;
-	if (vote->prediction == actual)
+	if (result->count > 0 &&
+		tally[kb_vote_winner(tally, result->count, weights)].value == result->actual)
 	{
 		vote->accuracy += probe->weight;
 		vote->balanced_accuracy += probe->balanced_weight;
 	}
-	for (int c = 0; c < count; c++)
-		error += classes[c].weight * (classes[c].weight - (classes[c].value == actual ? 2 : 0));
-	vote->squared_error += probe->weight * error;
+	for (int c = 0; c < result->count; c++)
+	{
+		const double share = tally[c].weight * (weights ? weights[(int) tally[c].value] : 1);
+
+		total += share;
+		squares += share * share;
+		own += tally[c].value == result->actual ? share : 0;
+	}
+	vote->squared_error += (weights ? probe->balanced_weight : probe->weight) *
+						   (total > 0 ? 1 + (squares / total - 2 * own) / total : 1);
 }
 
-void
-kb_score_probe(const KbAllocator *allocator, KbNearest *nearest, const KbClassOrder *order,
-			   const KbProbe *probe, const void *point, double value, KbVoteScore *votes,
-			   int score_count)
+KbHeldOutVote
+kb_score_probe(const KbLeaveOneOut *test, const KbProbe *probe, KbRow row, KbVoteScore *votes,
+			   int vote_count)
 {
-	KbNeighbor *voters, *weighted;
-	int count = kb_nearest_find(nearest, point, votes[score_count - 1].k + 1, &voters);
+	KbNeighbor *voters;
+	int count = kb_nearest_find(test->nearest, row.point,
+								votes[vote_count - 1].k + (int) row.copies, &voters);
+	KbHeldOutVote result = {probe->row, row.value, probe->weight,
+							test->allocator->alloc((count + 1) * sizeof *voters)};
 	int within = 0, agreeing = 0;
 	double rows = 0;
 
-	count = kb_vote_leave_out(voters, count, value, order == NULL);
+	count = kb_vote_leave_out(voters, count, row.value, row.copies, test->order == NULL);
 	count = kb_vote_merge(voters, count);
-	weighted = allocator->alloc((count + 1) * sizeof *weighted);
 	while (agreeing < count && voters[agreeing].value == voters[0].value)
 		agreeing++;
 
-	for (KbVoteScore *vote = votes; vote < votes + score_count; vote++)
+	for (KbVoteScore *vote = votes; vote < votes + vote_count; vote++)
 	{
-		int size;
-
 		while (within < count &&
 			   (rows < vote->k || voters[within].distance == voters[within - 1].distance))
 			rows += voters[within++].weight;
-		if (within > 0 && within <= agreeing)
+		if (within <= agreeing)
 		{
 			/* Most votes are unanimous. */
-			weighted[0] = (KbNeighbor){.weight = 1, .value = voters[0].value};
-			size = 1;
+			result.tally[0] = (KbNeighbor){.weight = 1, .value = voters[0].value};
+			result.count = within > 0;
 		}
 		else
 		{
-			memcpy(weighted, voters, within * sizeof *weighted);
-			size = kb_vote_weigh(weighted, within, vote->k, vote->by_distance);
-			if (order != NULL)
-				size = kb_vote_tally(weighted, size, order);
+			memcpy(result.tally, voters, within * sizeof *voters);
+			result.count = kb_vote_weigh(result.tally, within, vote->k, vote->by_distance);
+			if (test->order == NULL)
+				result.tally[0] =
+					(KbNeighbor){.weight = 1, .value = kb_vote_mean(result.tally, result.count)};
+			result.count = test->order ? kb_vote_tally(result.tally, result.count, test->order) : 1;
 		}
 
-		if (order != NULL)
-			score_classes(vote, probe, weighted, size, value);
-		else if (size > 0)
+		if (test->order != NULL)
+			score_classes(test, vote, probe, &result);
+		else if (result.count > 0)
 		{
-			double error = kb_vote_mean(weighted, size) - value;
+			const double error = result.tally[0].value - row.value;
 
 			vote->squared_error += probe->weight * error * error;
 			vote->answered += probe->weight;
 		}
 	}
-	allocator->release(weighted);
+	return result;
 }

@@ -2,6 +2,8 @@
 #ifndef KB_CORE_LEARN_LEAVE_ONE_OUT_H
 #define KB_CORE_LEARN_LEAVE_ONE_OUT_H
 
+#include "core/learn/examples.h"
+#include "core/learn/metrics.h"
 #include "core/learn/vote.h"
 #include "core/search/nearest.h"
 
@@ -22,22 +24,30 @@ typedef struct KbVoteScore
 	double balanced_accuracy;
 	double squared_error; /* of the target, or of the class probabilities (the Brier score) */
 	double answered;      /* of a regression: the weight of the probes that had neighbours */
-	int prediction;       /* the class voted for the last probe, or -1 */
 } KbVoteScore;
 
-/*
- * Picks about `wanted` of the shuffled rows, and enough of each rare group. `probes` has capacity
- * for 2 * wanted. Returns their number.
- */
-extern int kb_choose_probes(const KbAllocator *allocator, const KbRow *rows, const int *groups,
-							int count, int group_count, int wanted, KbProbe *probes);
+/* What the probes are scored on. */
+typedef struct KbLeaveOneOut
+{
+	const KbAllocator *allocator;
+	KbNearest *nearest;
+	const KbClassOrder *order; /* NULL for a regression, whose rows must be pooled */
+	const double
+		*class_weights; /* by class number, or NULL; with them, the Brier score is balanced too */
+} KbLeaveOneOut;
 
 /*
- * Adds one probe, at `point` and of `value`, to votes in ascending order of k. `order` is NULL
- * for a regression, whose rows must be pooled.
+ * Picks about `wanted` of the examples, and enough of each rare group. `probes` has capacity for
+ * 2 * wanted. Returns their number.
  */
-extern void kb_score_probe(const KbAllocator *allocator, KbNearest *nearest,
-						   const KbClassOrder *order, const KbProbe *probe, const void *point,
-						   double value, KbVoteScore *votes, int score_count);
+extern int kb_choose_probes(const KbAllocator *allocator, const KbExamples *examples, int wanted,
+							KbProbe *probes);
+
+/*
+ * Adds one probe to `votes`, which are in ascending order of k. `row` has its point, its value, and
+ * the copies to leave out. Returns the last of the votes, whose tally the caller releases.
+ */
+extern KbHeldOutVote kb_score_probe(const KbLeaveOneOut *test, const KbProbe *probe, KbRow row,
+									KbVoteScore *votes, int vote_count);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef KB_CORE_LEARN_SCALING_H
 #define KB_CORE_LEARN_SCALING_H
 
-#include "core/math/rowset.h"
+#include "core/learn/examples.h"
 
 /* Stored in models. */
 #define KB_KNOTS 32
@@ -17,16 +17,6 @@ typedef struct KbScaling
 	const double *gain;
 	const double *matrix; /* then out_dims rows of dims */
 } KbScaling;
-
-/* Rows to fit to, each in one of `group_count` groups: its class, or a band of targets. */
-typedef struct KbExamples
-{
-	const KbRow *rows;
-	const int *groups;
-	int count;
-	int dims;
-	int group_count;
-} KbExamples;
 
 /* Finite for finite x. `work` holds 2 * dims; the result lies in it, or is x. */
 extern const double *kb_scale(const KbScaling *scaling, const double *x, double *work);

@@ -62,17 +62,17 @@ pool_zeros(KbNeighbor *voters, int count)
 }
 
 int
-kb_vote_leave_out(KbNeighbor *voters, int count, double value, bool pooled)
+kb_vote_leave_out(KbNeighbor *voters, int count, double value, double rows, bool pooled)
 {
 	if (pooled)
 		count = pool_zeros(voters, count);
 	for (int i = 0; i < count && voters[i].distance == 0; i++)
 		if (pooled || voters[i].value == value)
 		{
-			if (--voters[i].weight == 0)
+			if ((voters[i].weight -= rows) <= 0)
 				memmove(voters + i, voters + i + 1, (--count - i) * sizeof *voters);
 			else
-				voters[i].value += (voters[i].value - value) / voters[i].weight;
+				voters[i].value += (voters[i].value - value) * rows / voters[i].weight;
 			break;
 		}
 	return count;
@@ -113,7 +113,7 @@ break_tie(KbNeighbor *classes, int count, const KbClassOrder *order)
 	kb_neighbors_sort(classes, count);
 
 	/* A Shell sort by label within each distance, since qsort takes no state. */
-	for (int gap = count / 2; gap > 0; gap = kb_next_shell_gap(gap))
+	for (int gap = count / 2; gap > 0; gap = gap > 1 && gap < 9 ? 1 : gap / 3)
 		for (int i = gap; i < count; i++)
 		{
 			KbNeighbor moved = classes[i];

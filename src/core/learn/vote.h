@@ -20,10 +20,10 @@ typedef struct KbClassOrder
 extern int kb_vote_merge(KbNeighbor *voters, int count);
 
 /*
- * Takes one row of that value out of the sorted voters at distance 0, and returns how many are
+ * Takes rows of that value out of the sorted voters at distance 0, and returns how many are
  * left. With `pooled`, the voters' values are means, one for each point.
  */
-extern int kb_vote_leave_out(KbNeighbor *voters, int count, double value, bool pooled);
+extern int kb_vote_leave_out(KbNeighbor *voters, int count, double value, double rows, bool pooled);
 
 /*
  * Gives k places to sorted voters, and returns how many have one. Rows tied with the k-th share
@@ -37,6 +37,19 @@ extern int kb_vote_weigh(KbNeighbor *voters, int count, int k, bool by_distance)
  * to the class with the nearest member, then to the smaller label.
  */
 extern int kb_vote_tally(KbNeighbor *voters, int count, const KbClassOrder *order);
+
+/* The place in a tally of the class that wins once each is multiplied by its weight, if given. */
+static inline int
+kb_vote_winner(const KbNeighbor *tally, int count, const double *class_weights)
+{
+	int best = 0;
+
+	for (int c = 1; c < count && class_weights != NULL; c++)
+		if (tally[c].weight * class_weights[(int) tally[c].value] >
+			tally[best].weight * class_weights[(int) tally[best].value])
+			best = c;
+	return best;
+}
 
 /* The weighted mean of the values of one or more sorted voters. */
 extern double kb_vote_mean(const KbNeighbor *voters, int count);

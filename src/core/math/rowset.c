@@ -17,9 +17,10 @@ bits_of(double x)
 	return bits;
 }
 
-static uint64_t
-hash_point(const uint8_t *point, int bytes)
+uint64_t
+kb_hash_point(const void *data, int bytes)
 {
+	const uint8_t *point = data;
 	uint64_t sum = 0, position = 0, word = 0;
 	int i = 0;
 
@@ -125,26 +126,44 @@ kb_rowset_new(const KbAllocator *allocator, int bytes, bool doubles, int limit, 
 					  .cutoff = UINT64_MAX,
 					  .trim_at = limit};
 	resize(set, 256);
+	allot_points(set);
 	return set;
 }
 
-const void *
-kb_rowset_add(KbRowSet *set, const void *point, double value, double copies)
+/* Copies and hashes a row into the spare one after the last. */
+static inline KbRow *
+stage_row(KbRowSet *set, const void *point, double value)
 {
-	uint32_t *slot;
 	KbRow *row;
 
-	if (set->count == set->allotted)
-		allot_points(set);
+	assert(set->count < set->allotted);
 	row = &set->rows[set->count];
 	*row = (KbRow){{memcpy(row->point, point, set->bytes)}, value + 0.0};
 	/* -0 + 0 is 0, after which equal numbers have equal bits. */
 	for (int i = 0, dims = set->doubles ? set->bytes / 8 : 0; i < dims; i++)
 		row->x[i] += 0.0;
-	row->hash = hash_point(row->point, set->bytes);
+	row->hash = kb_hash_point(row->point, set->bytes);
 	/* Class numbers are arbitrary, so they must not decide the sample. */
 	if (set->values == KB_TARGETS)
 		row->hash = kb_mix(row->hash + bits_of(row->value));
+	return row;
+}
+
+int
+kb_rowset_find(KbRowSet *set, const void *point, double value)
+{
+	const KbRow *row = stage_row(set, point, value);
+
+	return row->hash > set->cutoff ? -1
+								   : (int) *find_slot(set, row->point, row->value, row->hash) - 1;
+}
+
+const void *
+kb_rowset_add(KbRowSet *set, const void *point, double value, double copies)
+{
+	KbRow *row = stage_row(set, point, value);
+	uint32_t *slot;
+
 	if (row->hash > set->cutoff)
 		return NULL;
 
@@ -158,6 +177,8 @@ kb_rowset_add(KbRowSet *set, const void *point, double value, double copies)
 	point = row->point;
 	if (set->count > set->trim_at)
 		trim(set);
+	if (set->count == set->allotted)
+		allot_points(set);
 	return point;
 }
 

@@ -61,6 +61,12 @@ extern KbRowSet *kb_rowset_new(const KbAllocator *allocator, int bytes, bool dou
 /* Returns the set's copy of the point, which is good only if the set never samples. */
 extern const void *kb_rowset_add(KbRowSet *set, const void *point, double value, double copies);
 
+/* The row's place in `rows`, or -1. */
+extern int kb_rowset_find(KbRowSet *set, const void *point, double value);
+
+/* Borel maps and models depend on it, so it must not change. */
+extern uint64_t kb_hash_point(const void *point, int bytes);
+
 /* Have more distinct rows been added than the limit? */
 static inline bool
 kb_rowset_overflowed(const KbRowSet *set)

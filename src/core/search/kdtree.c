@@ -1,3 +1,4 @@
+/* A k-d tree (Friedman, Bentley and Finkel, 1977) with wide nodes, in interleaved blocks. */
 #include <math.h>
 
 #include "core/search/kdtree.h"
@@ -7,18 +8,23 @@
 #define FAN KB_BLOCK_POINTS
 #define MAX_LEVELS 7
 #define SPLIT_SAMPLE 48
+#define SORTED_CHILDREN 6
+
+/* Of each leaf, in a tree too large for the cache. */
+#define PREFETCHED_FLOATS 192
+#define LARGE_TREE_FLOATS (1 << 19)
 
 /*
  * Child c of node n is point, or node, n * FAN + c of the level below. Level 0 holds coordinate i
  * of child c at [i * FAN + c]; the others hold a low and a high row for each coordinate.
  */
-struct KbBoxTree
+struct KbKdTree
 {
 	int dims;
 	int levels;
+	bool large;
 	int children[MAX_LEVELS];
 	float *nodes[MAX_LEVELS];
-	uint32_t *order;        /* the caller's number for each point */
 	KbBlockScorer score[2]; /* of points, of boxes */
 };
 
@@ -106,7 +112,12 @@ split(Builder *builder, Item *items, int count)
 	builder->allocator->check_interrupts();
 	coordinate = widest_coordinate(builder, items, count);
 	for (int n = 0; n < count; n++)
-		items[n].key = builder->points[(size_t) items[n].point * builder->dims + coordinate];
+	{
+		const float *x = builder->points + (size_t) items[n].point * builder->dims;
+
+		/* Points that tie at the cut are divided by their first coordinate, not at random. */
+		items[n].key = x[coordinate] + x[0] * 0x1p-10F;
+	}
 
 	/* Cut between whole nodes, so that each is one box of the k-d tree. */
 	while (unit <= (count - 1) / FAN)
@@ -118,13 +129,13 @@ split(Builder *builder, Item *items, int count)
 }
 
 static size_t
-node_size(const KbBoxTree *tree, int level)
+node_size(const KbKdTree *tree, int level)
 {
 	return (size_t) tree->dims * FAN * (level == 0 ? 1 : 2);
 }
 
 static int
-child_count(const KbBoxTree *tree, int level, int node)
+child_count(const KbKdTree *tree, int level, int node)
 {
 	int rest = tree->children[level] - node * FAN;
 
@@ -132,7 +143,7 @@ child_count(const KbBoxTree *tree, int level, int node)
 }
 
 static void
-add_level(const KbAllocator *allocator, KbBoxTree *tree, int children)
+add_level(const KbAllocator *allocator, KbKdTree *tree, int children)
 {
 	size_t bytes = (children + FAN - 1) / FAN * node_size(tree, tree->levels) * sizeof(float);
 	char *memory = allocator->alloc(bytes + 63);
@@ -143,7 +154,7 @@ add_level(const KbAllocator *allocator, KbBoxTree *tree, int children)
 
 /* Writes the box of one node into its parent. */
 static void
-enclose(KbBoxTree *tree, int level, int node)
+enclose(KbKdTree *tree, int level, int node)
 {
 	const float *low = tree->nodes[level] + node * node_size(tree, level);
 	float *box = tree->nodes[level + 1] + node / FAN * node_size(tree, level + 1) + node % FAN;
@@ -163,10 +174,11 @@ enclose(KbBoxTree *tree, int level, int node)
 	}
 }
 
-KbBoxTree *
-kb_boxtree_build(const KbAllocator *allocator, const float *points, int count, int dims, bool l1)
+KbKdTree *
+kb_kdtree_build(const KbAllocator *allocator, const float *points, int count, int dims, bool l1,
+				uint32_t *order)
 {
-	KbBoxTree *tree = allocator->alloc(sizeof *tree);
+	KbKdTree *tree = allocator->alloc(sizeof *tree);
 	Item *items = allocator->alloc(count * sizeof *items);
 	Builder builder = {allocator, points, dims, allocator->alloc(sizeof(float) * 2 * dims),
 					   kb_random(0, 0)};
@@ -175,14 +187,15 @@ kb_boxtree_build(const KbAllocator *allocator, const float *points, int count, i
 		items[n].point = n;
 	split(&builder, items, count);
 
-	*tree = (KbBoxTree){.dims = dims,
-						.order = allocator->alloc(count * sizeof(uint32_t)),
-						.score = {kb_kernels->score_blocks[KB_POINTS_L2 + l1],
-								  kb_kernels->score_blocks[KB_BOXES_L2 + l1]}};
+	*tree = (KbKdTree){.dims = dims,
+					   .large = (size_t) count * dims > LARGE_TREE_FLOATS,
+
+					   .score = {kb_kernels->score_blocks[KB_POINTS_L2 + l1],
+								 kb_kernels->score_blocks[KB_BOXES_L2 + l1]}};
 	add_level(allocator, tree, count);
 	for (int n = 0; n < count; n++)
 	{
-		tree->order[n] = items[n].point;
+		order[n] = items[n].point;
 		kb_block_put(tree->nodes[0], dims, n, points + (size_t) items[n].point * dims);
 	}
 	while (count > FAN)
@@ -198,35 +211,54 @@ kb_boxtree_build(const KbAllocator *allocator, const float *points, int count, i
 	return tree;
 }
 
-static void
-descend(const KbBoxTree *tree, KbWalk *walk, int level, int node)
+/* Starts to fetch those of a node's leaves that are within the limit, and returns them. */
+static uint32_t
+prefetch_leaves(const KbKdTree *tree, const KbWalk *walk, int node, uint32_t leaves,
+				const float *scores)
 {
+	for (int child = 0; child < FAN; child++)
+		leaves &= ~((uint32_t) (scores[child] > walk->limit) << child);
+	for (uint32_t rest = leaves; rest != 0; rest &= rest - 1)
+		for (size_t at = 0; at < node_size(tree, 0) && at < PREFETCHED_FLOATS; at += 16)
+			__builtin_prefetch(tree->nodes[0] +
+							   (node * FAN + __builtin_ctz(rest)) * node_size(tree, 0) + at);
+	return leaves;
+}
+
+static void
+descend(const KbKdTree *tree, KbWalk *walk, int level, int node)
+{
+	bool prefetching = level == 1 && tree->large;
 	float scores[FAN];
 	uint32_t left =
 		tree->score[level > 0](walk->query, tree->nodes[level] + node * node_size(tree, level),
 							   tree->dims, FAN, walk->limit, scores) &
 		UINT32_MAX >> (FAN - child_count(tree, level, node));
 
+	if (level == 0 && left != 0)
+		walk->visit(walk, node * FAN, left, scores);
+
 	/* The nearest few go first, to lower the limit; sorting the others would not pay. */
-	for (int visited = 0; left != 0; visited++)
+	for (int visited = 0; level > 0 && left != 0; visited++)
 	{
 		int child = __builtin_ctz(left);
 
-		if (visited < (level > 0 ? 4 : 0))
+		if (visited < SORTED_CHILDREN)
 			for (uint32_t rest = left; rest != 0; rest &= rest - 1)
 				child = scores[__builtin_ctz(rest)] < scores[child] ? __builtin_ctz(rest) : child;
+		if (prefetching && walk->limit < INFINITY)
+		{
+			left = prefetch_leaves(tree, walk, node, left, scores);
+			prefetching = false;
+		}
 		left &= ~(1U << child);
-		if (scores[child] > walk->limit)
-			continue;
-		if (level > 0)
+		if (scores[child] <= walk->limit)
 			descend(tree, walk, level - 1, node * FAN + child);
-		else
-			walk->visit(walk, tree->order[node * FAN + child], scores[child]);
 	}
 }
 
 void
-kb_boxtree_walk(const KbBoxTree *tree, KbWalk *walk)
+kb_kdtree_walk(const KbKdTree *tree, KbWalk *walk)
 {
 	descend(tree, walk, tree->levels - 1, 0);
 }

@@ -15,6 +15,9 @@
 /* A row waits for this many visits while its code is fetched from memory. */
 #define DELAY 8
 
+/* Points up to this size are copied in the tree's order, so that neighbours share cache lines. */
+#define MAX_COPIED_BYTES 128
+
 struct KbNearest
 {
 	KbWalk walk; /* first, so that a visit can find the rest */
@@ -25,7 +28,8 @@ struct KbNearest
 	int bytes;
 
 	KbProjection projection;
-	KbBoxTree *tree; /* or NULL */
+	KbKdTree *tree;  /* or NULL */
+	uint32_t *order; /* the row at each place in the tree */
 	uint8_t *copies; /* at most the row's; 0 for a row that has no distance to anything */
 
 	/* The search in progress. */
@@ -37,6 +41,13 @@ struct KbNearest
 	int found_capacity;
 	uint32_t waiting[DELAY];
 	int visits;
+
+	/* In place of those, where a score alone bounds the distance: the rows within the limit. */
+	float *scores;
+	uint32_t *places;
+	int reserve;
+	int reserve_capacity;
+	int select_at;
 };
 
 static void
@@ -84,37 +95,155 @@ consider(KbNearest *nearest, uint32_t row, double least, double most, int copies
 }
 
 static void
-visit(KbWalk *walk, uint32_t row, float score)
+visit_row(KbNearest *nearest, uint32_t row, float score)
 {
-	KbNearest *nearest = (KbNearest *) walk;
 	double bounds[2];
 
 	kb_distance_bounds(&nearest->projection, row, score, bounds);
 	consider(nearest, row, bounds[0], bounds[1], nearest->copies[row]);
-	walk->limit = kb_score_limit(&nearest->projection, nearest->radius);
+	nearest->walk.limit = kb_score_limit(&nearest->projection, nearest->radius);
 }
 
 static void
-prefetch_and_visit(KbWalk *walk, uint32_t row, float score)
+prefetch_and_visit(KbNearest *nearest, uint32_t row)
 {
-	KbNearest *nearest = (KbNearest *) walk;
 	const char *code = nearest->projection.codes + row * nearest->projection.code_size;
 	uint32_t *place = &nearest->waiting[nearest->visits % DELAY];
 
 	for (size_t at = 0; at < nearest->projection.code_size; at += 64)
 		__builtin_prefetch(code + at);
 	if (nearest->visits++ >= DELAY)
-		visit(walk, *place, 0);
+		visit_row(nearest, *place, 0);
 	*place = row;
 }
 
 static void
+visit_rows(KbWalk *walk, uint32_t first, uint32_t within, const float *scores)
+{
+	KbNearest *nearest = (KbNearest *) walk;
+
+	for (; within != 0; within &= within - 1)
+	{
+		const int i = __builtin_ctz(within);
+
+		if (scores[i] > walk->limit)
+			continue;
+		if (nearest->projection.codes != NULL)
+			prefetch_and_visit(nearest, nearest->order[first + i]);
+		else
+			visit_row(nearest, nearest->order[first + i], scores[i]);
+	}
+}
+
+/*
+ * Lowers the limit to a little over the k-th least score, and drops the rows beyond it. Bisection
+ * on a count is free of branches, and for a large k several times as fast as a heap.
+ */
+static void
+select_reserve(KbNearest *nearest)
+{
+	const int k = nearest->upper_bounds.k, count = nearest->reserve;
+	float *restrict scores = nearest->scores, low = 0, high = nearest->walk.limit;
+	double bounds[2];
+	int kept = 0;
+
+	if (high == INFINITY)
+		for (int n = 0; n < count; n++)
+			high = n == 0 || scores[n] > high ? scores[n] : high;
+	for (int step = 0, enough = count; step < 16 && enough > k + k / 16; step++)
+	{
+		const float middle = low + (high - low) * (step == 0 ? 0.6F : 0.5F);
+		int below = 0;
+
+		for (int n = 0; n < count; n++)
+			below += scores[n] <= middle;
+		*(below >= k ? &high : &low) = middle;
+		enough = below >= k ? below : enough;
+	}
+	kb_distance_bounds(&nearest->projection, 0, high, bounds);
+	nearest->walk.limit =
+		fminf(nearest->walk.limit, kb_score_limit(&nearest->projection, bounds[1]));
+	for (int n = 0; n < count; n++)
+	{
+		scores[kept] = scores[n];
+		nearest->places[kept] = nearest->places[n];
+		kept += scores[n] <= nearest->walk.limit;
+	}
+	nearest->reserve = kept;
+	nearest->select_at = 2 * kept;
+}
+
+/* Makes the capacity of the reserve, and of the candidates, at least `count`. */
+static void
+grow_reserve(KbNearest *nearest, int count)
+{
+	const KbAllocator *allocator = nearest->allocator;
+	float *old = nearest->scores;
+	const uint32_t *old_places = nearest->places;
+
+	nearest->reserve_capacity = 2 * count;
+	nearest->found_capacity = 2 * count;
+	nearest->scores = allocator->alloc(sizeof(float) * 4 * count);
+	nearest->places = (uint32_t *) nearest->scores + nearest->reserve_capacity;
+	if (old != NULL)
+	{
+		memcpy(nearest->scores, old, nearest->reserve * sizeof *old);
+		memcpy(nearest->places, old_places, nearest->reserve * sizeof(uint32_t));
+		allocator->release(old);
+	}
+	allocator->release(nearest->found);
+	nearest->found = allocator->alloc(nearest->found_capacity * sizeof(KbNeighbor));
+}
+
+static void
+reserve_rows(KbWalk *walk, uint32_t first, uint32_t within, const float *scores)
+{
+	KbNearest *nearest = (KbNearest *) walk;
+	int count = nearest->reserve;
+
+	if (count + KB_BLOCK_POINTS > nearest->reserve_capacity)
+		grow_reserve(nearest, count + 8 * KB_BLOCK_POINTS);
+	for (; within != 0; within &= within - 1, count++)
+	{
+		nearest->scores[count] = scores[__builtin_ctz(within)];
+		nearest->places[count] = first + __builtin_ctz(within);
+	}
+	nearest->reserve = count;
+	if (count >= nearest->select_at)
+		select_reserve(nearest);
+}
+
+/* Leaves the candidates in `found`. */
+static void
 walk_tree(KbNearest *nearest)
 {
-	nearest->visits = 0;
-	kb_boxtree_walk(nearest->tree, &nearest->walk);
+	nearest->visits = nearest->reserve = 0;
+	nearest->select_at = nearest->upper_bounds.k;
+	kb_kdtree_walk(nearest->tree, &nearest->walk);
 	for (int i = 0; i < nearest->visits && i < DELAY; i++)
-		visit(&nearest->walk, nearest->waiting[i], 0);
+		visit_row(nearest, nearest->waiting[i], 0);
+	if (nearest->reserve > nearest->upper_bounds.k)
+		select_reserve(nearest);
+	for (int n = 0; n < nearest->reserve; n++)
+	{
+		nearest->found[nearest->found_count++] = (KbNeighbor){.row = nearest->places[n]};
+		__builtin_prefetch(&nearest->rows[nearest->places[n]]);
+	}
+}
+
+/* Replaces the rows with a copy in the tree's order. */
+static void
+reorder_rows(KbNearest *nearest)
+{
+	const size_t bytes = nearest->bytes <= MAX_COPIED_BYTES ? nearest->bytes : 0;
+	KbRow *rows = nearest->allocator->alloc(nearest->count * (sizeof *rows + bytes));
+	char *points = (char *) (rows + nearest->count);
+
+	for (int n = 0; n < nearest->count; n++)
+		rows[n] = nearest->rows[nearest->order[n]];
+	for (int n = 0; n < nearest->count && bytes > 0; n++)
+		rows[n].point = memcpy(points + n * bytes, rows[n].point, bytes);
+	nearest->rows = rows;
 }
 
 static void
@@ -127,11 +256,19 @@ build_tree(KbNearest *nearest)
 
 	if (points == NULL)
 		return;
-	nearest->tree = kb_boxtree_build(allocator, points, nearest->count,
-									 nearest->projection.projected_dims, nearest->metric == KB_L1);
+	nearest->order = allocator->alloc(nearest->count * sizeof(uint32_t));
+	nearest->tree =
+		kb_kdtree_build(allocator, points, nearest->count, nearest->projection.projected_dims,
+						nearest->metric == KB_L1, nearest->order);
 	allocator->release(points);
-	nearest->walk = (KbWalk){.query = nearest->projection.projected,
-							 .visit = nearest->projection.codes ? prefetch_and_visit : visit};
+	nearest->walk = (KbWalk){.query = nearest->projection.projected, .visit = visit_rows};
+	/* Under cosine, a zero vector has a score but no distance. */
+	if (nearest->projection.axis_count == 0 && nearest->metric != KB_COSINE)
+	{
+		nearest->walk.visit = reserve_rows;
+		reorder_rows(nearest);
+		return;
+	}
 	nearest->copies = allocator->alloc(nearest->count);
 	for (int n = 0; n < nearest->count; n++)
 	{
@@ -153,7 +290,6 @@ kb_nearest_new(const KbAllocator *allocator, KbMetric metric, const KbRow *rows,
 						   .rows = rows,
 						   .count = count,
 						   .bytes = bytes,
-
 						   .found_capacity = 256};
 	nearest->found = allocator->alloc(nearest->found_capacity * sizeof(KbNeighbor));
 	if (count > 0 && !kb_metric_on_bits(metric))
@@ -164,8 +300,8 @@ kb_nearest_new(const KbAllocator *allocator, KbMetric metric, const KbRow *rows,
 size_t
 kb_nearest_row_memory(int bytes)
 {
-	/* The point, its projection before and after the tree is built, and the tables. */
-	return (size_t) bytes * 2 + 96;
+	/* The point, its projection before and after the tree is built, its copy, and the tables. */
+	return (size_t) bytes * (bytes <= MAX_COPIED_BYTES ? 3 : 2) + 128;
 }
 
 /* Gives the rows that are left their true distances, and keeps those that have a place. */

@@ -41,13 +41,7 @@ kb_nearest_first(const void *left, const void *right)
 										  : kb_compare(a->weight, b->weight);
 }
 
-static inline int
-kb_next_shell_gap(int gap)
-{
-	return gap > 1 && gap < 9 ? 1 : gap / 3;
-}
-
-/* Shell sort, in which the comparison is inlined. */
+/* Insertion sort, in which the comparison is inlined. */
 static inline __attribute__((always_inline)) void
 kb_neighbors_sort_by(KbNeighbor *list, int count, int (*order)(const void *, const void *))
 {
@@ -56,23 +50,19 @@ kb_neighbors_sort_by(KbNeighbor *list, int count, int (*order)(const void *, con
 		qsort(list, count, sizeof *list, order);
 		return;
 	}
-	for (int gap = count > 24 ? count / 5 : 1; gap > 0; gap = kb_next_shell_gap(gap))
-		for (int i = gap; i < count; i++)
-		{
-			KbNeighbor moved = list[i];
-			int j = i;
 
-			for (; j >= gap && order(&moved, &list[j - gap]) < 0; j -= gap)
-				list[j] = list[j - gap];
-			list[j] = moved;
-		}
+	for (int i = 1; i < count; i++)
+	{
+		KbNeighbor moved = list[i];
+		int j = i;
+
+		for (; j > 0 && order(&moved, &list[j - 1]) < 0; j--)
+			list[j] = list[j - 1];
+		list[j] = moved;
+	}
 }
 
 /* By distance, then value, then weight. */
-static inline void
-kb_neighbors_sort(KbNeighbor *list, int count)
-{
-	kb_neighbors_sort_by(list, count, kb_nearest_first);
-}
+extern void kb_neighbors_sort(KbNeighbor *list, int count);
 
 #endif
