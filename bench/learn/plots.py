@@ -1,6 +1,6 @@
 """Draws the two plots of docs/classification.md, and prints their figures.
 
-test/cluster run python3 bench/learn_plots.py --data FOLDER
+test/cluster run python3 bench/learn/plots.py --data FOLDER
 """
 
 import argparse
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-from learn_data import Connection, Rows, connect, csv_files, read_csv, store
+from data import Connection, Rows, connect, csv_files, read_csv, store
 
 # Two equally likely unit Gaussians, whose means lie this far apart.
 GAP = 2.0
@@ -91,7 +91,7 @@ def plot_consistency(db: Connection, image: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that has segment.csv")
-    parser.add_argument("--images", type=Path, default=Path(__file__).parents[1] / "docs/img")
+    parser.add_argument("--images", type=Path, default=Path(__file__).parents[2] / "docs/img")
     options = parser.parse_args()
     options.images.mkdir(exist_ok=True)
     with connect() as db:

@@ -74,3 +74,12 @@ def store(db: Connection, name: str, rows: Rows) -> None:
             elements["value"] = x
             copy.write_row((number, header + elements.tobytes(), str(label)))
     db.execute(sql.SQL("VACUUM ANALYZE {} (id, label)").format(table))
+
+
+def show(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def heading(*cells: str) -> None:
+    show(*cells)
+    print("|---" + "|--:" * (len(cells) - 1) + "|")

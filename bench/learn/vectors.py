@@ -1,6 +1,6 @@
 """Classification in SQL against scikit-learn on one thread. docs/classification.md has the method.
 
-test/cluster run python3 bench/learn.py accuracy --data FOLDER
+test/cluster run python3 bench/learn/vectors.py accuracy --data FOLDER
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from learn_data import FOLDS, Connection, Rows, connect, csv_files, read_csv, read_fashion, store
+from data import FOLDS, Connection, Rows, connect, csv_files, heading, read_csv, read_fashion, show, store
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline
@@ -27,15 +27,6 @@ GRID = {
 }
 CLASSIFY = f"SELECT avg((knn_classify('train', 'v', 'label', v, {K}) = label)::int) FROM test"
 PREDICT = "SELECT avg((knn_predict('model', v) = label)::int) FROM test"
-
-
-def show(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def heading(*cells: str) -> None:
-    show(*cells)
-    print("|---" + "|--:" * (len(cells) - 1) + "|")
 
 
 def fastest(action: Callable[[], float]) -> tuple[float, float]:
@@ -76,16 +67,21 @@ def sklearn_score(train: Rows, test: Rows) -> float:
     return float(KNeighborsClassifier(K).fit(train.x, train.y).score(test.x, test.y))
 
 
+def grid_search(train: Rows) -> GridSearchCV:
+    pipeline = Pipeline([("scale", StandardScaler()), ("knn", KNeighborsClassifier())])
+    return GridSearchCV(pipeline, GRID).fit(train.x, train.y)
+
+
 def accuracy(db: Connection, options: argparse.Namespace) -> None:
     """Five folds; every choice is made on the training rows."""
-    heading("Set", "scikit-learn's default", "`knn_train`", "Its own estimate", "Commonest choice")
+    heading("Set", "scikit-learn, tuned", "`knn_train`", "Its own estimate", "Commonest choice")
     means = []
     for name in options.sets or csv_files(options.data):
         scores, choices = [], Counter[str]()
         for fold in range(FOLDS):
             train, test = load(db, options, name, fold)
             scale, metric, estimate = train_model(db)
-            scores.append((sklearn_score(train, test), number(db, PREDICT), estimate))
+            scores.append((grid_search(train).score(test.x, test.y), number(db, PREDICT), estimate))
             choices[f"{scale}, {metric}"] += 1
         means.append(100 * np.mean(scores, axis=0))
         show(name, *(f"{x:.1f}" for x in means[-1]), choices.most_common(1)[0][0])
@@ -114,11 +110,10 @@ def scoring(db: Connection, options: argparse.Namespace) -> None:
 def training(db: Connection, options: argparse.Namespace) -> None:
     """knn_train with its defaults, index included, against a grid search of five folds."""
     heading("Set", "`GridSearchCV`, s", "`knn_train`, s", "Times as fast")
-    pipeline = Pipeline([("scale", StandardScaler()), ("knn", KNeighborsClassifier())])
     for name in options.sets or csv_files(options.data):
         train, _ = load(db, options, name)
         start = time.perf_counter()
-        GridSearchCV(pipeline, GRID).fit(train.x, train.y)
+        grid_search(train)
         theirs = time.perf_counter() - start
         ours, _ = fastest(lambda: train_model(db)[2])
         show(name, f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.0f}")
