@@ -58,6 +58,7 @@ class Case:
     db: Connection
     table: str
     columns: list[str]
+    share: float = 1  # of the rows that `sample` returned
 
     @property
     def array(self) -> str:
