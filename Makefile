@@ -5,12 +5,13 @@ MODULE_big = knn_borel
 OBJS = $(patsubst %.c,%.o,$(wildcard src/*.c src/*/*.c src/*/*/*.c))
 UPGRADES = $(notdir $(wildcard sql/upgrade/*))
 DATA_built = $(patsubst %,sql/knn_borel--%.sql,$(EXTVERSION) $(UPGRADES))
+DATA = $(wildcard sql/vector/*)
 REGRESS = $(filter-out knn_borel--%,$(basename $(notdir $(sort $(wildcard sql/*.sql)))))
 REGRESS_OPTS = --load-extension=knn_borel
 EXTRA_CLEAN = $(OBJS:.o=.d) .built-with build
 
 # Distances and stored keys must have the same bits on every CPU: no fused multiply-add.
-PG_CPPFLAGS = -Isrc
+PG_CPPFLAGS = -Isrc $(if $(findstring sanitize,$(COPT)),,-DNDEBUG)
 PG_CFLAGS = -ffp-contract=off -fno-math-errno -Wno-declaration-after-statement -MMD -MP
 
 # The JIT's bitcode would be compiled without PG_CFLAGS.
@@ -29,8 +30,8 @@ include $(PGXS)
 export PATH := $(PATH):$(bindir)
 
 # Some servers have an -O2 in CPPFLAGS, which comes last.
-src/core/%.o src/types/vector%.o src/types/vector.o src/index/descriptor.o \
-	src/index/cell_builder.o src/storage/lookup.o: override CPPFLAGS += -O3 -fno-wrapv
+src/core/%.o src/types/vector%.o src/types/vector.o \
+	src/index/tuple.o src/index/search/column_filter.o src/index/cell_builder.o src/storage/lookup.o: override CPPFLAGS += -O3 -fno-wrapv
 
 sql/knn_borel--$(EXTVERSION).sql: $(sort $(wildcard sql/install/*.sql))
 	cat $^ > $@

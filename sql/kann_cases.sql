@@ -135,7 +135,7 @@ FROM (VALUES ('cast_index', 'true', format('%s <-> %L::float8[]', :'odd', :'cent
 SELECT nodes(format('SELECT id FROM %s ORDER BY e <=> %L LIMIT 5', :'odd', :'centre')) AS outside_predicate;
 
 -- A partial index can also stand in for its predicate.
-SELECT within(:'odd' || ' WHERE id > 0') = count(*) FILTER (WHERE id > 0) AS same FROM :odd;
+SELECT within(:'odd' || ' WHERE id > 0', node => 'kann Bitmap') = count(*) FILTER (WHERE id > 0) AS same FROM :odd;
 
 -- Scans whose own session splits the cells under them, from a tree of one cell.
 CREATE TABLE busy AS SELECT id, near(id % 10, 4) AS v FROM generate_series(1, 300) id;
@@ -149,7 +149,7 @@ DECLARE
     got float8[];
     r record;
 BEGIN
-    PERFORM require_plan(query, 'kann');
+    PERFORM require_plan(query, 'KannScan');
     FOR r IN EXECUTE query LOOP
         got := got || r.d;
         INSERT INTO busy VALUES (-r.id, near(0, 4));

@@ -14,7 +14,7 @@ SELECT from_row(m, 'items', 1) AS d FROM metrics m WHERE metric = 'l2' \gset
 SELECT from_row(m, 'items', 1) AS h FROM metrics m WHERE metric = 'hamming' \gset
 
 CREATE FUNCTION chosen(query text) RETURNS text LANGUAGE sql
-RETURN CASE WHEN nodes(query) ~ 'kann' THEN 'kann' WHEN nodes(query) ~ 'Index' THEN 'btree' ELSE 'table' END;
+RETURN CASE WHEN nodes(query) ~* 'kann' THEN 'kann' WHEN nodes(query) ~ 'Index' THEN 'btree' ELSE 'table' END;
 
 SELECT rest, chosen('SELECT id FROM items ' || replace(rest, '$', :'d')) AS l2,
        chosen('SELECT id FROM items ' || replace(rest, '$', :'h')) AS hamming
@@ -28,7 +28,7 @@ SET kann.recall = 1;
 SELECT chosen('SELECT id FROM items ORDER BY ' || :'d' || ' LIMIT 10') AS exact;
 RESET kann.recall;
 
--- A Sort is there only if rows can arrive late.
+-- A KannSort is there only if more than the scan decides the page.
 SELECT nodes('SELECT id FROM items WHERE id > 5 ORDER BY ' || :'d' || rest)
 FROM unnest(ARRAY[' LIMIT 10', ', id LIMIT 10', ' LIMIT 10 FOR UPDATE']) rest;
 
@@ -36,7 +36,7 @@ FROM unnest(ARRAY[' LIMIT 10', ', id LIMIT 10', ' LIMIT 10 FOR UPDATE']) rest;
 SELECT (p -> 'Cells Read')::int BETWEEN 1 AND cells / 2 AS cells, (p -> 'Rows Scored')::int < 15000 AS scored,
        (p -> 'Rows Reranked')::int BETWEEN 10 AND (p -> 'Rows Scored')::int / 2 AS reranked,
        (p -> 'Vectors Fetched')::int <= (p -> 'Rows Reranked')::int AS fetched
-FROM plan('SELECT id FROM items ORDER BY ' || :'d' || ' LIMIT 10', 'ANALYZE') p, kann_info('items_v_idx');
+FROM scan('SELECT id FROM items ORDER BY ' || :'d' || ' LIMIT 10') p, kann_info('items_v_idx');
 
 -- A thousand rows, never analysed, inline and in TOAST.
 CREATE TABLE small (id int, v float8[], wide float8[], code bitvec) WITH (autovacuum_enabled = off);
@@ -67,7 +67,7 @@ DECLARE
                          'FROM items q, LATERAL (%s) n WHERE q.id <= 10000) s', probe);
     bytes numeric;
 BEGIN
-    PERFORM require_plan(query, 'kann'), memory();
+    PERFORM require_plan(query, 'KannScan'), memory();
     EXECUTE query INTO bytes;
     RETURN bytes;
 END $$;

@@ -74,8 +74,7 @@ SET kann.recall = 0.3;
 -- Only a LIMIT on the ordered rows themselves allows approximation.
 SELECT by_index(query, true) = by_table(query) AS exact FROM unnest(ARRAY[
     'SELECT 0 AS id, min(' || :'d' || ') AS d FROM items WHERE shop = 50',
-    'SELECT id, rank() OVER (ORDER BY ' || :'d' || ')::float8 AS d FROM items ORDER BY ' || :'d' || ' LIMIT 500',
-    'SELECT DISTINCT 0 AS id, ' || :'h' || ' AS d FROM items ORDER BY d LIMIT 40']) query;
+    'SELECT id, lead(id) OVER (ORDER BY ' || :'d' || ')::float8 AS d FROM items ORDER BY ' || :'d' || ' LIMIT 500']) query;
 
 -- What is selected: expressions of the distance, other distances, and volatile calls.
 CREATE SEQUENCE counter;

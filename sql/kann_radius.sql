@@ -1,4 +1,4 @@
--- Radius conditions give what a table scan gives. within() tries both kinds of index scan.
+-- Radius conditions give what a table scan gives.
 \set ECHO none
 \i test/kann_setup.sql
 \set ECHO all
@@ -39,12 +39,15 @@ FROM unnest(ARRAY[
     :'h' || ' <= 8', :'h' || ' <= 8.5', :'h' || ' < 9::bigint', :'h' || ' <= 8::real', '8 >= ' || :'h',
     '9::real > ' || :'h', 'NOT ' || :'h' || ' > 8', :'h' || ' BETWEEN 0 AND 8', :'h' || ' <= 20 AND ' || :'h' || ' <= 8',
     format('%L <~> code <= 8', :'c'), format('knn_within(code, %L, 8)', :'c'), format('knn_within(%L, code, 8)', :'c'),
-    'knn_within(code, (SELECT code FROM items WHERE id = 1), (SELECT 8))',
-    format('code <<@>> (%L, 8, 4)::kann_bitvec_ball', :'c')]) condition,
+    'knn_within(code, (SELECT code FROM items WHERE id = 1), (SELECT 8))']) condition,
     within('items WHERE ' || condition) n;
 SELECT within(format('items WHERE knn_within(v, %L, 0.7) AND %s <= 8 AND id %% 3 = 0', :'q', :'h')) > 0 AS two_balls,
-       within('items WHERE knn_within(v, (SELECT NULL::float8[]), 1)') AS null_centre,
-       within(format('items WHERE v <<@>> (%L, 1, 3)::kann_float8_ball', :'q')) > 0 AS another_metric;
+       within('items WHERE knn_within(v, (SELECT NULL::float8[]), 1)') AS null_centre;
+
+-- The ball operator goes through the access method's bitmap scan.
+SELECT within(format('items WHERE code <<@>> (%L, 8, 4)::kann_bitvec_ball', :'c'), node => 'kann Bitmap')
+           = within('items WHERE ' || :'h' || ' <= 8') AS same,
+       within(format('items WHERE v <<@>> (%L, 1, 3)::kann_float8_ball', :'q'), node => 'kann Bitmap') > 0 AS another_metric;
 
 -- What is no radius condition is left to a table scan.
 SELECT nodes('SELECT id FROM items WHERE ' || condition) FROM unnest(ARRAY[

@@ -100,7 +100,7 @@ BEGIN
     ranges := cardinality(info.sketch_ranges) > 1;
     bits := info.sketch_bits;
     repeats := info.repeats;
-    explained := (plan(format('SELECT FROM %s ORDER BY %s LIMIT 10', tbl, from_row(m, tbl, 1)), 'ANALYZE')
+    explained := (scan(format('SELECT FROM %s ORDER BY %s LIMIT 10', tbl, from_row(m, tbl, 1)))
                   ->> 'Sketch Range')::int = ANY (info.sketch_ranges);
     shortfall := shortfall('tried', 0.98, 10, format('SELECT code FROM %s', replace(tbl, 'prints', 'probes')), 40);
     DROP INDEX tried;

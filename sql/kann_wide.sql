@@ -1,4 +1,4 @@
--- Long vectors, whose codes have fine bits and whose sketches cover only some dimensions.
+-- Long vectors, whose codes have 12 bits and whose sketches cover only some dimensions.
 \set ECHO none
 \i test/kann_setup.sql
 \set ECHO all
@@ -20,18 +20,22 @@ FROM metrics m, from_row(m, 't', 1) d, by_table(format('SELECT id, %s AS d FROM 
 ORDER BY metric;
 DROP TABLE t;
 
--- Fine bits settle most of an order without the table. An index that starts on a grid has no room for them.
+-- 12-bit codes settle most of an order without the table. It makes no difference that the first row needs none.
 CREATE TABLE t AS SELECT id, near(id % 7, 300, 2) AS v FROM generate_series(1, 2000) id;
 CREATE TABLE grid AS SELECT 0 AS id, array_agg(i % 256)::float8[] AS v FROM generate_series(1, 300) i UNION ALL TABLE t;
 CREATE INDEX t_index ON t USING kann (v);
 CREATE INDEX grid_index ON grid USING kann (v);
+CREATE TABLE grown (LIKE grid);
+CREATE INDEX ON grown USING kann (v);
+INSERT INTO grown TABLE t;
+CREATE TABLE grown_grid (LIKE grown INCLUDING INDEXES);
+INSERT INTO grown_grid TABLE grid;
 SET enable_seqscan = off;
 CREATE FUNCTION fetched(tbl text) RETURNS bigint LANGUAGE sql AS $$
-    SELECT sum((plan(format('SELECT id FROM %s ORDER BY v <-> %L LIMIT 5', tbl, v), 'ANALYZE') -> 'Vectors Fetched')::int)
+    SELECT sum((scan(format('SELECT id FROM %s ORDER BY v <-> %L LIMIT 5', tbl, v)) -> 'Vectors Fetched')::int)
     FROM t WHERE id <= 30
 $$;
-SELECT fetched('t') < fetched('grid') / 3 AS fewer_reads,
-       (kann_info('grid_index')).bytes_per_row < (kann_info('t_index')).bytes_per_row - 100 AS smaller,
-       ordered('grid', format('v <-> %L', near(1, 300)), 10);
+SELECT fetched('t') < 30 AS few_reads, fetched('grid') < 30 AS also, fetched('grown_grid') < 1.5 * fetched('grown') AS grown;
+SELECT ordered(tbl, format('v <-> %L', near(1, 300)), 10) FROM unnest('{grid, grown_grid}'::text[]) tbl;
 
 DROP SCHEMA kann_test CASCADE;

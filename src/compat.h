@@ -2,8 +2,13 @@
 #ifndef KB_COMPAT_H
 #define KB_COMPAT_H
 
+#include "access/htup_details.h"
 #include "commands/explain.h"
 #include "commands/vacuum.h"
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "nodes/tidbitmap.h"
+#include "optimizer/paths.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "storage/smgr.h"
@@ -14,12 +19,9 @@
 #define kb_vacuum_delay_point() vacuum_delay_point(false)
 #define kb_count_index_search(scan)                                                                \
 	((scan)->instrument ? (void) (scan)->instrument->nsearches++ : (void) 0)
-/* This count outweighs any cost, and a setting that is off adds one to it. */
-#define kb_disable_path(path) ((path)->disabled_nodes = 100)
 #define kb_pathkey_ascends(key) ((key)->pk_cmptype == COMPARE_LT)
 #else
 #define kb_pathkey_ascends(key) ((key)->pk_strategy == BTLessStrategyNumber)
-#define kb_disable_path(path) ((void) 0)
 #define kb_vacuum_delay_point() vacuum_delay_point()
 #define kb_count_index_search(scan) ((void) 0)
 #endif
@@ -44,6 +46,103 @@
 	TestForOldSnapshot(snapshot, relation, BufferGetPage(buffer))
 #define kb_restrict_search_path() ((void) 0)
 #endif
+
+/* Reading a TID bitmap a page at a time. *count is -1 for a lossy page. */
+#if PG_VERSION_NUM >= 180000
+typedef TBMPrivateIterator KbBitmapIterator;
+#define kb_bitmap_begin tbm_begin_private_iterate
+#define kb_bitmap_end tbm_end_private_iterate
+#else
+typedef TBMIterator KbBitmapIterator;
+#define kb_bitmap_begin tbm_begin_iterate
+#define kb_bitmap_end tbm_end_iterate
+#endif
+
+static inline bool
+kb_bitmap_next(KbBitmapIterator *iterator, BlockNumber *block,
+			   OffsetNumber offsets[MaxHeapTuplesPerPage], int *count)
+{
+#if PG_VERSION_NUM >= 180000
+	TBMIterateResult page;
+
+	if (!tbm_private_iterate(iterator, &page))
+		return false;
+	*block = page.blockno;
+	*count = page.lossy ? -1 : tbm_extract_page_tuple(&page, offsets, MaxHeapTuplesPerPage);
+#else
+	const TBMIterateResult *page = tbm_iterate(iterator);
+
+	if (page == NULL)
+		return false;
+	*block = page->blockno;
+	*count = page->ntuples;
+	memcpy(offsets, page->offsets, sizeof(OffsetNumber) * Max(*count, 0));
+#endif
+	return true;
+}
+
+/* A hash table of tuples of any kind of slot, with no data of the caller's. */
+static inline TupleHashTable
+kb_tuple_hash_table(PlanState *parent, TupleDesc fields, int count, AttrNumber *columns,
+					const Oid *equal, FmgrInfo *hash, Oid *collations, MemoryContext tuples)
+{
+	MemoryContext scratch = parent->ps_ExprContext->ecxt_per_tuple_memory;
+
+#if PG_VERSION_NUM >= 180000
+	return BuildTupleHashTable(parent, fields, NULL, count, columns, equal, hash, collations, 64, 0,
+							   CurrentMemoryContext, tuples, scratch, false);
+#else
+	return BuildTupleHashTableExt(parent, fields, count, columns, equal, hash, collations, 64, 0,
+								  CurrentMemoryContext, tuples, scratch, false);
+#endif
+}
+
+#if PG_VERSION_NUM >= 180000
+#define kb_is_descending(pathkey) ((pathkey)->pk_cmptype == COMPARE_GT)
+#else
+#define kb_is_descending(pathkey) ((pathkey)->pk_strategy == BTGreaterStrategyNumber)
+#endif
+
+/* The expressions of an equivalence class that use exactly these relations. */
+static inline List *
+kb_member_expressions(EquivalenceClass *class, Relids relids)
+{
+	List *expressions = NIL;
+	EquivalenceMember *member;
+
+#if PG_VERSION_NUM >= 180000
+	EquivalenceMemberIterator iterator;
+
+	setup_eclass_member_iterator(&iterator, class, relids);
+	while ((member = eclass_member_iterator_next(&iterator)) != NULL)
+#else
+	for (int i = 0; i < list_length(class->ec_members) && (member = list_nth(class->ec_members, i));
+		 i++)
+#endif
+		if (bms_equal(member->em_relids, relids))
+			expressions = lappend(expressions, member->em_expr);
+	return expressions;
+}
+
+/* What a window's run condition, if it has one, compares one of its functions with. */
+static inline Node *
+kb_run_condition_bound(const WindowClause *window, List *functions)
+{
+#if PG_VERSION_NUM >= 170000
+	for (int i = 0; i < list_length(functions); i++)
+		if (list_nth_node(WindowFunc, functions, i)->runCondition != NIL)
+			return (Node *) linitial_node(WindowFuncRunCondition,
+										  list_nth_node(WindowFunc, functions, i)->runCondition)
+				->arg;
+	return NULL;
+#else
+	const Node *condition = window->runCondition != NIL ? linitial(window->runCondition) : NULL;
+
+	return condition == NULL                        ? NULL
+		   : IsA(get_leftop(condition), WindowFunc) ? get_rightop(condition)
+													: get_leftop(condition);
+#endif
+}
 
 #define KB_NORETURN __attribute__((noreturn))
 

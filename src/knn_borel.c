@@ -8,6 +8,7 @@
 #include "core/simd/kernels.h"
 #include "index/am.h"
 #include "learn/search.h"
+#include "planner/planner.h"
 
 PG_MODULE_MAGIC;
 
@@ -46,12 +47,13 @@ void
 _PG_init(void)
 {
 	DefineCustomEnumVariable("kann.kernel", "The instruction set of the inner loops.", NULL,
-							 &kernel_setting, KERNEL_AUTO, kernel_names, PGC_USERSET, 0,
-							 check_kernel, assign_kernel, show_kernel);
+							 &kernel_setting, KERNEL_AUTO, kernel_names, PGC_USERSET,
+							 GUC_ALLOW_IN_PARALLEL, check_kernel, assign_kernel, show_kernel);
 	knn_define_settings();
 	kann_define_settings();
 	MarkGUCPrefixReserved("kann");
+	kann_init_descriptor_cache();
 	kann_hook_scan_paths();
-	kann_hook_limits();
+	kann_hook_upper_paths();
 	borel_hook_scans();
 }

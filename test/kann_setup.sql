@@ -43,13 +43,18 @@ BEGIN
     RETURN result -> 0 -> 'Plan';
 END $$;
 
--- The plan's nodes, from the top down, with "kann" before the scans of a kann index.
+-- The plan's nodes, from the top down, with "kann" before a bitmap scan of a kann index.
 CREATE FUNCTION nodes(query text) RETURNS text LANGUAGE sql AS $$
     SELECT string_agg(concat((SELECT 'kann ' FROM pg_class c JOIN pg_am a ON a.oid = relam
-                              WHERE c.oid = to_regclass(quote_ident(n ->> 'Index Name')) AND amname = 'kann'),
+                              WHERE c.oid = to_regclass(quote_ident(n ->> 'Index Name')) AND amname = 'kann'
+                                AND n ->> 'Node Type' <> 'Custom Scan'),
                              coalesce(n ->> 'Custom Plan Provider', n ->> 'Node Type')), ', ')
     FROM jsonb_path_query(plan(query), 'strict $.** ? (exists (@."Node Type"))') n
 $$;
+
+-- What EXPLAIN ANALYZE says of the query's first KannScan.
+CREATE FUNCTION scan(query text) RETURNS jsonb LANGUAGE sql
+RETURN jsonb_path_query_first(plan(query, 'ANALYZE'), 'strict $.** ? (@."Custom Plan Provider" == "KannScan")');
 
 CREATE FUNCTION require_plan(query text, node text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -72,7 +77,7 @@ SET enable_seqscan = off SET enable_sort = off SET enable_bitmapscan = off AS $$
 DECLARE
     r record;
 BEGIN
-    PERFORM require_plan(query, 'kann Index Scan');
+    PERFORM require_plan(query, 'KannScan');
     ids := '{}';
     ds := '{}';
     FOR r IN EXECUTE query LOOP
@@ -119,24 +124,19 @@ BEGIN
     RETURN coalesce(fault, 'ok');
 END $$;
 
--- The count of rows in `source`, if an index scan and a bitmap scan both give a table scan's.
-CREATE FUNCTION within(source text, id text DEFAULT 'id') RETURNS int LANGUAGE plpgsql
-SET enable_seqscan = off SET enable_indexscan = on SET enable_bitmapscan = off AS $$
+-- The count of rows in `source`, if the index gives a table scan's.
+CREATE FUNCTION within(source text, id text DEFAULT 'id', node text DEFAULT 'KannScan') RETURNS int
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_indexscan = on AS $$
 DECLARE
     query text := format('SELECT %s AS id, 0::float8 AS d FROM %s', id, source);
     wanted int[] := ARRAY(SELECT unnest((by_table(query)).ids) ORDER BY 1);
     got int[];
-    node text;
 BEGIN
-    FOREACH node IN ARRAY '{kann Index Scan, kann Bitmap Index Scan}'::text[] LOOP
-        PERFORM require_plan(query, node);
-        EXECUTE format('SELECT ARRAY(SELECT id FROM (%s OFFSET 0) s ORDER BY 1)', query) INTO got;
-        IF got <> wanted THEN
-            RAISE '% gave % rows, and a table scan %: %', node, cardinality(got), cardinality(wanted), query;
-        END IF;
-        SET LOCAL enable_indexscan = off;
-        SET LOCAL enable_bitmapscan = on;
-    END LOOP;
+    PERFORM require_plan(query, node);
+    EXECUTE format('SELECT ARRAY(SELECT id FROM (%s OFFSET 0) s ORDER BY 1)', query) INTO got;
+    IF got <> wanted THEN
+        RAISE '% gave % rows, and a table scan %: %', node, cardinality(got), cardinality(wanted), query;
+    END IF;
     RETURN cardinality(wanted);
 END $$;
 

@@ -7,15 +7,22 @@
 #include "core/search/recall.h"
 #include "index/am.h"
 
+/* A value set before the library loads is applied when it does, which may be in a parallel plan. */
+#define SETTING_FLAGS (GUC_EXPLAIN | GUC_ALLOW_IN_PARALLEL)
+
 typedef struct KannOptions
 {
 	int32 vl_len_;
 	int sketch_bits;
 	int repeats;
 	int seed;
+	int foreign[3];
 } KannOptions;
 
 KannEffort kann_effort = {KB_DEFAULT_RECALL, -1, 0.99};
+
+/* pgvector's, which frameworks send. */
+static const char *const foreign_options[] = {"m", "ef_construction", "lists"};
 
 static relopt_kind options_kind;
 static char *slack_text;
@@ -50,15 +57,15 @@ kann_define_settings(void)
 	DefineCustomRealVariable("kann.recall",
 							 "The share of the true nearest rows that a LIMIT query returns.",
 							 "1 is exact.", &kann_effort.recall, KB_DEFAULT_RECALL, 0.01, 1,
-							 PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+							 PGC_USERSET, SETTING_FLAGS, NULL, NULL, NULL);
 	DefineCustomStringVariable(
 		"kann.slack",
 		"Lets a LIMIT query return rows up to (1 + slack) times the true radius away.",
-		"Replaces a kann.recall below 1.", &slack_text, "off", PGC_USERSET, GUC_EXPLAIN,
+		"Replaces a kann.recall below 1.", &slack_text, "off", PGC_USERSET, SETTING_FLAGS,
 		check_slack, assign_slack, NULL);
 	DefineCustomRealVariable("kann.confidence", "The chance that a query keeps within kann.slack.",
 							 NULL, &kann_effort.confidence, 0.99, 0.01, 1 - 1e-12, PGC_USERSET,
-							 GUC_EXPLAIN, NULL, NULL, NULL);
+							 SETTING_FLAGS, NULL, NULL, NULL);
 
 	options_kind = add_reloption_kind();
 	add_int_reloption(options_kind, "sketch_bits",
@@ -68,6 +75,9 @@ kann_define_settings(void)
 					  KANN_MAX_REPEATS, AccessExclusiveLock);
 	add_int_reloption(options_kind, "seed", "The seed of the sketches", 0, PG_INT32_MIN,
 					  PG_INT32_MAX, AccessExclusiveLock);
+	for (size_t i = 0; i < lengthof(foreign_options); i++)
+		add_int_reloption(options_kind, foreign_options[i], "Ignored", 0, 0, PG_INT32_MAX,
+						  AccessExclusiveLock);
 }
 
 bytea *
@@ -77,10 +87,18 @@ kann_options(Datum options, bool validate)
 		{"sketch_bits", RELOPT_TYPE_INT, offsetof(KannOptions, sketch_bits)},
 		{"repeats", RELOPT_TYPE_INT, offsetof(KannOptions, repeats)},
 		{"seed", RELOPT_TYPE_INT, offsetof(KannOptions, seed)},
+		{"m", RELOPT_TYPE_INT, offsetof(KannOptions, foreign[0])},
+		{"ef_construction", RELOPT_TYPE_INT, offsetof(KannOptions, foreign[1])},
+		{"lists", RELOPT_TYPE_INT, offsetof(KannOptions, foreign[2])},
 	};
+	KannOptions *parsed = build_reloptions(options, validate, options_kind, sizeof(KannOptions),
+										   fields, lengthof(fields));
 
-	return build_reloptions(options, validate, options_kind, sizeof(KannOptions), fields,
-							lengthof(fields));
+	for (size_t i = 0; validate && parsed != NULL && i < lengthof(foreign_options); i++)
+		if (parsed->foreign[i] != 0)
+			ereport(NOTICE, (errmsg("a kann index ignores option \"%s\"", foreign_options[i]),
+							 errdetail("It calibrates itself to meet kann.recall.")));
+	return (bytea *) parsed;
 }
 
 KannParams
@@ -89,15 +107,31 @@ kann_initial_params(Relation index)
 	static const KannOptions defaults = {0, KANN_AUTOMATIC, 1, 0};
 	const KannOptions *options =
 		index->rd_options ? (const KannOptions *) index->rd_options : &defaults;
-	KbMetric metric = kann_metric(index);
+	const KbDistanceFunction *function = kann_index_function(index);
+	KannParams params = {function->metric,      false, 0, options->sketch_bits, options->repeats,
+						 (uint64) options->seed};
 
-	if (!kb_metric_on_bits(metric) &&
-		(options->sketch_bits != KANN_AUTOMATIC || options->repeats != 1))
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("options \"sketch_bits\" and \"repeats\" apply only to bitvec"),
-						errdetail("The sketches of a float8[] follow from its length.")));
-	return (KannParams){
-		metric, false, 0, options->sketch_bits, options->repeats, (uint64) options->seed};
+	/* ALTER INDEX cannot tell the index's type, so an error here would make a rebuild fail. */
+	if (!function->type->bits && (params.sketch_bits != KANN_AUTOMATIC || params.repeats != 1))
+	{
+		ereport(NOTICE, (errmsg("index \"%s\" ignores options \"sketch_bits\" and \"repeats\"",
+								RelationGetRelationName(index)),
+						 errdetail("They apply only to bit vectors.")));
+		params.sketch_bits = KANN_AUTOMATIC;
+		params.repeats = 1;
+	}
+	return params;
+}
+
+static bool
+kann_property(Oid index, int column, IndexAMProperty property, const char *name, bool *result,
+			  bool *isnull)
+{
+	if (property != AMPROP_DISTANCE_ORDERABLE || column == 0)
+		return false;
+	*result = column == 1;
+	*isnull = false;
+	return true;
 }
 
 PG_FUNCTION_INFO_V1(kann_handler);
@@ -110,6 +144,8 @@ kann_handler(PG_FUNCTION_ARGS)
 	am->amstrategies = KANN_BALL_STRATEGY;
 	am->amsupport = KANN_DISTANCE_PROC;
 	am->amcanorderbyop = true;
+	am->amcanmulticol = true;
+	am->amcaninclude = true;
 	am->amoptionalkey = true;
 	am->amparallelvacuumoptions = VACUUM_OPTION_PARALLEL_BULKDEL;
 
@@ -121,10 +157,10 @@ kann_handler(PG_FUNCTION_ARGS)
 	am->amvacuumcleanup = kann_vacuum_cleanup;
 	am->amcostestimate = kann_cost_estimate;
 	am->amoptions = kann_options;
+	am->amproperty = kann_property;
 	am->amvalidate = kann_validate;
 	am->ambeginscan = kann_begin_scan;
 	am->amrescan = kann_rescan;
-	am->amgettuple = kann_get_tuple;
 	am->amgetbitmap = kann_get_bitmap;
 	am->amendscan = kann_end_scan;
 	PG_RETURN_POINTER(am);

@@ -7,27 +7,23 @@
 
 #include "index/search/search.h"
 
-/* Every operator class has these two operators, and its distance as its one support function. */
+/* An operator class has its distance as its first operator, and may have a ball operator. */
 #define KANN_ORDER_STRATEGY 1
 #define KANN_BALL_STRATEGY 2
-#define KANN_DISTANCE_PROC 1
 
 /* kann.recall, kann.slack and kann.confidence. */
 extern KannEffort kann_effort;
 
 /* Called once, when the library loads. */
 extern void kann_define_settings(void);
-extern void kann_hook_scan_paths(void);
-extern void kann_hook_limits(void);
 
-/* The shape of an index that has no vector yet, from its operator class and options. */
+/* The parameters of an index that has no vector yet, from its operator class and options. */
 extern KannParams kann_initial_params(Relation index);
-extern KbMetric kann_metric(Relation index);
 
 /* The right operand of the ball operator. Returns false if it holds no rows, for a NULL in it. */
 typedef struct KannBall
 {
-	Datum centroid;
+	Datum centre;
 	double radius;
 	int metric;
 } KannBall;
@@ -50,17 +46,14 @@ extern void kann_cost_estimate(PlannerInfo *root, IndexPath *path, double loops,
 							   Cost *total, Selectivity *selectivity, double *correlation,
 							   double *pages);
 extern IndexScanDesc kann_begin_scan(Relation index, int keys, int orderings);
-extern void kann_rescan(IndexScanDesc desc, ScanKey keys, int key_count, ScanKey orderings,
+extern void kann_rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orderings,
 						int ordering_count);
-extern bool kann_get_tuple(IndexScanDesc desc, ScanDirection direction);
-extern int64 kann_get_bitmap(IndexScanDesc desc, TIDBitmap *bitmap);
-extern void kann_end_scan(IndexScanDesc desc);
+extern int64 kann_get_bitmap(IndexScanDesc scan, TIDBitmap *bitmap);
+extern void kann_end_scan(IndexScanDesc scan);
 
-/* kann_insert, for an open index. Leaves garbage in the current context. */
-extern void kann_insert_row(KannIndex *index, Datum datum, bool null, ItemPointer tid);
-
-/* The share of an index's rows that lie within a radius, which may be NULL for an unknown one. */
-extern Selectivity kann_radius_selectivity(PlannerInfo *root, IndexOptInfo *info, Node *radius);
+/* kann_insert, for an open index under the length lock. Leaves garbage in the current context. */
+extern void kann_insert_row(KannIndex *index, ItemPointer tid, Datum *values, bool *isnull,
+							bool alive);
 
 static inline bool
 kann_is_ours(const IndexOptInfo *index)

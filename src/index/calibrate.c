@@ -1,52 +1,61 @@
+/* Calibration: running queries made from the index's rows, and storing the recall curve. */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 
-#include "core/math/random.h"
 #include "index/calibrate.h"
 #include "index/parallel.h"
 #include "index/search/route.h"
 #include "storage/meta.h"
 
-/* A trial takes its neighbours for true once it has read this many times further than any lay. */
+/* A query takes its neighbours for true once it has read this many times further than any lay. */
 #define HORIZON 3
 
-/* Past this many cells, only its own neighbours take a trial further, and not another's rare one.
- */
+/* Past this many cells, only its own neighbours take a query further, and no other query's. */
 #define COMMON_HORIZON 2048
 
-/* A row with more copies than this tells nothing, and reading them all would take long. */
-#define MOST_COPIES 2000
+/* A row with more copies than this tells nothing, so another is drawn, up to so many times. */
+#define MOST_COPIES 1000
+#define MOST_DRAWS 8
 
-/* Trials numbered up to `end`. The processes of a build share one, under the metapage's lock. */
+/* The share of a crossover's coordinates that come from its second row. */
+#define CROSSOVER_SHARE 0.5
+
+/* An unfinished series is compared with the curve each time it has this many more queries. */
+#define COMPARE_EVERY 24
+
+/* Queries numbered up to `end`. The processes of a build share one, under the metapage's lock. */
 typedef struct Series
 {
 	uint32 next, end;
 	KbCalibration calibration;
 } Series;
 
-typedef struct Trial
+typedef struct Calibrator
 {
 	KannIndex *index;
 	KannCoarseQuantizer quantizer;
 	KannProbe probe;
 	KbRandom random;
+	const KannValue *inserted; /* may be NULL */
 	KannValue query;
-	KannRef other; /* the query's second row, or its only one again */
-	KannQueue list;
+	KannHeapTid other; /* the query's second row, or its only one again */
+	KbTopK nearest;    /* its items are the ranks of cells */
 	int copies;
-	KbCellVisit *stops; /* by rank */
+	KbCellVisit *visits; /* by rank */
 	uint32 capacity;
-} Trial;
+} Calibrator;
 
-/* Each row is about as likely as any other: a place is drawn, and an empty one drawn again. */
+/* Rejection sampling: a place is drawn on each level, and an empty one starts the descent again. */
 static bool
-draw_row(Trial *trial)
+draw_row(Calibrator *c, KannValue *row)
 {
-	KannStore *store = &trial->index->store;
-	const KannDescriptor *desc = trial->index->desc;
+	KannStore *store = &c->index->store;
+	const KannDescriptor *desc = c->index->desc;
 	KannCell cell = kann_cell_cursor(store);
-	char *tuple = palloc(Max(desc->layout[0].tuple_bytes, desc->layout[1].tuple_bytes));
+	char *tuple =
+		palloc(Max(Max(desc->layout[0].tuple_bytes, desc->layout[KANN_OTHER_WIDTH].tuple_bytes),
+				   desc->layout[1].tuple_bytes));
 	double *centroid = palloc(sizeof(double) * desc->dims);
 	const int top = (int) store->meta.depth - 1;
 	BlockNumber block = store->meta.first[top].block;
@@ -57,77 +66,125 @@ draw_row(Trial *trial)
 
 		if (found)
 		{
-			int places = level == top ? cell.head->count
-						 : level > 0  ? Max(cell.head->count, KANN_BRANCH_ROWS)
-									  : cell.layout->capacity;
-			int row = (int) kb_random_below(&trial->random, places);
+			const int places = level == top ? cell.head->count
+							   : level > 0  ? Max(cell.head->count, KANN_BRANCH_ROWS)
+											: cell.layout->capacity;
+			const int place = (int) kb_random_below(&c->random, places);
 
-			found = row < cell.head->count && kann_cell_tuples(&cell, row, 1, tuple) &&
+			found = place < cell.head->count && kann_cell_tuples(&cell, place, 1, tuple) &&
 					((KannRef *) tuple)->tag != 0;
 		}
 		if (found && level == 0 &&
 			(kann_holds_bits(desc, 0) || kann_cell_centroid(&cell, centroid)))
 		{
-			trial->query =
-				kann_decode(desc, 0, centroid, tuple, palloc(sizeof(double) * desc->dims));
+			*row = kann_decode(desc, 0, cell.head->variant, centroid, tuple,
+							   palloc(sizeof(double) * desc->dims));
 			return true;
 		}
 		kann_cell_release(&cell);
 		level = found && level > 0 ? level - 1 : top;
-		block = level < top ? ((KannRef *) tuple)->block : store->meta.first[top].block;
+		block = level < top ? ((KannDownlink *) tuple)->block : store->meta.first[top].block;
 	}
 	return false;
 }
 
-/*
- * By inner product, queries are often unlike the rows, and no radius shows when they are. So half
- * of its trials are a mixture of two rows.
- */
-static bool
-draw_query(Trial *trial)
+/* Uniform crossover: each coordinate, or each byte of bits, comes from one row or the other. */
+static void
+cross_over(Calibrator *c, const KannValue *second)
 {
-	const KannDescriptor *desc = trial->index->desc;
-	const double *first;
+	const KannDescriptor *desc = c->index->desc;
+	const bool bits = kann_holds_bits(desc, 0);
+	const size_t bytes = kann_data_bytes(desc), unit = bits ? 1 : sizeof(double);
+	const KannHeapTid ref = c->query.ref;
+	char *data = memcpy(palloc(bytes), bits ? c->query.data : c->query.point, bytes);
 
-	if (!draw_row(trial))
+	for (size_t at = 0; at < bytes; at += unit)
+		if (kb_random_unit(&c->random) < CROSSOVER_SHARE)
+			memcpy(data + at, (const char *) (bits ? second->data : second->point) + at, unit);
+	c->query = kann_value(desc, data, palloc(sizeof(double) * desc->dims));
+	c->query.ref = ref;
+	c->other = second->ref;
+}
+
+static bool
+draw_query(Calibrator *c, KbQueryKind kind, bool from_inserted)
+{
+	KannValue second;
+
+	if (from_inserted)
+		c->query = *c->inserted;
+	else if (!draw_row(c, &c->query))
 		return false;
-	first = trial->query.point;
-	trial->other = trial->query.ref;
-	if (desc->metric == KB_INNER && kb_random_next(&trial->random) & 1 && draw_row(trial))
-		for (int i = 0; i < desc->dims; i++)
-			if (kb_random_next(&trial->random) & 1)
-				((double *) trial->query.point)[i] = first[i];
-	return true;
+	c->other = c->query.ref;
+	if (kind == KB_CROSSOVER && draw_row(c, &second))
+		cross_over(c, &second);
+	return c->query.point != NULL;
 }
 
 /* A real query is not a stored row, so the row and its copies do not count as its neighbours. */
 static void
-take_matches(void *argument, KannCandidate *matches, int count)
+take_candidates(void *argument, KannCandidate *candidates, int count)
 {
-	Trial *trial = argument;
+	Calibrator *c = argument;
 
-	for (int i = 0; i < count; i++)
-		if (kann_row_key(matches[i].ref) != kann_row_key(trial->query.ref) &&
-			kann_row_key(matches[i].ref) != kann_row_key(trial->other) &&
-			(matches[i].bounds.near > 0 || trial->index->desc->metric == KB_INNER))
-			kann_shortlist_guess(&trial->list, &matches[i], 1);
-		else
-			trial->copies++;
-	trial->probe.limit = trial->list.limit;
+	for (const KannCandidate *row = candidates; row < candidates + count; row++)
+	{
+		const double middle = row->bounds.low / 2 + row->bounds.high / 2;
+
+		if (kann_row_key(row->ref) == kann_row_key(c->query.ref) ||
+			kann_row_key(row->ref) == kann_row_key(c->other) ||
+			(row->bounds.low <= 0 && c->index->desc->metric != KB_INNER))
+			c->copies++;
+		else if (!isnan(middle))
+			kb_topk_push(&c->nearest, middle, row->source);
+	}
+	c->probe.limit = nextafter(kb_topk_threshold(&c->nearest),
+							   c->nearest.count == c->nearest.k ? -INFINITY : INFINITY);
 }
 
 static bool
-note_stop(void *argument, KbCellVisit stop)
+note_visit(void *argument, const KbCellVisit *visit)
 {
-	Trial *trial = argument;
+	Calibrator *c = argument;
 
-	if (stop.rank == trial->capacity)
+	if (visit == NULL || c->copies > MOST_COPIES)
+		return false;
+	if (visit->rank == c->capacity)
 	{
-		trial->capacity *= 2;
-		trial->stops = repalloc(trial->stops, sizeof(KbCellVisit) * trial->capacity);
+		c->capacity *= 2;
+		c->visits = repalloc(c->visits, sizeof(KbCellVisit) * c->capacity);
 	}
-	trial->stops[stop.rank] = stop;
-	return trial->copies <= MOST_COPIES;
+	c->visits[visit->rank] = *visit;
+	return true;
+}
+
+/* Finds the query's neighbours. False if it tells nothing. */
+static bool
+find_neighbours(Calibrator *c, uint32 deepest)
+{
+	const KbMetric metric = c->index->desc->metric;
+	const uint32 cells = c->index->store.meta.cells[0];
+	KannProbeSequence sequence = {kann_set_create(CurrentMemoryContext, 512, NULL),
+								  .worth_probing = note_visit, c};
+	uint64 horizon = Min(Max(HORIZON * (uint64) deepest, 32), COMMON_HORIZON), read = 0;
+
+	c->nearest.count = c->copies = 0;
+	c->probe.limit = INFINITY;
+	c->probe.batch = c->nearest.k;
+	kann_probe_start(&c->probe, metric, &c->query);
+	kann_quantizer_start(&c->quantizer, &c->query, metric == KB_INNER);
+	while (read < Min(horizon, cells))
+	{
+		/* In stages, since a search for few cells sees only part of the levels above. */
+		read = Min(Min(Max(8 * read, 32), horizon), cells);
+		if (!kann_probe_nearest_cells(&c->quantizer, &c->probe, &sequence, (int) read))
+			return false;
+		for (int i = 0; i < c->nearest.count; i++)
+			horizon = Max(horizon, HORIZON * c->nearest.entries[i].item);
+		if (c->nearest.count < c->nearest.k)
+			horizon = Max(horizon, HORIZON * read);
+	}
+	return true;
 }
 
 static Buffer
@@ -138,68 +195,50 @@ lock_series(const KannStore *store)
 }
 
 static void
-run_trial(Trial *trial, int k, uint32 deepest, KbCalibration *calibration)
+run_query(Calibrator *c, uint32 number, uint32 deepest, KbCalibration *calibration)
 {
-	const KannDescriptor *desc = trial->index->desc;
-	const uint32 cells = trial->index->store.meta.cells[0];
-	KannProbeSequence sequence = {kann_set_create(CurrentMemoryContext, 512, NULL),
-								  .worth_probing = note_stop, trial};
+	const KannDescriptor *desc = c->index->desc;
+	const KbQueryKind kind = kb_calibration_kind(number);
+	const int k = kb_calibration_k(number);
 	double *distance = palloc(sizeof(double) * k);
-	KbCellVisit *stop = palloc(sizeof(KbCellVisit) * k);
-	uint64 horizon = Min(Max(HORIZON * (uint64) deepest, 32), COMMON_HORIZON), read = 0;
+	KbCellVisit *visit = palloc(sizeof(KbCellVisit) * k);
+	int found = 0;
 	Buffer lock;
 
-	trial->list = kann_shortlist(k, INFINITY, false, NULL, NULL);
-	if (draw_query(trial))
+	c->nearest = (KbTopK){palloc(sizeof(KbTopKEntry) * k), k};
+	for (int draw = 0; draw < MOST_DRAWS && found == 0; draw++)
+		if (draw_query(c, kind, c->inserted != NULL && draw == 0 && kind == KB_STORED_ROW) &&
+			find_neighbours(c, deepest))
+			found = c->nearest.count;
+	kb_topk_sort(&c->nearest);
+	for (int i = 0; i < found; i++)
 	{
-		trial->probe.limit = INFINITY;
-		trial->probe.batch = k;
-		trial->copies = 0;
-		kann_probe_start(&trial->probe, desc->metric, &trial->query);
-		kann_quantizer_start(&trial->quantizer, &trial->query, desc->metric == KB_INNER);
-		while (read < Min(horizon, cells))
-		{
-			/* In stages, since a search for few cells sees only part of the directory. */
-			read = Min(Min(Max(8 * read, 32), horizon), cells);
-			if (!kann_probe_nearest_cells(&trial->quantizer, &trial->probe, &sequence, (int) read))
-			{
-				trial->list.count = 0;
-				break;
-			}
-			kann_shortlist_finish(&trial->list);
-			for (int i = 0; i < trial->list.count; i++)
-				horizon = Max(horizon, HORIZON * (uint64) trial->list.match[i].source);
-			if (!kann_shortlist_full(&trial->list))
-				horizon = Max(horizon, HORIZON * read);
-		}
+		distance[i] = c->nearest.entries[i].key;
+		visit[i] = c->visits[c->nearest.entries[i].item];
 	}
-	for (int i = 0; i < trial->list.count; i++)
-	{
-		distance[i] = trial->list.match[i].bounds.near;
-		stop[i] = trial->stops[trial->list.match[i].source];
-	}
-	lock = lock_series(&trial->index->store);
-	kb_calibration_add(calibration, desc->metric, desc->dims, distance, stop, trial->list.count,
-					   cells);
+	lock = lock_series(&c->index->store);
+	kb_calibration_add(calibration, kind, desc->metric, desc->dims, distance, visit, found,
+					   c->index->store.meta.cells[0]);
 	UnlockReleaseBuffer(lock);
 }
 
 static void
-run_trials(KannIndex *index, Series *series, KbRandom random)
+run_series(KannIndex *index, Series *series, KbRandom random, const KannValue *inserted)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "kann trial", 0, 256 * 1024, 8 * 1024 * 1024);
-	Trial trial = {.index = index,
-				   .random = random,
-				   .stops = palloc(sizeof(KbCellVisit) * 64),
-				   .capacity = 64};
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "kann calibration", 0,
+												  256 * 1024, 8 * 1024 * 1024);
+	Calibrator c = {.index = index,
+					.random = random,
+					.inserted = inserted,
+					.visits = palloc(sizeof(KbCellVisit) * 64),
+					.capacity = 64};
 	MemoryContext caller;
 
-	kann_quantizer_init(&trial.quantizer, index);
-	kann_probe_init(&trial.probe, index, true);
-	trial.probe.z = 2.5;
-	trial.probe.take = take_matches;
-	trial.probe.argument = &trial;
+	kann_quantizer_init(&c.quantizer, index);
+	kann_probe_init(&c.probe, index, true);
+	c.probe.z = 2.5;
+	c.probe.take = take_candidates;
+	c.probe.argument = &c;
 	caller = MemoryContextSwitchTo(context);
 	for (;;)
 	{
@@ -209,17 +248,17 @@ run_trials(KannIndex *index, Series *series, KbRandom random)
 		UnlockReleaseBuffer(lock);
 		if (number >= series->end)
 			break;
-		run_trial(&trial, kb_calibration_k(&(KbCalibration){.count = number}), deepest,
-				  &series->calibration);
+		kb_vacuum_delay_point();
+		run_query(&c, number, deepest, &series->calibration);
 		MemoryContextReset(context);
 	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 }
 
-/* Two processes may overwrite each other's trials, which only delays the next profile. */
+/* Two processes may overwrite each other's queries, which only delays the next curve. */
 static void
-store_trials(KannIndex *index, const KbCalibration *calibration)
+store_series(KannIndex *index, const KbCalibration *calibration)
 {
 	KannEdit edit = {&index->store};
 	KannMetaPage *page = kann_meta_edit(&edit);
@@ -230,6 +269,8 @@ store_trials(KannIndex *index, const KbCalibration *calibration)
 		kb_curve_make(calibration, &page->meta.curve);
 		memset(&page->calibration, 0, sizeof page->calibration);
 	}
+	else if (calibration->count % COMPARE_EVERY == 0)
+		kb_curve_raise(calibration, &page->meta.curve);
 	kann_meta_commit(&edit);
 }
 
@@ -248,8 +289,9 @@ kann_calibrate(KannIndex *index)
 static void
 participate(KannIndex *index, Series *series)
 {
-	run_trials(index, series,
-			   kb_random(index->desc->params.seed, 3 + 256 * (uint64) (ParallelWorkerNumber + 1)));
+	run_series(index, series,
+			   kb_random(index->desc->params.seed, 3 + 256 * (uint64) (ParallelWorkerNumber + 1)),
+			   NULL);
 }
 
 PGDLLEXPORT void kann_calibrate_worker(dsm_segment *segment, shm_toc *toc);
@@ -291,26 +333,23 @@ kann_calibrate_finish(KannIndex *index, ParallelContext *pcxt)
 		series = *(Series *) shm_toc_lookup(pcxt->toc, 0, false);
 		kann_parallel_end(pcxt);
 	}
-	store_trials(index, &series.calibration);
+	store_series(index, &series.calibration);
 }
 
 void
-kann_calibrate_some(KannIndex *index)
+kann_calibrate_after_insert(KannIndex *index, const KannValue *row)
 {
-	const uint32 cells = index->store.meta.cells[0];
-	KbRandom random;
+	const KannMeta *meta = &index->store.meta;
+	KbRandom random = kb_random(meta->params.seed + meta->cells[0], kann_row_key(row->ref));
 	Series series;
 
-	if (!needs_curve(index))
+	/* The leaves of a grown index hold about 4/3 of cell_rows. */
+	if (!needs_curve(index) || kb_random_unit(&random) * meta->cells[0] * index->desc->cell_rows >
+								   3 * KB_CALIBRATION_QUERIES)
 		return;
 	kann_calibration_read(&index->store, &series.calibration);
 	series.next = series.calibration.count;
-	random = kb_random(index->desc->params.seed, (uint64) cells << 16 | series.next);
-	series.end =
-		series.next + (int) (4.0 * KB_CALIBRATION_QUERIES / cells + kb_random_unit(&random));
-	if (series.end == series.next)
-		return;
-	series.end = Min(series.end, KB_CALIBRATION_QUERIES);
-	run_trials(index, &series, random);
-	store_trials(index, &series.calibration);
+	series.end = series.next + 1;
+	run_series(index, &series, random, row);
+	store_series(index, &series.calibration);
 }

@@ -1,20 +1,22 @@
-/* The index measures how many cells a recall needs, with its own rows as trial queries. */
+/* Calibration: the index measures how far a search must go, with queries made from its own rows. */
 #ifndef KB_INDEX_CALIBRATE_H
 #define KB_INDEX_CALIBRATE_H
 
 #include "access/parallel.h"
 
-#include "index/descriptor.h"
+#include "index/tuple.h"
 
-/* Replaces the profile. */
+/* Replaces the recall curve. None of these may be called with a cell locked. */
 extern void kann_calibrate(KannIndex *index);
 
-/* The same in a build, whose workers start on the trials before the leader joins them. */
+/* The same in a build, whose workers start on the queries before the leader joins them. */
 extern ParallelContext *kann_calibrate_launch(KannIndex *index, int workers);
 extern void kann_calibrate_finish(KannIndex *index, ParallelContext *pcxt);
 
-/* One split's share of the trials: enough for a new profile whenever the index grows by a quarter.
+/*
+ * Runs a query after some inserts: enough for a new curve whenever a quarter as many rows as the
+ * index holds have been written. The new row is one source of the queries.
  */
-extern void kann_calibrate_some(KannIndex *index);
+extern void kann_calibrate_after_insert(KannIndex *index, const KannValue *row);
 
 #endif

@@ -1,18 +1,21 @@
+/* Making the contents of cells from rows: their centroid, code width and encoding. */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "core/simd/kernels.h"
 #include "core/cluster/kmeans.h"
+#include "core/math/topk.h"
 #include "index/cell_builder.h"
+#include "index/ladder.h"
 #include "index/search/heap.h"
 #include "types/allocator.h"
 
-/* A leaf's radius is judged by this many rows, each to its LADDER_K-th nearest. */
-#define LADDER_ROWS 9
-#define LADDER_K 10
+/* A cell's spacing and its code width are judged by this many of its rows. */
+#define JUDGED_ROWS 16
+
+/* A row this many units of the frame from the median is left out of the centroid. */
+#define OUTLIER_UNITS 16
 
 static void *
 allocate(size_t count, size_t bytes)
@@ -32,18 +35,18 @@ kann_stored_centroid(KannCell *cell)
 }
 
 KannCellBuilder
-kann_builder_load(KannIndex *index, KannCell *cell)
+kann_builder_load(KannCell *cell)
 {
 	const size_t size = cell->layout->tuple_bytes;
 	const KannHead *head = cell->head;
 	KannCellBuilder builder = {.level = head->level,
-							   .first_rung = head->first_rung,
+							   .variant = head->variant,
 							   .ball = head->ball,
 							   .centroid = kann_stored_centroid(cell),
 							   .tuples = palloc0(size * head->count)};
 
 	if (!kann_cell_tuples(cell, 0, head->count, builder.tuples))
-		kann_corrupt(index->store.index, cell->block, "a cell changed under its lock");
+		kann_corrupt(cell->store->index, cell->block, "a cell changed under its lock");
 	for (int row = 0; row < head->count; row++)
 		if (((KannRef *) (builder.tuples + row * size))->tag != 0)
 			memmove(builder.tuples + builder.count++ * size, builder.tuples + row * size, size);
@@ -59,27 +62,19 @@ kann_points(const KannDescriptor *desc, int level)
 					  desc->code_bytes};
 }
 
-KannValue
-kann_row_value(const KannDescriptor *desc, const void *data, double *buffer)
-{
-	return kann_holds_bits(desc, 0) ? (KannValue){.data = data} : kann_value(desc, data, buffer);
-}
-
 void
 kann_builder_values(const KannIndex *index, const KannCellBuilder *builder, KannValue *values)
 {
 	const KannDescriptor *desc = index->desc;
-	const bool bits = kann_holds_bits(desc, builder->level);
-	double *points = bits ? NULL : allocate(builder->count, sizeof(double) * desc->dims);
+	const size_t size = kann_layout(desc->layout, builder->level, builder->variant)->tuple_bytes;
+	double *points = kann_holds_bits(desc, builder->level)
+						 ? NULL
+						 : allocate(builder->count, sizeof(double) * desc->dims);
 
 	for (size_t row = 0; row < (size_t) builder->count; row++)
-	{
-		const char *tuple = builder->tuples + row * desc->layout[builder->level].tuple_bytes;
-
-		values[row] = bits ? (KannValue){*(const KannRef *) tuple, kann_tuple_bits(desc, tuple)}
-						   : kann_decode(desc, builder->level, builder->centroid, tuple,
-										 points + row * desc->dims);
-	}
+		values[row] =
+			kann_decode(desc, builder->level, builder->variant, builder->centroid,
+						builder->tuples + row * size, points ? points + row * desc->dims : NULL);
 }
 
 static KbPoints
@@ -94,10 +89,25 @@ points_of(const KannDescriptor *desc, int level, const KannValue *values, int co
 	return points;
 }
 
+/* The mean has no bound on an outlier's influence, so outliers from the frame's median go. */
+static KbPoints
+without_outliers(KbPoints points)
+{
+	const double reach = OUTLIER_UNITS * points.frame->unit;
+	int kept = 0;
+
+	for (int i = 0; i < points.count && points.form == KB_DOUBLES; i++)
+		if (kb_kernels->widest_gap(points.item[i], points.frame->origin, points.dims) <= reach)
+			points.item[kept++] = points.item[i];
+	points.count = kept > 0 ? kept : points.count;
+	return points;
+}
+
 static void
 find_centroid(const KannDescriptor *desc, const KannValue *values, KannCellBuilder *builder)
 {
-	const KbPoints points = points_of(desc, builder->level, values, builder->count);
+	const KbPoints points =
+		without_outliers(points_of(desc, builder->level, values, builder->count));
 	float *mean = palloc(sizeof(float) * desc->dims);
 	double *routing_centroid = palloc(sizeof(double) * desc->dims);
 	KbLengths lengths = {0};
@@ -117,7 +127,7 @@ kann_routing_centroid(KannIndex *index, KannCell *cell)
 	KannCellBuilder builder;
 	KannValue *values;
 
-	builder = kann_builder_load(index, cell);
+	builder = kann_builder_load(cell);
 	if (builder.count == 0)
 		return builder.centroid ? builder.centroid : index->desc->inner_coder.zeros;
 	values = allocate(builder.count, sizeof(KannValue));
@@ -126,80 +136,32 @@ kann_routing_centroid(KannIndex *index, KannCell *cell)
 	return builder.routing_centroid;
 }
 
-/* Keeps the `room` least values that it is given, in order. They start huge. */
-static void
-keep_least(int *least, int capacity, int value)
+/* A lower bound on the distance between two of the rows, that three quarters of pairs exceed. */
+static double
+spacing(const KannDescriptor *desc, const KannValue *values, int count)
 {
-	for (int i = capacity - 1; i >= 0 && value < least[i]; i--)
-		least[i] = i > 0 ? Max(least[i - 1], value) : value;
-}
+	KbTopK least = {(KbTopKEntry[JUDGED_ROWS / 4]){{0}}, JUDGED_ROWS / 4};
 
-static int
-typical_radius(const KannDescriptor *desc, const KannCellBuilder *builder)
-{
-	const size_t size = desc->layout[0].tuple_bytes;
-	int radii[LADDER_ROWS / 2 + 1], distances[LADDER_K + 1];
-
-	memset(radii, 0x7f, sizeof radii);
-	for (int i = 0; i < LADDER_ROWS; i++)
+	for (int i = 0; i < JUDGED_ROWS; i++)
 	{
-		const uint8 *query = kann_tuple_bits(
-			desc, builder->tuples + (size_t) (i * builder->count / LADDER_ROWS) * size);
+		const KannValue *a = &values[(int64) i * count / JUDGED_ROWS],
+						*b = &values[(a - values + count / 2) % count];
 
-		memset(distances, 0x7f, sizeof distances);
-		for (int row = 0; row < builder->count; row++)
-			keep_least(
-				distances, lengthof(distances),
-				(int) kb_kernels->hamming(
-					query, kann_tuple_bits(desc, builder->tuples + row * size), desc->code_bytes));
-		keep_least(radii, lengthof(radii), distances[LADDER_K]);
+		kb_topk_push(&least,
+					 fmax(kb_float_distance(desc->coder[0].l1 ? KB_L1 : KB_L2, a->point, b->point,
+											desc->dims) -
+							  a->recon_error - b->recon_error,
+						  0),
+					 0);
 	}
-	return radii[LADDER_ROWS / 2];
-}
-
-void
-kann_builder_add_ladder(const KannDescriptor *desc, KannCellBuilder *builder)
-{
-	const bool judged = builder->count > LADDER_K;
-	int radius;
-
-	if (builder->level != 0 || desc->rung_words == 0)
-		return;
-	radius = judged ? typical_radius(desc, builder) : desc->params.length / 32;
-	/* Where neighbours differ in many bits, the bits themselves tell more than their parities. */
-	if (desc->params.sketch_bits == KANN_AUTOMATIC &&
-		(!judged || radius > desc->params.length / 16))
-		return;
-	builder->first_rung =
-		Min(Max(kb_rung_for(radius) - 1, KB_FIRST_RUNG), KB_LAST_RUNG - KANN_RUNGS + 1);
-	for (size_t row = 0; row < (size_t) builder->count; row++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		kann_encode_rungs(desc, builder->first_rung,
-						  builder->tuples + row * desc->layout[0].tuple_bytes);
-	}
-}
-
-KannCellBuilder
-kann_builder_make(const KannIndex *index, int level, const KannValue *values, int count)
-{
-	const KannDescriptor *desc = index->desc;
-	const size_t size = desc->layout[level].tuple_bytes;
-	KannCellBuilder builder = {.level = level, .tuples = allocate(count, size), .count = count};
-
-	find_centroid(desc, values, &builder);
-	for (int row = 0; row < count; row++)
-		kann_encode(desc, level, builder.centroid, &builder.ball, &values[row],
-					builder.tuples + row * size);
-	kann_builder_add_ladder(desc, &builder);
-	return builder;
+	return kb_topk_threshold(&least);
 }
 
 /*
- * A code keeps the error that it got in a larger cell. Where that is no longer small beside the
- * cell, the row's vector is read from the table again. Returns whether any was.
+ * A code keeps the reconstruction error that it got in an earlier cell. Where that exceeds the
+ * tolerance, the row's vector is read from the table again. Leaves no buffer pinned.
  */
-static bool
+static void
 reread_vectors(const KannIndex *index, KannValue *values, int count, double tolerance)
 {
 	KannHeap *heap = NULL;
@@ -224,23 +186,61 @@ reread_vectors(const KannIndex *index, KannValue *values, int count, double tole
 	}
 	if (heap != NULL)
 		kann_heap_close(heap);
-	return heap != NULL;
+}
+
+static bool
+can_reread(const KannIndex *index, int level)
+{
+	return level == 0 && index->heap != NULL && !kann_holds_bits(index->desc, level);
+}
+
+/* A row on a grid is coded without loss, so its decoded point is on that grid too. */
+static bool
+mostly_on_grid(const KannDescriptor *desc, const KannValue *values, int count)
+{
+	int on_grid = 0;
+
+	for (int i = 0; i < JUDGED_ROWS; i++)
+		on_grid += kb_on_grid(values[(int64) i * count / JUDGED_ROWS].point, desc->dims);
+	return on_grid > JUDGED_ROWS / 2;
+}
+
+KannCellBuilder
+kann_builder_make(const KannIndex *index, int level, KannValue *values, int count)
+{
+	const KannDescriptor *desc = index->desc;
+	KannCellBuilder builder = {.level = level, .count = count};
+	size_t size;
+
+	Assert(count > 0 && !kann_is_list(level));
+	if (level == 0 && !kann_holds_bits(desc, level))
+		builder.variant = kann_width_variant(desc, mostly_on_grid(desc, values, count));
+	/* The tolerance is a few times the error of a fresh code of the cell's width. */
+	if (can_reread(index, level))
+		reread_vectors(index, values, count,
+					   spacing(desc, values, count) /
+						   (desc->coder[builder.variant].sq12 ? 384 : 32));
+	size = kann_layout(desc->layout, level, builder.variant)->tuple_bytes;
+	builder.tuples = allocate(count, size);
+	find_centroid(desc, values, &builder);
+	for (int row = 0; row < count; row++)
+		kann_encode(desc, level, builder.variant, builder.centroid, &builder.ball, &values[row],
+					builder.tuples + row * size);
+	kann_add_ladder(desc, &builder);
+	return builder;
 }
 
 int
 kann_bisect(const KannIndex *index, int level, KannValue *values, int count)
 {
-	const KannDescriptor *desc = index->desc;
-	KbPoints points = points_of(desc, level, values, count);
 	KannValue *before = allocate(count, sizeof(KannValue));
 	int *order = allocate(count, sizeof(int));
 	int first;
 
-	if (level == 0 && index->heap != NULL &&
-		reread_vectors(index, values, count, points.frame->unit * kb_diagonal(&desc->coder) / 32))
-		kb_points_frame(&kb_palloc, &points, NULL);
+	if (can_reread(index, level))
+		reread_vectors(index, values, count, spacing(index->desc, values, count) / 32);
 	memcpy(before, values, sizeof(KannValue) * count);
-	first = kb_bisect(&kb_palloc, points, order);
+	first = kb_bisect(&kb_palloc, points_of(index->desc, level, values, count), order);
 	for (int row = 0; row < count; row++)
 		values[row] = before[order[row]];
 	pfree(before);

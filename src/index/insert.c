@@ -1,41 +1,33 @@
+/* INSERT: adding one row to the index. */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 
 #include "index/am.h"
 #include "index/calibrate.h"
+#include "index/length.h"
 #include "index/tree.h"
 #include "storage/lookup.h"
 
 void
-kann_insert_row(KannIndex *index, Datum datum, bool null, ItemPointer tid)
+kann_insert_row(KannIndex *index, ItemPointer tid, Datum *values, bool *isnull, bool alive)
 {
-	KannValue value = {0};
+	int length;
+	const void *data = kann_row_data(index, values, isnull, alive, &length);
+	KannValue value;
 
-	if (!null && index->store.meta.depth == 0)
-	{
-		int length;
-		const void *data = kann_datum_data(index->desc->metric, datum, &length);
-
+	if (data != NULL && index->store.meta.depth > 0 && length != index->desc->params.length)
+		kann_release_length(index, length);
+	if (data != NULL && index->store.meta.depth == 0)
 		kann_create_first_cell(index, 0, length, data);
-	}
-	if (!null)
-		value = kann_value(index->desc, kann_index_data(index, datum),
+	value = kann_row_value(index, tid, values, isnull, data, length,
 						   palloc(sizeof(double) * index->desc->dims));
-	value.ref = kann_heap_ref(tid);
-
-	if (value.point == NULL)
-	{
-		value.ref.tag |= null ? 0 : KANN_ZERO_VECTOR;
-		if (index->store.meta.cells[KANN_NULL_LIST] == 0)
-			kann_create_first_cell(index, KANN_NULL_LIST, 0, NULL);
-		kann_tree_insert(index, KANN_NULL_LIST, &value);
+	kann_tree_insert(index, value.list, &value);
+	if (value.list != 0)
 		return;
-	}
-	if (kann_tree_insert(index, 0, &value))
-		kann_calibrate_some(index);
 	if (index->desc->metric != KB_INNER)
-		kann_lookup_add(&index->store, kann_hash(index->desc, value.data), tid);
+		kann_lookup_add(&index->store, kann_hash(index->desc, data), tid);
+	kann_calibrate_after_insert(index, &value);
 }
 
 bool
@@ -45,9 +37,12 @@ kann_insert(Relation relation, Datum *values, bool *isnull, ItemPointer tid, Rel
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "kann insert", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	KannIndex index = kann_index_open(relation, heap);
+	KannIndex index;
 
-	kann_insert_row(&index, values[0], isnull[0], tid);
+	kann_lock_length(relation, ShareLock);
+	index = kann_index_open(relation, heap);
+	kann_insert_row(&index, tid, values, isnull, true);
+	kann_unlock_length(relation, ShareLock);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	return false;

@@ -1,10 +1,11 @@
-/* Operator classes: their metric, their ball operator, and their validation. */
+/* Operator classes: their ball operator, and their validation. */
 #include "postgres.h"
 
 #include "access/amvalidate.h"
 #include "access/htup_details.h"
 #include "catalog/pg_amop.h"
 #include "catalog/pg_opclass.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
@@ -13,48 +14,13 @@
 #include "index/am.h"
 #include "types/vector.h"
 
-extern Datum knn_l2_distance(PG_FUNCTION_ARGS), knn_cosine_distance(PG_FUNCTION_ARGS),
-	knn_negative_inner_product(PG_FUNCTION_ARGS), knn_l1_distance(PG_FUNCTION_ARGS),
-	bitvec_hamming(PG_FUNCTION_ARGS), bitvec_jaccard(PG_FUNCTION_ARGS);
-
-/* Returns -1 for a function that is none of the distances. */
-static int
-metric_of(const FmgrInfo *function)
-{
-	static const PGFunction distances[] = {
-		[KB_L2] = knn_l2_distance,
-		[KB_COSINE] = knn_cosine_distance,
-		[KB_INNER] = knn_negative_inner_product,
-		[KB_L1] = knn_l1_distance,
-		[KB_HAMMING] = bitvec_hamming,
-		[KB_JACCARD] = bitvec_jaccard,
-	};
-
-	for (int metric = 0; metric < (int) lengthof(distances); metric++)
-		if (function->fn_addr == distances[metric])
-			return metric;
-	return -1;
-}
-
-KbMetric
-kann_metric(Relation index)
-{
-	int metric = metric_of(index_getprocinfo(index, 1, KANN_DISTANCE_PROC));
-
-	if (metric < 0)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-						errmsg("the operator class of index \"%s\" has no distance that kann knows",
-							   RelationGetRelationName(index))));
-	return metric;
-}
-
 bool
 kann_read_ball(Datum datum, KannBall *ball)
 {
 	HeapTupleHeader fields = DatumGetHeapTupleHeader(datum);
 	bool null[3];
 
-	ball->centroid = GetAttributeByNum(fields, 1, &null[0]);
+	ball->centre = GetAttributeByNum(fields, 1, &null[0]);
 	datum = GetAttributeByNum(fields, 2, &null[1]);
 	ball->radius = null[1] ? 0 : DatumGetFloat8(datum);
 	ball->metric = DatumGetInt32(GetAttributeByNum(fields, 3, &null[2]));
@@ -62,10 +28,10 @@ kann_read_ball(Datum datum, KannBall *ball)
 }
 
 static bool
-in_ball(FunctionCallInfo fcinfo, KbMetric first, KbMetric last)
+in_ball(FunctionCallInfo fcinfo, const KbVectorType *type, KbMetric first, KbMetric last)
 {
 	KannBall ball;
-	const void *row, *centroid;
+	const void *row, *centre;
 	int length, centre_length;
 
 	if (!kann_read_ball(PG_GETARG_DATUM(1), &ball))
@@ -74,11 +40,11 @@ in_ball(FunctionCallInfo fcinfo, KbMetric first, KbMetric last)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("a ball's metric must be from %d to %d, not %d", first, last,
 							   ball.metric)));
-	row = kann_datum_data(first, PG_GETARG_DATUM(0), &length);
-	centroid = kann_datum_data(first, ball.centroid, &centre_length);
+	row = type->view(PG_GETARG_DATUM(0), &length);
+	centre = type->view(ball.centre, &centre_length);
 	kb_check_same_length(length, centre_length);
 	/* As float8's own <= has it, NaN is the greatest number. */
-	return isnan(ball.radius) || kann_distance(ball.metric, row, centroid, length) <= ball.radius;
+	return isnan(ball.radius) || kb_distance(ball.metric, row, centre, length) <= ball.radius;
 }
 
 PG_FUNCTION_INFO_V1(kann_float8_in_ball);
@@ -86,7 +52,7 @@ PG_FUNCTION_INFO_V1(kann_float8_in_ball);
 Datum
 kann_float8_in_ball(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(in_ball(fcinfo, KB_L2, KB_L1));
+	PG_RETURN_BOOL(in_ball(fcinfo, &kb_array_type, KB_L2, KB_L1));
 }
 
 PG_FUNCTION_INFO_V1(kann_bitvec_in_ball);
@@ -94,7 +60,7 @@ PG_FUNCTION_INFO_V1(kann_bitvec_in_ball);
 Datum
 kann_bitvec_in_ball(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BOOL(in_ball(fcinfo, KB_HAMMING, KB_JACCARD));
+	PG_RETURN_BOOL(in_ball(fcinfo, &kb_bitvec_type, KB_HAMMING, KB_JACCARD));
 }
 
 /* What is wrong with a family's members for this type, or NULL. */
@@ -102,17 +68,17 @@ static const char *
 find_fault(Oid family, Oid type)
 {
 	Oid distance = get_opfamily_proc(family, type, type, KANN_DISTANCE_PROC);
+	const KbDistanceFunction *known = kb_distance_function(distance);
 	const char *fault = NULL;
 	bool orders = false;
 	CatCList *operators;
 	FmgrInfo function;
 
+	/* The class of filter columns has no members. */
 	if (!OidIsValid(distance))
-		return "lacks its distance function";
-	fmgr_info(distance, &function);
-	if (metric_of(&function) < 0 ||
-		!check_amproc_signature(distance, FLOAT8OID, true, 2, 2, type, type))
-		return "has a support function that is no knn_borel distance on its type";
+		return type == ANYELEMENTOID ? NULL : "lacks its distance function";
+	if (known == NULL || known->form != KB_DISTANCE || known->type != kb_vector_type(type))
+		return "has a support function that is no known distance on its type";
 
 	operators = SearchSysCacheList1(AMOPSTRATEGY, ObjectIdGetDatum(family));
 	for (int i = 0; i < operators->n_members; i++)

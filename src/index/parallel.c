@@ -1,3 +1,4 @@
+/* The parallel context of a build: its shared memory, and the index as a worker opens it. */
 #include "postgres.h"
 
 #include "access/genam.h"

@@ -1,4 +1,4 @@
-/* Parallel workers on one index, for a build or a search. */
+/* Parallel workers on one index, for a build. */
 #ifndef KB_INDEX_PARALLEL_H
 #define KB_INDEX_PARALLEL_H
 

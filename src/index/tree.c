@@ -1,6 +1,13 @@
+/*
+ * Changing the tree of cells: inserts, splits and merges. As in a B-link tree (Lehman and Yao,
+ * 1981), a change to one level is complete in itself, and its parent is updated afterwards.
+ * storage/README.md has the protocol. Except where it says otherwise, each function here needs the
+ * structure lock.
+ */
 #include "postgres.h"
 
 #include "index/cell_builder.h"
+#include "index/ladder.h"
 #include "index/search/route.h"
 #include "index/tree.h"
 #include "storage/meta.h"
@@ -14,6 +21,7 @@ has_parents(const KannIndex *index, int level)
 	return level + 1 < (int) index->store.meta.depth;
 }
 
+/* The rows at which a cell of this level splits. */
 static int
 row_limit(const KannIndex *index, int level)
 {
@@ -51,6 +59,7 @@ downlink_to(KannIndex *index, BlockNumber block, int level)
 					   .point = kann_routing_centroid(index, &cell)};
 }
 
+/* Encodes a value into a row of a cell whose lock the caller holds. */
 static void
 put_value(KannIndex *index, KannCell *cell, int row, const KannValue *value)
 {
@@ -58,19 +67,22 @@ put_value(KannIndex *index, KannCell *cell, int row, const KannValue *value)
 	const double *centroid = kann_stored_centroid(cell);
 
 	kann_cell_release(cell);
-	kann_encode(index->desc, cell->head->level, centroid, &cell->head->ball, value, tuple);
-	kann_encode_rungs(index->desc, cell->head->first_rung, tuple);
+	kann_encode(index->desc, cell->head->level, cell->head->variant, centroid, &cell->head->ball,
+				value, tuple);
+	kann_encode_rungs(index->desc, cell->head->variant, tuple, 1);
 	kann_cell_put(cell, row, tuple);
 }
 
-/* Where a pointer is stored. */
+/* Where a downlink is stored. */
 typedef struct Place
 {
 	KannCell parent;
 	int row;
 } Place;
 
-/* `hint` is where the pointer was last seen; if that cell has split since, it is just right of it.
+/*
+ * `hint` is the parent where the downlink was last seen. If that has split since, the downlink is
+ * just right of it.
  */
 static Place
 find_downlink(KannIndex *index, BlockNumber child, int level, BlockNumber hint)
@@ -96,14 +108,14 @@ find_downlink(KannIndex *index, BlockNumber child, int level, BlockNumber hint)
 
 static void
 replace_downlink(KannIndex *index, BlockNumber child, int level, BlockNumber hint,
-				 const KannValue *pointer)
+				 const KannValue *downlink)
 {
 	Place place = find_downlink(index, child, level, hint);
 
-	put_value(index, &place.parent, place.row, pointer);
+	put_value(index, &place.parent, place.row, downlink);
 }
 
-/* The cells of a level, as pointers to them should be. */
+/* The cells of a level, as downlinks to them should be. */
 static List *
 list_cells(KannIndex *index, int level)
 {
@@ -126,20 +138,20 @@ grow_root(KannIndex *index)
 {
 	const int level = (int) index->store.meta.depth - 1;
 	List *cells = list_cells(index, level);
-	KannValue *pointers = palloc(sizeof(KannValue) * list_length(cells));
+	KannValue *downlinks = palloc(sizeof(KannValue) * list_length(cells));
 	KannCellBuilder root;
 	ListCell *item;
 
 	if (level + 1 == KANN_MAX_DEPTH || list_length(cells) > KANN_BRANCH_ROWS / 2)
 		kann_corrupt(index->store.index, KANN_META_BLOCK, "the tree's top is impossible");
 	foreach (item, cells)
-		pointers[foreach_current_index(item)] =
+		downlinks[foreach_current_index(item)] =
 			downlink_to(index, ((KannRef *) lfirst(item))->block, level);
-	root = kann_builder_make(index, level + 1, pointers, list_length(cells));
+	root = kann_builder_make(index, level + 1, downlinks, list_length(cells));
 	kann_cell_create(&index->store, &root);
 }
 
-/* Visits the pointers to a level: adds them to `found`, or deletes those not in `valid`. */
+/* Visits the downlinks to a level: adds them to `found`, or deletes those not in `valid`. */
 static void
 visit_downlinks(KannIndex *index, int level, kann_set_hash *found, kann_set_hash *valid)
 {
@@ -159,7 +171,10 @@ visit_downlinks(KannIndex *index, int level, kann_set_hash *found, kann_set_hash
 	}
 }
 
-/* Stale pointers go last: until then, searches follow them to the cells that have no parent. */
+/*
+ * Makes a level's parents agree with it. Stale downlinks go last: until then, searches follow them
+ * to the cells that have no parent.
+ */
 static void
 repair_downlinks(KannIndex *index, int level)
 {
@@ -176,9 +191,9 @@ repair_downlinks(KannIndex *index, int level)
 		kann_set_add(valid, kann_downlink_key(*ref));
 		if (kann_set_lookup(found, kann_downlink_key(*ref)) == NULL)
 		{
-			KannValue pointer = downlink_to(index, ref->block, level);
+			KannValue downlink = downlink_to(index, ref->block, level);
 
-			kann_tree_insert(index, level + 1, &pointer);
+			kann_tree_insert(index, level + 1, &downlink);
 		}
 	}
 	visit_downlinks(index, level, NULL, valid);
@@ -200,18 +215,18 @@ finish_splits(KannIndex *index, int level)
 	}
 }
 
-/* Compacts or splits a full cell, and unlocks it. Returns whether it split. */
-static bool
+/* Compacts or splits a full cell, and unlocks it. */
+static void
 split_or_compact(KannIndex *index, KannCell *cell, BlockNumber parent)
 {
 	const int level = cell->head->level;
-	KannCellBuilder left = kann_builder_load(index, cell), right = left;
+	KannCellBuilder left = kann_builder_load(cell), right = left;
 	const bool split = left.count > row_limit(index, level) * 3 / 4;
-	KannValue pointer;
+	KannValue downlink;
 
 	if (!split)
 		kann_cell_rewrite(cell, &left);
-	else if (level == KANN_NULL_LIST)
+	else if (kann_is_list(level))
 		left.count = 0;
 	else
 	{
@@ -224,56 +239,61 @@ split_or_compact(KannIndex *index, KannCell *cell, BlockNumber parent)
 		right = kann_builder_make(index, level, values + first, right.count - first);
 	}
 	if (split)
-		pointer = (KannValue){.ref = kann_cell_split(cell, &left, &right),
-							  .point = right.routing_centroid};
+		downlink = (KannValue){.ref = kann_cell_split(cell, &left, &right),
+							   .point = right.routing_centroid};
 	kann_unlock_cell(index->store.index, cell->block);
 
-	if (!split || level == KANN_NULL_LIST)
-		return false;
+	if (!split || kann_is_list(level))
+		return;
 	if (!has_parents(index, level))
 		grow_root(index);
 	else
 	{
-		kann_tree_insert(index, level + 1, &pointer);
+		kann_tree_insert(index, level + 1, &downlink);
 		kann_cell_open_locked(cell, cell->block, level);
-		pointer =
+		downlink =
 			(KannValue){.ref = {cell->block, cell->head->split}, .point = left.routing_centroid};
-		replace_downlink(index, cell->block, level, parent, &pointer);
+		replace_downlink(index, cell->block, level, parent, &downlink);
 	}
 	kann_settle(&index->store, level);
-	return true;
 }
 
-/* The cell for a value, with a tag of 0 if it has no parent. False if the way there is stale. */
+/*
+ * The cell for a value, with a tag of 0 if it has no parent. False if a downlink on the way is
+ * stale. Needs no lock.
+ */
 static bool
-choose_cell(KannIndex *index, int level, const KannValue *value, KannCandidate *choice)
+choose_cell(KannIndex *index, int level, const KannValue *value, KannNearCell *choice)
 {
 	const KannMeta *meta = &index->store.meta;
 	KannCoarseQuantizer quantizer;
-	KannQueue nearest;
+	KannNearCells nearest;
 
-	*choice = (KannCandidate){.ref = {meta->first[level].block, 0}};
-	if (level == KANN_NULL_LIST || meta->cells[meta->depth - 1] > 1 || !has_parents(index, level))
-		return level == KANN_NULL_LIST || meta->cells[meta->depth - 1] == 1;
+	*choice = (KannNearCell){.ref = {meta->first[level].block, 0}};
+	if (kann_is_list(level) || meta->cells[meta->depth - 1] > 1 || !has_parents(index, level))
+		return kann_is_list(level) || meta->cells[meta->depth - 1] == 1;
 	kann_quantizer_init(&quantizer, index);
 	kann_quantizer_start(&quantizer, value, false);
 	nearest = kann_nearest_cells(&quantizer, level, 1);
 	if (nearest.count > 0)
-		*choice = nearest.match[0];
+		*choice = nearest.cell[0];
 	return nearest.count > 0 && !quantizer.stale;
 }
 
-bool
+void
 kann_tree_insert(KannIndex *index, int level, const KannValue *value)
 {
 	Relation relation = index->store.index;
 	KannCell cell = kann_cell_cursor(&index->store);
-	bool structure = false, split = false, done = false;
+	bool structure = false, done = false;
+
+	if (kann_is_list(level) && index->store.meta.cells[level] == 0)
+		kann_create_first_cell(index, level, 0, NULL);
 
 	/* The first try takes only the cell's lock, and nearly always succeeds. */
 	while (!done)
 	{
-		KannCandidate choice;
+		KannNearCell choice;
 		bool sound = choose_cell(index, level, value, &choice);
 
 		if (sound)
@@ -286,7 +306,7 @@ kann_tree_insert(KannIndex *index, int level, const KannValue *value)
 			if (done)
 				put_value(index, &cell, cell.head->count, value);
 			if (sound && !done && structure)
-				split |= split_or_compact(index, &cell, choice.source);
+				split_or_compact(index, &cell, choice.parent);
 			else
 				kann_unlock_cell(relation, choice.ref.block);
 		}
@@ -302,7 +322,6 @@ kann_tree_insert(KannIndex *index, int level, const KannValue *value)
 	}
 	if (structure)
 		kann_unlock_structure(relation);
-	return split;
 }
 
 void
@@ -316,43 +335,44 @@ kann_create_first_cell(KannIndex *index, int level, int length, const void *data
 	{
 		if (level == 0)
 		{
-			kann_index_set_length(index, length, data);
+			kann_index_set_length(index, length, false);
 			builder.centroid =
 				(double *) kann_value(index->desc, data, palloc(sizeof(double) * index->desc->dims))
 					.point;
 			builder.centroid =
 				builder.centroid ? builder.centroid : (double *) index->desc->inner_coder.zeros;
-			kann_builder_add_ladder(index->desc, &builder);
+			kann_add_ladder(index->desc, &builder);
 		}
 		kann_cell_create(&index->store, &builder);
 	}
 	kann_unlock_structure(index->store.index);
 }
 
-/* The pointer to `wanted`, if it is among the `count` nearest to a cell's centre, or else zeros. */
-static KannCandidate
+/* The downlink to `wanted`, if it is among the `count` nearest to a cell's centroid, or else zeros.
+ */
+static KannNearCell
 seek_near(KannIndex *index, const KannCell *cell, BlockNumber wanted, int count)
 {
 	const KannValue centroid = downlink_to(index, cell->block, cell->head->level);
 	KannCoarseQuantizer quantizer;
-	KannQueue nearest;
+	KannNearCells nearest;
 
 	kann_quantizer_init(&quantizer, index);
 	kann_quantizer_start(&quantizer, &centroid, false);
 	nearest = kann_nearest_cells(&quantizer, cell->head->level, count);
 	for (int i = 0; i < nearest.count; i++)
-		if (nearest.match[i].ref.block == wanted)
-			return nearest.match[i];
-	return (KannCandidate){0};
+		if (nearest.cell[i].ref.block == wanted)
+			return nearest.cell[i];
+	return (KannNearCell){0};
 }
 
-/* A guess that spares reading all the parents. */
+/* A guess at a cell's parent, which spares reading all the parents. */
 static BlockNumber
 likely_parent(KannIndex *index, const KannCell *cell)
 {
 	if (index->store.meta.cells[cell->head->level + 1] == 1)
 		return KANN_NO_BLOCK;
-	return seek_near(index, cell, cell->block, MERGE_RANK).source;
+	return seek_near(index, cell, cell->block, MERGE_RANK).parent;
 }
 
 /* Would the rows of the smaller cell still be found in the other? */
@@ -366,8 +386,8 @@ can_merge(KannIndex *index, const KannCell *small, const KannCell *large)
 		return true;
 	if (kann_cell_rows(small) + kann_cell_rows(large) > limit * 3 / 4)
 		return false;
-	return level == KANN_NULL_LIST || (kann_cell_rows(small) <= limit / 16 &&
-									   seek_near(index, small, large->block, rank).ref.tag != 0);
+	return kann_is_list(level) || (kann_cell_rows(small) <= limit / 16 &&
+								   seek_near(index, small, large->block, rank).ref.tag != 0);
 }
 
 static KannCellBuilder
@@ -378,7 +398,7 @@ join_builders(KannIndex *index, KannCellBuilder left, KannCellBuilder right)
 
 	if (left.count == 0 || right.count == 0)
 		return left.count > 0 ? left : right;
-	if (left.level == KANN_NULL_LIST)
+	if (kann_is_list(left.level))
 	{
 		left.tuples = repalloc(left.tuples, size * (left.count + right.count));
 		memcpy(left.tuples + size * left.count, right.tuples, size * right.count);
@@ -401,11 +421,11 @@ try_merge(KannIndex *index, KannCell *cell)
 	const KannCell *small, *large;
 	BlockNumber small_parent = KANN_NO_BLOCK, large_parent = KANN_NO_BLOCK;
 	KannCellBuilder builder;
-	KannValue pointer;
+	KannValue downlink;
 	Place place;
 	bool merge;
 
-	if (level != KANN_NULL_LIST && !has_parents(index, level))
+	if (!kann_is_list(level) && !has_parents(index, level))
 		kann_corrupt(index->store.index, neighbour, "a cell has no parent");
 	kann_lock_cell(index->store.index, neighbour);
 	right = open_cell(index, neighbour, level);
@@ -414,24 +434,23 @@ try_merge(KannIndex *index, KannCell *cell)
 	merge = can_merge(index, small, large);
 	if (merge)
 	{
-		if (level != KANN_NULL_LIST)
+		if (!kann_is_list(level))
 		{
 			small_parent = likely_parent(index, small);
 			large_parent = likely_parent(index, large);
 		}
-		builder =
-			join_builders(index, kann_builder_load(index, cell), kann_builder_load(index, &right));
+		builder = join_builders(index, kann_builder_load(cell), kann_builder_load(&right));
 		kann_cell_merge(cell, &right, &builder);
 	}
 	kann_unlock_cell(index->store.index, neighbour);
-	if (!merge || level == KANN_NULL_LIST)
+	if (!merge || kann_is_list(level))
 		return merge;
 
 	/* The merged cell lies where the larger one did, so it goes under that one's parent. */
 	place = find_downlink(index, small->block, level, small_parent);
 	kann_cell_delete(&place.parent, &place.row, 1);
-	pointer = downlink_to(index, cell->block, level);
-	replace_downlink(index, large->block, level, large_parent, &pointer);
+	downlink = downlink_to(index, cell->block, level);
+	replace_downlink(index, large->block, level, large_parent, &downlink);
 	kann_settle(&index->store, level);
 	return true;
 }
@@ -448,7 +467,7 @@ kann_tree_compact(KannIndex *index, int level, BlockNumber block)
 	merged = cell.head->right.block != KANN_NO_BLOCK && try_merge(index, &cell);
 	if (!merged && cell.head->deleted > cell.head->count / 8)
 	{
-		KannCellBuilder builder = kann_builder_load(index, &cell);
+		KannCellBuilder builder = kann_builder_load(&cell);
 
 		kann_cell_rewrite(&cell, &builder);
 	}

@@ -1,3 +1,4 @@
+/* VACUUM and ANALYZE: deleting rows, compacting and merging cells, and recalibrating. */
 #include "postgres.h"
 
 #include "utils/memutils.h"
@@ -44,25 +45,29 @@ IndexBulkDeleteResult *
 kann_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 				 IndexBulkDeleteCallback is_dead, void *state)
 {
-	KannIndex index = kann_index_open(info->index, NULL);
+	KannIndex index;
 
 	if (stats == NULL)
 		stats = palloc0(sizeof(IndexBulkDeleteResult));
-	delete_rows(&index, 0, stats, is_dead, state);
-	delete_rows(&index, KANN_NULL_LIST, stats, is_dead, state);
+	kann_lock_length(info->index, ShareLock);
+	index = kann_index_open(info->index, NULL);
+	for (int level = 0; level < KANN_LEVELS; level++)
+		if (kann_holds_rows(level))
+			delete_rows(&index, level, stats, is_dead, state);
 	kann_lookup_vacuum(&index.store, is_dead, state);
+	kann_unlock_length(info->index, ShareLock);
 	return stats;
 }
 
 /*
- * Compacts and merges a level's cells, and returns its rows. The structure lock is let go after
+ * Compacts and merges a level's cells, and returns its rows. The structure lock is released after
  * each cell, so that inserts can split meanwhile.
  */
 static double
 compact_level(KannIndex *index, int level)
 {
 	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "kann tidy", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "kann compaction", ALLOCSET_DEFAULT_SIZES);
 	KannCell cell = kann_cell_cursor(&index->store);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	double rows = 0;
@@ -86,22 +91,26 @@ compact_level(KannIndex *index, int level)
 IndexBulkDeleteResult *
 kann_vacuum_cleanup(IndexVacuumInfo *info, IndexBulkDeleteResult *stats)
 {
-	KannIndex index = kann_index_open(info->index, NULL);
+	KannIndex index;
 
-	if (info->analyze_only)
+	kann_lock_length(info->index, ShareLock);
+	index = kann_index_open(info->index, NULL);
+	if (!info->analyze_only)
 	{
-		kann_calibrate(&index);
-		return stats;
-	}
-	if (stats == NULL)
-		stats = palloc0(sizeof(IndexBulkDeleteResult));
+		if (stats == NULL)
+			stats = palloc0(sizeof(IndexBulkDeleteResult));
+		stats->num_index_tuples = 0;
+		for (int level = 0; level < KANN_LEVELS; level++)
+		{
+			const double rows = compact_level(&index, level);
 
-	stats->num_index_tuples = compact_level(&index, 0) + compact_level(&index, KANN_NULL_LIST);
-	for (int level = 1; level < (int) index.store.meta.depth; level++)
-		compact_level(&index, level);
-	stats->pages_free = stats->pages_deleted = kann_sweep(&index.store, info->strategy);
-	stats->num_pages = RelationGetNumberOfBlocks(info->index);
-	if (stats->tuples_removed > 0.02 * stats->num_index_tuples || index.store.meta.curve.cells == 0)
-		kann_calibrate(&index);
+			stats->num_index_tuples += kann_holds_rows(level) ? rows : 0;
+		}
+		stats->pages_free = stats->pages_deleted = kann_sweep(&index.store, info->strategy);
+		stats->num_pages = RelationGetNumberOfBlocks(info->index);
+	}
+	/* VACUUM ANALYZE comes here once, as a plain VACUUM does. */
+	kann_calibrate(&index);
+	kann_unlock_length(info->index, ShareLock);
 	return stats;
 }

@@ -73,8 +73,8 @@ knn_define_settings(void)
 	DefineCustomIntVariable(
 		"kann.cache_size",
 		"The memory in which a classifier may hold its training rows for one statement.", NULL,
-		&knn_cache_size, knn_cache_size, 0, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, NULL, NULL,
-		NULL);
+		&knn_cache_size, knn_cache_size, 0, MAX_KILOBYTES, PGC_USERSET,
+		GUC_UNIT_KB | GUC_ALLOW_IN_PARALLEL, NULL, NULL, NULL);
 }
 
 /*

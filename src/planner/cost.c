@@ -11,17 +11,20 @@
 #include "utils/selfuncs.h"
 #include "utils/spccache.h"
 
-#include "compat.h"
 #include "index/am.h"
-#include "planner/paths.h"
+#include "planner/cost.h"
 
 /* In operator calls: opening a cell, and reading a byte of it. */
 #define CELL_COST 40.0
 #define BYTE_COST 0.008
 
-/* The share of rows taken to be within a radius that the profile says nothing about. */
+/* Testing a candidate in the table costs as much as this many rows of a table scan. */
+#define CANDIDATE_ROWS 3
+
+/* The share of rows taken to be within a radius that the recall curve says nothing about. */
 #define UNKNOWN_SHARE 0.001
 
+/* The metapage and the descriptor; the relation is closed. */
 static KannIndex
 peek(IndexOptInfo *info)
 {
@@ -33,114 +36,105 @@ peek(IndexOptInfo *info)
 	return index;
 }
 
-static Selectivity
-share_within(PlannerInfo *root, const KannIndex *index, double rows, Node *radius)
-{
-	Const *known = (Const *) estimate_expression_value(root, radius);
-	double within = 0;
-
-	if (IsA(known, Const) && !known->constisnull)
-		within = kb_curve_rows(&index->store.meta.curve, known->consttype == FLOAT4OID
-															 ? DatumGetFloat4(known->constvalue)
-															 : DatumGetFloat8(known->constvalue));
-	return within > 0 ? Min(Max(within, 1) / Max(rows, 1), 1) : UNKNOWN_SHARE;
-}
-
 Selectivity
-kann_radius_selectivity(PlannerInfo *root, IndexOptInfo *info, Node *radius)
+kann_bound_selectivity(PlannerInfo *root, IndexOptInfo *index, KbDistanceExpr *bound)
 {
-	KannIndex index = peek(info);
+	const KannIndex peeked = peek(index);
+	double value, within = 0;
 
-	return share_within(root, &index, info->tuples, radius);
+	if (kb_estimate_operands(root, bound, &value))
+		within = kb_curve_rows(&peeked.store.meta.curve, kb_comparison_radius(bound, value).high);
+	return within > 0 ? Min(Max(within, 1) / Max(index->tuples, 1), 1) : UNKNOWN_SHARE;
 }
 
-/* Will the scan be marked, as far as can be told before there is a plan above it? */
-static bool
-is_limited(const PlannerInfo *root, const IndexPath *path)
+/* Of reading the sketches of so many cells, and in an exact search some of the codes. */
+static Cost
+cells_cost(const KannIndex *index, double rows, double cells, bool exact)
 {
-	const Query *query = root->parse;
-	const Node *count = query->limitCount;
+	const KannColumn *column = index->desc->layout[0].column;
+	const double row_bytes =
+		column[KANN_SKETCHES].row_bytes + (exact ? column[KANN_RECORDS].row_bytes / 4.0 : 0);
 
-	return path->indexorderbys != NIL && count != NULL &&
-		   !(IsA(count, Const) && ((const Const *) count)->constisnull) && !query->hasAggs &&
-		   !query->hasWindowFuncs && !query->hasTargetSRFs && query->groupClause == NIL &&
-		   query->distinctClause == NIL;
+	return cpu_operator_cost * cells *
+		   (CELL_COST + BYTE_COST * row_bytes * rows / Max(index->store.meta.cells[0], 1));
 }
 
-static double
-wanted_rows(const PlannerInfo *root)
-{
-	return root->limit_tuples > 0 ? root->limit_tuples : KANN_USUAL_LIMIT;
-}
-
-/* The rank of the last wanted row, among the `matches` rows that the index would give. */
-static double
-last_rank(const PlannerInfo *root, const RelOptInfo *rel, double matches)
-{
-	return Min(wanted_rows(root) * Max(matches / rel->rows, 1), matches);
-}
-
-/* Priced as a bitmap scan's pages are, since that and a table scan are the plans to compare with.
+/*
+ * The startup cost does not depend on the limit, so that a query's pages all get the same plan. It
+ * is that of the cheaper way: a search that tests candidates, or a sort of what other indexes find.
  */
-Cost
-kann_filter_page_cost(PlannerInfo *root, const IndexPath *path, Selectivity selectivity)
+void
+kann_cost_scan(PlannerInfo *root, KannScanPath *scan, bool limited)
 {
-	const RelOptInfo *rel = path->indexinfo->rel;
-	double failures = last_rank(root, rel, selectivity * rel->tuples) - wanted_rows(root);
-	double pages, random_cost, sequential_cost;
+	Path *path = &scan->custom.path;
+	const RelOptInfo *rel = path->parent;
+	const KannIndex index = peek(scan->index);
+	const KannMeta *meta = &index.store.meta;
+	const double rows = Max(scan->index->tuples, 1);
+	const double within = clamp_row_est(
+		rows * clauselist_selectivity(root, scan->bounds, 0, JOIN_INNER, NULL));
+	const double share = Min(path->rows / within, 1);
+	const double rank =
+		scan->flags & KANN_SCAN_ORDERED ? Min(KANN_USUAL_LIMIT / share, within) : within;
+	const bool exact =
+		!limited || kann_effort.slack >= 0 || kann_search_is_exact(&index, kann_effort);
+	const double cells =
+		exact ? meta->cells[0]
+			  : kb_curve_cells(&meta->curve, rank, 1 - kann_effort.recall, meta->cells[0]);
+	const double failures =
+		rank * Max(clauselist_selectivity(root, scan->columns, 0, JOIN_INNER, NULL) - share, 0);
+	QualCost quals, distance;
+	Cost random_cost, sequential_cost, per_row;
 
-	if (!is_limited(root, path) || failures <= wanted_rows(root))
-		return 0;
-	pages =
-		Min(index_pages_fetched(failures, rel->pages, path->indexinfo->pages, root), rel->pages);
 	get_tablespace_page_costs(rel->reltablespace, &random_cost, &sequential_cost);
-	return pages *
-		   (random_cost - (random_cost - sequential_cost) * sqrt(pages / Max(rel->pages, 1)));
+	cost_qual_eval(&quals, list_difference_ptr(rel->baserestrictinfo, scan->bounds), root);
+	cost_qual_eval_node(&distance, (Node *) scan->distance.call, root);
+	per_row =
+		cpu_index_tuple_cost + cpu_tuple_cost + quals.per_tuple + path->pathtarget->cost.per_tuple;
+	path->startup_cost =
+		quals.startup + distance.startup + cells_cost(&index, rows, cells, exact) +
+		failures * (quals.per_tuple +
+					CANDIDATE_ROWS *
+						(cpu_tuple_cost + sequential_cost * rel->pages / Max(rel->tuples, 1)));
+
+	/* Under a limit the codes settle nearly all of the order; without one, true distances do. */
+	if ((scan->flags & KANN_SCAN_ORDERED) && !limited)
+		per_row += distance.per_tuple;
+	if (!limited)
+		per_row += 2 * cpu_operator_cost * log2(within);
+	path->total_cost =
+		path->startup_cost + path->rows * per_row +
+		random_cost *
+			Min(index_pages_fetched(path->rows, rel->pages, scan->index->pages, root), rel->pages);
+
+	/*
+	 * PostgreSQL's own plan for the bitmap starts a little faster, but cannot change to a search if
+	 * the estimate is wrong. So it is preferred only for a few dozen rows.
+	 */
+	if (scan->bitmap != NULL && limited)
+	{
+		const Cost sort = 0.9 * (scan->bitmap->path.total_cost + path->rows * distance.per_tuple) +
+						  3 * random_cost;
+
+		path->startup_cost = Min(path->startup_cost, sort);
+		path->total_cost = Min(path->total_cost, sort + path->rows * cpu_tuple_cost);
+	}
 }
 
+/* For the access method's bitmap scan, which reads every cell. */
 void
 kann_cost_estimate(PlannerInfo *root, IndexPath *path, double loops, Cost *startup, Cost *total,
 				   Selectivity *selectivity, double *correlation, double *pages)
 {
 	IndexOptInfo *info = path->indexinfo;
 	const KannIndex index = peek(info);
-	const KannMeta *meta = &index.store.meta;
-	const KannColumn *column = index.desc->layout[0].column;
-	const double rows = Max(info->tuples, 1), all_cells = Max(meta->cells[0], 1);
-	double cells = all_cells, row_bytes = column[KANN_SKETCHES].row_bytes, share = 1;
-	QualCost distance = {0};
+	const double rows = Max(info->tuples, 1), share = path->indexclauses != NIL ? UNKNOWN_SHARE : 1;
 
-	if (path->indexclauses != NIL)
-	{
-		IndexClause *clause = linitial(path->indexclauses);
-		Node *ball = get_rightop(linitial_node(RestrictInfo, clause->indexquals)->clause);
-
-		share = IsA(ball, RowExpr)
-					? share_within(root, &index, rows, lsecond(((RowExpr *) ball)->args))
-					: UNKNOWN_SHARE;
-	}
 	*selectivity = share * rows / Max(info->rel->tuples, rows);
-	*startup = index_other_operands_eval_cost(root, path->indexorderbys) +
-			   kann_filter_page_cost(root, path, *selectivity);
-	if (is_limited(root, path) && kann_effort.recall < 1 && kann_effort.slack < 0)
-		cells = kb_curve_cells(&meta->curve, last_rank(root, info->rel, rows * share),
-							   1 - kann_effort.recall, (uint32) all_cells);
-	else
-		row_bytes += column[KANN_RECORDS].row_bytes / 4.0;
-	*startup += cpu_operator_cost * cells * (CELL_COST + BYTE_COST * row_bytes * rows / all_cells);
-	/* paths.c removes such a path, which must not have displaced any other by then. */
-	if (!kann_can_run(path))
-	{
-		*startup = 1e30;
-		kb_disable_path(&path->path);
-	}
-
-	/* Under a limit the codes settle nearly all of the order; without one, true distances do. */
-	if (!is_limited(root, path))
-		cost_qual_eval(&distance, path->indexorderbys, root);
-	*total = *startup + rows * share * (cpu_index_tuple_cost + distance.per_tuple);
+	*startup = cells_cost(&index, rows, index.store.meta.cells[0], true);
+	*total = *startup + rows * share * cpu_index_tuple_cost;
 	*correlation = 0;
-	*pages = info->pages * cells / all_cells;
+	*pages = info->pages;
 }
 
 /* ANALYZE records the width of a TOAST pointer, which is less than that of any array. */

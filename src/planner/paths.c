@@ -1,263 +1,252 @@
-/*
- * Scan paths that the planner cannot find by itself: for `distance <= r`, whose top operator is
- * not ours, and for an ordering that has more keys than the distance.
- */
+/* Offering KannScan paths: for an order by distance, and for conditions that bound a distance. */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "catalog/pg_amop.h"
-#include "nodes/makefuncs.h"
+#include "access/genam.h"
+#include "access/stratnum.h"
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/cost.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
-#include "parser/parse_coerce.h"
-#include "utils/catcache.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
-#include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "index/am.h"
-#include "planner/paths.h"
+#include "planner/cost.h"
+#include "planner/planner.h"
+#include "planner/shape.h"
+
+List *kann_forced_indexes;
 
 static set_rel_pathlist_hook_type next_hook;
 
-/* A clause that implies: the indexed value is within `radius` of `centre`. */
-typedef struct Radius
-{
-	RestrictInfo *clause;
-	Node *column, *centroid, *radius;
-} Radius;
-
-/* Which argument of a comparison is bounded above by the other: 0, 1, either (2) or none (-1). */
-static int
-bounded_side(Oid function)
-{
-	switch (function)
-	{
-		case F_FLOAT8LE:
-		case F_FLOAT8LT:
-		case F_FLOAT84LE:
-		case F_FLOAT84LT:
-			return 0;
-		case F_FLOAT8GE:
-		case F_FLOAT8GT:
-		case F_FLOAT48GE:
-		case F_FLOAT48GT:
-			return 1;
-		case F_FLOAT8EQ:
-			return 2;
-		default:
-			return -1;
-	}
-}
-
+/* Is it the distance of this index's operator class, on its column? */
 static bool
-is_fixed_for_scan(PlannerInfo *root, IndexOptInfo *index, Node *node)
+index_serves(IndexOptInfo *index, const KbDistanceExpr *match)
 {
-	return !bms_is_member((int) index->rel->relid, pull_varnos(root, node)) &&
-		   !contain_volatile_functions(node);
-}
-
-static bool
-match_distance(PlannerInfo *root, IndexOptInfo *index, Node *node, Radius *match)
-{
-	OpExpr *distance = (OpExpr *) node;
-
-	if (!is_opclause(node) ||
-		!OidIsValid(get_op_opfamily_sortfamily(distance->opno, index->opfamily[0])))
-		return false;
-	for (int side = 0; side < 2; side++)
-	{
-		match->column = list_nth(distance->args, side);
-		match->centroid = list_nth(distance->args, 1 - side);
-		if (match_index_to_operand(match->column, 0, index) &&
-			is_fixed_for_scan(root, index, match->centroid))
-			return true;
-	}
-	return false;
-}
-
-static bool
-match_radius(PlannerInfo *root, IndexOptInfo *index, RestrictInfo *clause, Radius *match)
-{
-	OpExpr *comparison = (OpExpr *) clause->clause;
-	int bounded = is_opclause(comparison) ? bounded_side(get_opcode(comparison->opno)) : -1;
-
-	match->clause = clause;
-	for (int side = 0; side < 2; side++)
-		if ((bounded == side || bounded == 2) &&
-			match_distance(root, index, list_nth(comparison->args, side), match))
-		{
-			match->radius = list_nth(comparison->args, 1 - side);
-			return is_fixed_for_scan(root, index, match->radius);
-		}
-	return false;
-}
-
-/* column <<@>> ROW(centre, radius, metric), lossy, so that the user's clause stays as a filter. */
-static IndexClause *
-ball_clause(PlannerInfo *root, IndexOptInfo *index, const Radius *match)
-{
-	CatCList *operators = SearchSysCacheList1(AMOPSTRATEGY, ObjectIdGetDatum(index->opfamily[0]));
 	Relation relation = index_open(index->indexoid, NoLock);
-	RowExpr *ball = makeNode(RowExpr);
-	IndexClause *clause = NULL;
+	const KbDistanceFunction *own = kann_index_function(relation);
+	Node *column = (Node *) match->column;
 
-	ball->args =
-		list_make3(match->centroid,
-				   coerce_to_target_type(NULL, match->radius, exprType(match->radius), FLOAT8OID,
-										 -1, COERCION_IMPLICIT, COERCE_IMPLICIT_CAST, -1),
-				   makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
-							 Int32GetDatum(kann_metric(relation)), false, true));
-	ball->row_format = COERCE_IMPLICIT_CAST;
-	ball->location = -1;
-	for (int i = 0; i < operators->n_members; i++)
-	{
-		Form_pg_amop op = (Form_pg_amop) GETSTRUCT(&operators->members[i]->tuple);
-		Expr *test;
-
-		if (op->amopstrategy != KANN_BALL_STRATEGY)
-			continue;
-		ball->row_typeid = op->amoprighttype;
-		test = make_opclause(op->amopopr, BOOLOID, false, (Expr *) match->column, (Expr *) ball,
-							 InvalidOid, InvalidOid);
-		set_opfuncid((OpExpr *) test);
-		clause = makeNode(IndexClause);
-		clause->rinfo = match->clause;
-		clause->indexquals = list_make1(make_simple_restrictinfo(root, test));
-		clause->lossy = true;
-	}
 	index_close(relation, NoLock);
-	ReleaseCatCacheList(operators);
-	return clause;
+	if (own->metric != match->function->metric)
+		return false;
+	if (own->type == match->function->type && match_index_to_operand(column, 0, index))
+		return true;
+	/* A cast to float8[] changes no element of a real[], a vector or a halfvec. */
+	if (IsA(column, ArrayCoerceExpr) && index->opcintype[0] == FLOAT4ARRAYOID)
+		return match_index_to_operand((Node *) ((ArrayCoerceExpr *) column)->arg, 0, index);
+	return IsA(column, FuncExpr) && kb_is_widening_cast(((FuncExpr *) column)->funcid) &&
+		   match_index_to_operand(linitial(((FuncExpr *) column)->args), 0, index);
 }
 
-static IndexPath *
-find_ordered_path(RelOptInfo *rel, IndexOptInfo *index)
+/*
+ * Does the clause bound the index's distance from above? The clause itself is tested after all
+ * others, so it must be of the highest security level. The index's pruning shows nothing of a row,
+ * and so may precede a policy even though a distance is not leakproof.
+ */
+static bool
+match_bound(PlannerInfo *root, IndexOptInfo *index, RestrictInfo *clause, KbDistanceExpr *match)
 {
+	double bound;
 	ListCell *item;
 
-	foreach (item, rel->pathlist)
-	{
-		IndexPath *path = lfirst(item);
+	if (clause->pseudoconstant ||
+		!kb_match_distance_bound(root, index->rel->relid, (Node *) clause->clause, match) ||
+		!index_serves(index, match))
+		return false;
+	foreach (item, index->rel->baserestrictinfo)
+		if (lfirst_node(RestrictInfo, item)->security_level > clause->security_level ||
+			(lfirst_node(RestrictInfo, item)->security_level < clause->security_level &&
+			 contain_volatile_functions(lfirst(item))))
+			return false;
+	kb_estimate_operands(root, match, &bound);
+	return kb_chain_direction(&match->chain) * (BTEqualStrategyNumber - match->strategy) > 0 ||
+		   match->strategy == BTEqualStrategyNumber;
+}
 
-		if (IsA(path, IndexPath) && path->indexinfo == index && path->indexorderbys != NIL)
-			return path;
+/* The planner took the clause for an ordinary inequality, which passes a third of all rows. */
+static void
+correct_estimates(PlannerInfo *root, RelOptInfo *rel)
+{
+	const double before = rel->rows;
+	ListCell *item;
+
+	rel->rows = clamp_row_est(
+		rel->tuples * clauselist_selectivity(root, rel->baserestrictinfo, 0, JOIN_INNER, NULL));
+	foreach (item, list_concat_copy(rel->pathlist, rel->partial_pathlist))
+		((Path *) lfirst(item))->rows =
+			clamp_row_est(((Path *) lfirst(item))->rows * rel->rows / before);
+}
+
+static KannScanPath *
+make_path(PlannerInfo *root, IndexOptInfo *index, Node *key, const KbDistanceExpr *distance,
+		  Relids outer)
+{
+	RelOptInfo *rel = index->rel;
+	KannScanPath *path = (KannScanPath *) newNode(sizeof(KannScanPath), T_CustomPath);
+	Path *base = &path->custom.path;
+	List *clauses = rel->baserestrictinfo;
+	KbDistanceExpr match;
+	ListCell *item;
+
+	base->pathtype = T_CustomScan;
+	base->parent = rel;
+	base->pathtarget = rel->reltarget;
+	base->param_info = get_baserel_parampathinfo(root, rel, outer);
+	base->parallel_safe = rel->consider_parallel;
+	base->rows = base->param_info ? base->param_info->ppi_rows : rel->rows;
+	path->custom.flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	path->custom.methods = &kann_scan_path_methods;
+	path->index = index;
+	path->key = key;
+	path->distance = *distance;
+	if (base->param_info != NULL)
+		clauses = list_concat_copy(clauses, base->param_info->ppi_clauses);
+	foreach (item, clauses)
+	{
+		const NullTest *test = (const NullTest *) lfirst_node(RestrictInfo, item)->clause;
+
+		if (match_bound(root, index, lfirst(item), &match) && kb_same_distance(&match, distance))
+			path->bounds = lappend(path->bounds, lfirst(item));
+		if (IsA(test, NullTest) && test->nulltesttype == IS_NOT_NULL &&
+			match_index_to_operand((Node *) test->arg, 0, index))
+			path->flags |= KANN_SCAN_NO_NULLS;
+	}
+	kann_find_prefilters(root, path);
+	path->custom.custom_paths = path->bitmap ? list_make1(path->bitmap) : NIL;
+	return path;
+}
+
+/* Returns a path for the first of the wanted pathkeys, if that rises with the index's distance. */
+static KannScanPath *
+make_ordered_path(PlannerInfo *root, IndexOptInfo *index)
+{
+	List *pathkeys = kann_wanted_pathkeys(root);
+	PathKey *key = pathkeys != NIL ? linitial(pathkeys) : NULL;
+	KbDistanceExpr match;
+	ListCell *item;
+
+	if (key == NULL || key->pk_eclass->ec_has_volatile)
+		return NULL;
+	foreach (item, kb_member_expressions(key->pk_eclass, index->rel->relids))
+	{
+		const bool descending = kb_is_descending(key);
+		KannScanPath *path;
+
+		/* An operand that is not known yet is taken to be positive; the scan checks it. */
+		if (!kb_match_distance(root, index->rel->relid, lfirst(item), &match) ||
+			!index_serves(index, &match) ||
+			key->pk_opfamily !=
+				lookup_type_cache(exprType(lfirst(item)), TYPECACHE_BTREE_OPFAMILY)->btree_opf ||
+			(kb_estimate_operands(root, &match, NULL) & (kb_chain_direction(&match.chain) == 0)) ||
+			kb_chain_direction(&match.chain) == (descending ? 1 : -1))
+			continue;
+		path = make_path(root, index, lfirst(item), &match, index->rel->lateral_relids);
+		path->custom.path.pathkeys = list_make1(key);
+		path->flags |= KANN_SCAN_ORDERED | (descending ? KANN_SCAN_DESCENDING : 0) |
+					   (key->pk_nulls_first ? KANN_SCAN_NULLS_FIRST : 0);
+		return path;
 	}
 	return NULL;
 }
 
 static void
-remove_impossible_paths(RelOptInfo *rel, IndexOptInfo *index)
+add_ordered_path(PlannerInfo *root, RelOptInfo *rel, IndexOptInfo *index)
 {
+	KannScanPath *path = make_ordered_path(root, index);
+	const bool limited = path != NULL && kann_expects_limit(root);
+
+	if (path == NULL)
+		return;
+	/* A limit above a subquery's ORDER BY, or in a run condition, is not known to this level. */
+	if (limited && root->tuple_fraction <= 0)
+	{
+		root->tuple_fraction = KANN_USUAL_LIMIT;
+		for (int i = 1; i < root->simple_rel_array_size; i++)
+			if (root->simple_rel_array[i] != NULL)
+				root->simple_rel_array[i]->consider_startup = true;
+	}
+	kann_cost_scan(root, path, limited);
+	if (list_member_oid(kann_forced_indexes, index->indexoid))
+		rel->pathlist = rel->partial_pathlist = NIL;
+	add_path(rel, &path->custom.path);
+}
+
+/* Adds a path for each clause that bounds the distance, but for those that an earlier one has. */
+static void
+add_radius_paths(PlannerInfo *root, RelOptInfo *rel, IndexOptInfo *index, List *clauses, bool join)
+{
+	List *used = NIL;
 	ListCell *item;
 
-	foreach (item, rel->pathlist)
+	foreach (item, clauses)
 	{
-		IndexPath *path = lfirst(item);
+		RestrictInfo *clause = lfirst(item);
+		Relids outer = bms_del_member(
+			bms_union(rel->lateral_relids, join ? clause->clause_relids : NULL), (int) rel->relid);
+		KbDistanceExpr match;
+		KannScanPath *path;
 
-		if (IsA(path, IndexPath) && path->indexinfo == index && !kann_can_run(path))
-			rel->pathlist = foreach_delete_current(rel->pathlist, item);
+		if (list_member_ptr(used, clause) || (join && !join_clause_is_movable_to(clause, rel)) ||
+			!match_bound(root, index, clause, &match))
+			continue;
+		clause->norm_selec = clause->outer_selec = kann_bound_selectivity(root, index, &match);
+		if (join)
+			get_baserel_parampathinfo(root, rel, outer)->ppi_rows =
+				clamp_row_est(rel->rows * clause->norm_selec);
+		else
+			correct_estimates(root, rel);
+		path =
+			make_path(root, index, (Node *) match.call, &match, bms_is_empty(outer) ? NULL : outer);
+		used = list_concat(used, path->bounds);
+		kann_cost_scan(root, path, false);
+		if (path->bounds != NIL && kann_forced_indexes == NIL)
+			add_path(rel, &path->custom.path);
 	}
 }
 
-/* A scan orders by one distance. An Incremental Sort above it can do the other keys. */
+/* The children's estimates may have been corrected since they were added up. */
 static void
-order_by_first_key(PlannerInfo *root, RelOptInfo *rel, IndexOptInfo *index)
+sum_children(PlannerInfo *root, RelOptInfo *rel)
 {
-	List *keys = root->query_pathkeys, *indexes = rel->indexlist;
+	KbDistanceExpr match;
+	ListCell *clause, *item;
 
-	if (list_length(keys) < 2 || find_ordered_path(rel, index) != NULL)
-		return;
-	root->query_pathkeys = list_make1(linitial(keys));
-	rel->indexlist = list_make1(index);
-	create_index_paths(root, rel);
-	root->query_pathkeys = keys;
-	rel->indexlist = indexes;
-}
-
-/* The planner took the clause for an ordinary inequality, which passes a third of all rows. */
-static void
-correct_estimates(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *clause, Selectivity share,
-				  bool join)
-{
-	double before = rel->rows;
-	ListCell *item;
-
-	clause->norm_selec = clause->outer_selec = share;
-	if (join)
-		return;
-	rel->rows = clamp_row_est(
-		rel->tuples * clauselist_selectivity(root, rel->baserestrictinfo, 0, JOIN_INNER, NULL));
-	foreach (item, rel->pathlist)
-		((Path *) lfirst(item))->rows =
-			clamp_row_est(((Path *) lfirst(item))->rows * rel->rows / before);
-	foreach (item, rel->partial_pathlist)
-		((Path *) lfirst(item))->rows =
-			clamp_row_est(((Path *) lfirst(item))->rows * rel->rows / before);
-}
-
-static void
-add_radius_paths(PlannerInfo *root, RelOptInfo *rel, IndexOptInfo *index, const Radius *match,
-				 bool join)
-{
-	IndexClause *ball = ball_clause(root, index, match);
-	Relids outer = bms_del_member(bms_union(rel->lateral_relids, match->clause->clause_relids),
-								  (int) rel->relid);
-	Selectivity share = kann_radius_selectivity(root, index, match->radius);
-	IndexPath *ordered = join ? NULL : find_ordered_path(rel, index), *path;
-
-	if (ball == NULL)
-		return;
-	correct_estimates(root, rel, match->clause, share, join);
-	if (bms_is_empty(outer))
-		outer = NULL;
-	else if (join)
-		get_baserel_parampathinfo(root, rel, outer)->ppi_rows = clamp_row_est(rel->rows * share);
-
-	if (ordered != NULL && equal(get_rightop(linitial(ordered->indexorderbys)), match->centroid))
-	{
-		/* With the radius as a mere filter, the scan could not tell where to stop. */
-		rel->pathlist = list_delete_ptr(rel->pathlist, ordered);
-		add_path(rel,
-				 (Path *) create_index_path(root, index, list_make1(ball), ordered->indexorderbys,
-											ordered->indexorderbycols, ordered->path.pathkeys,
-											ForwardScanDirection, false, outer, 1, false));
-	}
-	path = create_index_path(root, index, list_make1(ball), NIL, NIL, NIL, ForwardScanDirection,
-							 false, outer, 1, false);
-	add_path(rel, (Path *) create_bitmap_heap_path(root, rel, (Path *) path, outer, 1, 0));
-	add_path(rel, (Path *) path);
+	foreach (clause, rel->baserestrictinfo)
+		if (kb_match_distance_bound(root, rel->relid,
+									(Node *) lfirst_node(RestrictInfo, clause)->clause, &match))
+			foreach (item, rel->pathlist)
+				if (((Path *) lfirst(item))->param_info == NULL)
+					rel->rows = ((Path *) lfirst(item))->rows;
 }
 
 static void
 add_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index position, RangeTblEntry *entry)
 {
-	ListCell *item, *clause;
+	ListCell *item;
 
 	if (next_hook != NULL)
 		next_hook(root, rel, position, entry);
-	if (entry->inh || entry->tablesample != NULL || IS_DUMMY_REL(rel))
+	if (!enable_indexscan || entry->rtekind != RTE_RELATION || entry->tablesample != NULL ||
+		IS_DUMMY_REL(rel))
 		return;
+	if (entry->inh)
+	{
+		sum_children(root, rel);
+		return;
+	}
 	foreach (item, rel->indexlist)
 	{
 		IndexOptInfo *index = lfirst(item);
-		Radius match;
 
-		if (!kann_is_ours(index) || (index->indpred != NIL && !index->predOK))
+		if (!kann_is_ours(index) || (index->indpred != NIL && !index->predOK) ||
+			(kann_forced_indexes != NIL && !list_member_oid(kann_forced_indexes, index->indexoid)))
 			continue;
-		remove_impossible_paths(rel, index);
-		order_by_first_key(root, rel, index);
-		foreach (clause, index->indrestrictinfo)
-			if (match_radius(root, index, lfirst(clause), &match))
-				add_radius_paths(root, rel, index, &match, false);
-		foreach (clause, rel->joininfo)
-			if (join_clause_is_movable_to(lfirst(clause), rel) &&
-				match_radius(root, index, lfirst(clause), &match))
-				add_radius_paths(root, rel, index, &match, true);
+		add_radius_paths(root, rel, index, rel->baserestrictinfo, false);
+		add_radius_paths(root, rel, index, rel->joininfo, true);
+		add_ordered_path(root, rel, index);
 	}
 }
 
@@ -266,4 +255,5 @@ kann_hook_scan_paths(void)
 {
 	next_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = add_scan_paths;
+	RegisterCustomScanMethods(&kann_scan_methods);
 }

@@ -1,3 +1,4 @@
+/* Reading cells, with one buffer lock at a time and no other. */
 #include "postgres.h"
 
 #include "miscadmin.h"
@@ -5,6 +6,7 @@
 #include "core/quantize/cube.h"
 #include "core/simd/kernels.h"
 #include "storage/cell.h"
+#include "storage/meta.h"
 #include "storage/recent.h"
 
 void
@@ -15,12 +17,14 @@ kann_cell_release(KannCell *cell)
 	cell->buffer = InvalidBuffer;
 }
 
+/* Releases the cursor's page, and leaves this one pinned and share-locked. */
 static KannPage *
 move_to(KannCell *cell, BlockNumber block, int slot)
 {
 	kann_cell_release(cell);
 	cell->buffer = kann_page_read(cell->store->index, block, BUFFER_LOCK_SHARE);
 	cell->slot = slot;
+	kb_test_for_old_snapshot(cell->store->snapshot, cell->store->index, cell->buffer);
 	return kann_page(cell->buffer);
 }
 
@@ -36,7 +40,7 @@ grow(KannCell *cell, void *memory, int *capacity, int bytes)
 bool
 kann_cell_open(KannCell *cell, BlockNumber block, int level)
 {
-	const KannLayout *layout = &cell->store->layout[level];
+	const KannLayout *layout;
 	const KannPage *page;
 	const KannHead *head;
 
@@ -44,15 +48,22 @@ kann_cell_open(KannCell *cell, BlockNumber block, int level)
 	CHECK_FOR_INTERRUPTS();
 	page = move_to(cell, block, KANN_HEAD_SLOT);
 	head = (const KannHead *) page->payload;
-	if (page->kind != KANN_PAGE_HEAD || head->level != level)
+	if (page->kind != KANN_PAGE_HEAD || head->level != level || !kann_is_current(cell->store, page))
 	{
 		kann_cell_release(cell);
 		return false;
 	}
-	if (head->count > layout->capacity || head->deleted > head->count ||
-		(head->first_rung > 0 && (layout->column[KANN_RUNG].row_bytes == 0 ||
-								  head->first_rung + KANN_RUNGS - 1 > KB_LAST_RUNG)))
-		kann_corrupt(cell->store->index, block, "a cell's head is impossible");
+	layout = kann_layout(cell->store->layout, level, head->variant);
+	if (head->count > layout->capacity || head->deleted > head->count)
+		kann_corrupt(
+			cell->store->index, block,
+			"a cell's head is impossible: found %u deleted of %u rows, expected at most %d",
+			head->deleted, head->count, layout->capacity);
+	if (head->variant > (layout->column[KANN_RUNG].row_bytes > 0
+							 ? KB_LAST_RUNG - KANN_RUNGS + 1
+							 : layout != &cell->store->layout[level]))
+		kann_corrupt(cell->store->index, block, "a cell's head is impossible: found variant %u",
+					 head->variant);
 	cell->head = grow(cell, cell->head, &cell->head_capacity, layout->head_bytes);
 	memcpy(cell->head, head, layout->head_bytes);
 	cell->layout = layout;
@@ -69,6 +80,16 @@ kann_cell_open_locked(KannCell *cell, BlockNumber block, int level)
 	kann_cell_release(cell);
 }
 
+/* Raises the error for a page that is not what a link says. */
+KB_NORETURN static void
+broken_link(KannCell *cell, BlockNumber block, const char *fault)
+{
+	kann_cell_release(cell);
+	kann_check_generation(cell->store);
+	kann_corrupt(cell->store->index, block, "%s", fault);
+}
+
+/* Leaves a page of the cell locked, and returns its payload; NULL if the cell was rewritten. */
 static const char *
 read_slot(KannCell *cell, int slot)
 {
@@ -83,7 +104,7 @@ read_slot(KannCell *cell, int slot)
 
 	/* A rewrite changes the head before it frees any page. */
 	if (move_to(cell, cell->block, KANN_HEAD_SLOT)->stamp == cell->stamp)
-		kann_corrupt(cell->store->index, block, "a page does not belong to its cell");
+		broken_link(cell, block, "a page does not belong to its cell");
 	kann_cell_release(cell);
 	return NULL;
 }
@@ -189,7 +210,7 @@ kann_cell_tuples(KannCell *cell, int first, int count, char *tuples)
 }
 
 static bool
-open_by_id(KannCell *cell, KannRef ref, int level)
+open_by_id(KannCell *cell, KannRightLink ref, int level)
 {
 	return ref.block != KANN_NO_BLOCK && kann_cell_open(cell, ref.block, level) &&
 		   cell->head->id == ref.tag;
@@ -199,7 +220,7 @@ bool
 kann_walk_next(KannWalk *walk, KannCell *cell)
 {
 	Relation index = cell->store->index;
-	const KannRef first = cell->store->meta.first[walk->level], wanted = walk->next;
+	const KannRightLink first = cell->store->meta.first[walk->level], wanted = walk->next;
 
 	kann_cell_release(cell);
 	if (wanted.block == KANN_NO_BLOCK)
@@ -216,12 +237,35 @@ kann_walk_next(KannWalk *walk, KannCell *cell)
 	else if (open_by_id(cell, walk->at, walk->level))
 	{
 		if (cell->head->right.block == wanted.block && cell->head->right.tag == wanted.tag)
-			kann_corrupt(index, wanted.block, "a pointer leads to no cell");
+			broken_link(cell, wanted.block, "a pointer leads to no cell");
 	}
 	else if (open_by_id(cell, first, walk->level))
 		walk->before = walk->at = first;
 	else
-		kann_corrupt(index, first.block, "a pointer leads to no cell");
+		broken_link(cell, first.block, "a pointer leads to no cell");
 	walk->next = cell->head->right;
 	return true;
+}
+
+bool
+kann_visit_rows(KannStore *store, int level, bool (*visit)(void *, KannHeapTid), void *argument)
+{
+	KannCell cell = kann_cell_cursor(store);
+	KannHeapTid *refs;
+	bool more = true;
+
+	Assert(kann_holds_rows(level));
+	if (store->meta.cells[level] == 0)
+		return true;
+	refs = palloc(sizeof(KannHeapTid) * store->layout[level].capacity);
+	for (KannWalk walk = kann_walk(store, level); more && kann_walk_next(&walk, &cell);)
+	{
+		if (!kann_cell_refs(&cell, refs))
+			kann_walk_again(&walk);
+		else
+			for (int row = 0; more && row < cell.head->count; row++)
+				more = refs[row].tag == 0 || visit(argument, refs[row]);
+	}
+	pfree(refs);
+	return more;
 }

@@ -34,7 +34,18 @@ kann_cell_rows(const KannCell *cell)
 	return cell->head->count - cell->head->deleted;
 }
 
-/* False if the block is no head of this level, as when a pointer outlives a merged cell. */
+/* Is this head page part of the index, rather than of an abandoned tree? */
+static inline bool
+kann_is_current(const KannStore *store, const KannPage *page)
+{
+	return page->generation == store->meta.generation ||
+		   kann_is_list(((const KannHead *) page->payload)->level);
+}
+
+/*
+ * Leaves the head share-locked. False, with nothing locked, if the block is no head of this level,
+ * as when a downlink outlives a merged cell.
+ */
 extern bool kann_cell_open(KannCell *cell, BlockNumber block, int level);
 
 /* For a caller whose lock keeps the cell in place. Leaves no buffer locked. */
@@ -51,11 +62,11 @@ extern void kann_cell_release(KannCell *cell);
 /* Prefetches what reading an item will touch first. Returns where the item may be, or NULL. */
 extern const char *kann_cell_prefetch(const KannCell *cell, KannColumnId id, int item, int *run);
 
-/* A pointer to a cell is checked when it is followed. */
+/* Checks a heap TID. A downlink is checked when it is followed. */
 static inline void
 kann_check_ref(const KannCell *cell, KannRef ref)
 {
-	if (ref.tag != 0 && (cell->head->level == 0 || cell->head->level == KANN_NULL_LIST))
+	if (ref.tag != 0 && kann_holds_rows(cell->head->level))
 		kann_check_row(cell->store->index, cell->block, ref);
 }
 
@@ -71,7 +82,7 @@ extern bool kann_cell_tuples(KannCell *cell, int first, int count, char *tuples)
 typedef struct KannWalk
 {
 	int level;
-	KannRef before, at, next;
+	KannRightLink before, at, next;
 	uint64 steps;
 } KannWalk;
 
@@ -91,5 +102,12 @@ kann_walk_again(KannWalk *walk)
 	walk->next = walk->at;
 	walk->at = walk->before;
 }
+
+/*
+ * Calls `visit`, with no buffer locked, for each row of a level that holds rows, some perhaps
+ * twice. Ends, and returns false, when `visit` does.
+ */
+extern bool kann_visit_rows(KannStore *store, int level, bool (*visit)(void *, KannHeapTid),
+							void *argument);
 
 #endif

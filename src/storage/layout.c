@@ -1,3 +1,4 @@
+/* Computing where a cell's columns lie among its pages. */
 #include "postgres.h"
 
 #include "core/simd/kernels.h"

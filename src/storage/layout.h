@@ -1,4 +1,4 @@
-/* Where a cell's columns lie among its pages. Follows from the shape, so it is not stored. */
+/* Where a cell's columns lie among its pages. Follows from the parameters, so it is not stored. */
 #ifndef KB_STORAGE_LAYOUT_H
 #define KB_STORAGE_LAYOUT_H
 
@@ -11,6 +11,7 @@ typedef enum KannColumnId
 {
 	KANN_RECORDS,  /* a KannRef and the row's code */
 	KANN_SKETCHES, /* in blocks */
+	KANN_FILTERS,  /* the filter columns, in blocks */
 	KANN_RUNG,     /* and the next KANN_RUNGS - 1, in blocks */
 	KANN_CENTROID = KANN_RUNG + KANN_RUNGS,
 	KANN_COLUMNS
@@ -30,7 +31,7 @@ typedef struct KannColumn
 	int item_pages; /* more than 1 if an item outgrows a page */
 } KannColumn;
 
-/* In memory a row is an image: its columns, one after another, its KannRef first. */
+/* In memory a row is an index tuple: its columns, one after another, its KannRef first. */
 typedef struct KannLayout
 {
 	int capacity;
@@ -39,6 +40,18 @@ typedef struct KannLayout
 	int tuple_bytes;
 	KannColumn column[KANN_COLUMNS];
 } KannLayout;
+
+/* An index has a layout for each level, and one more for leaves with the other code width. */
+#define KANN_OTHER_WIDTH KANN_LEVELS
+#define KANN_LAYOUTS (KANN_LEVELS + 1)
+
+static inline const KannLayout *
+kann_layout(const KannLayout layouts[KANN_LAYOUTS], int level, int variant)
+{
+	return &layouts[level == 0 && variant != 0 && layouts[KANN_OTHER_WIDTH].capacity > 0
+						? KANN_OTHER_WIDTH
+						: level];
+}
 
 #define KANN_HEAD_SLOT (-1)
 
@@ -74,7 +87,7 @@ kann_place(const KannColumn *column, int item, int byte)
 static inline bool
 kann_has_column(const KannLayout *layout, const KannHead *head, int id)
 {
-	return layout->column[id].row_bytes > 0 && (id < KANN_RUNG || head->first_rung > 0);
+	return layout->column[id].row_bytes > 0 && (id < KANN_RUNG || head->variant > 0);
 }
 
 #endif

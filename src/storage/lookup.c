@@ -1,3 +1,4 @@
+/* The exact-match table: extendible hashing (Fagin et al., 1979) under a radix directory. */
 #include "postgres.h"
 
 #include "miscadmin.h"
@@ -159,7 +160,7 @@ split_bucket(KannStore *store, uint32 hash)
 	kann_edit_commit(&edit);
 }
 
-/* Adds the rows that belong in the first one's bucket, while it has room. Returns how many. */
+/* Adds the rows that belong in the first one's bucket, while it has capacity. Returns how many. */
 static int
 fill_bucket(KannStore *store, const KannLookupRow *rows, int count)
 {
@@ -167,7 +168,7 @@ fill_bucket(KannStore *store, const KannLookupRow *rows, int count)
 	Parent parent;
 	Buffer buffer = find_bucket(store->index, rows->hash, BUFFER_LOCK_EXCLUSIVE, &parent);
 	KannBucket *bucket = (KannBucket *) kann_edit_buffer(&edit, buffer, false)->payload;
-	uint16 alike[256] = {0}; /* by their last byte, so that few rows need look for twins */
+	uint16 alike[256] = {0}; /* by their last byte, so that few rows need look for duplicates */
 	int done = 0;
 
 	for (int i = 0; i < bucket->count; i++)
@@ -217,7 +218,8 @@ kann_lookup_add(KannStore *store, uint32 hash, ItemPointer tid)
 	add_rows(store, &(KannLookupRow){hash, *tid}, 1);
 }
 
-/* A radix sort on the high bits brings each bucket's rows together, and keeps twins in order. */
+/* A radix sort on the high bits brings each bucket's rows together, and keeps duplicates in order.
+ */
 void
 kann_lookup_load(KannStore *store, KannLookupRow *rows, int count)
 {

@@ -1,5 +1,5 @@
 /*
- * From a vector's hash to the rows that hold it. Centres move as cells split, so no search by
+ * From a vector's hash to the rows that hold it. Centroids move as cells split, so no search by
  * nearness can promise to find a stored vector's own row; this table can.
  */
 #ifndef KB_STORAGE_LOOKUP_H

@@ -1,3 +1,4 @@
+/* The metapage: creating, reading and changing it. */
 #include "postgres.h"
 
 #include "access/xloginsert.h"
@@ -57,14 +58,16 @@ kann_meta_read(KannStore *store)
 	const KannMeta *meta = &store->meta;
 
 	copy_out(store->index, offsetof(KannMetaPage, meta), sizeof(KannMeta), &store->meta);
-	if (meta->format != KANN_FORMAT)
+	if (meta->format < 1 || meta->format > KANN_FORMAT)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("index \"%s\" has unknown format version %u",
 							   RelationGetRelationName(store->index), meta->format),
-						errdetail("This release of knn_borel reads version %d.", KANN_FORMAT),
+						errdetail("This release of knn_borel reads versions 1 to %d.", KANN_FORMAT),
 						errhint("Install the release that made the index, or REINDEX it.")));
 	if (meta->depth > KANN_MAX_DEPTH || (meta->depth > 0 && meta->params.length <= 0))
-		kann_corrupt(store->index, KANN_META_BLOCK, "the tree's depth is impossible");
+		kann_corrupt(store->index, KANN_META_BLOCK,
+					 "the tree's depth is impossible: found %u for vectors of length %d",
+					 meta->depth, meta->params.length);
 	for (uint32 level = 0; level < KANN_MAX_DEPTH; level++)
 		if ((level < meta->depth) != (meta->first[level].block != KANN_NO_BLOCK) ||
 			(level < meta->depth) != (meta->cells[level] > 0))
@@ -72,19 +75,33 @@ kann_meta_read(KannStore *store)
 	/* Memory is sized by these counts, and each cell takes a page. */
 	for (int level = 0; level < KANN_LEVELS; level++)
 		if (meta->cells[level] > 0 && !kann_has_block(store->index, meta->cells[level]))
-			kann_corrupt(store->index, KANN_META_BLOCK, "a level's cells are miscounted");
+			kann_corrupt(
+				store->index, KANN_META_BLOCK,
+				"a level's cells are miscounted: found %u, which is more than it has pages",
+				meta->cells[level]);
 }
 
 void
 kann_calibration_read(KannStore *store, KbCalibration *calibration)
 {
-	copy_out(store->index, offsetof(KannMetaPage, calibration), sizeof(KbCalibration), calibration);
+	if (store->meta.format == KANN_FORMAT)
+		copy_out(store->index, offsetof(KannMetaPage, calibration), sizeof(KbCalibration),
+				 calibration);
+	else
+		memset(calibration, 0, sizeof(KbCalibration));
 }
 
 KannMetaPage *
 kann_meta_edit(KannEdit *edit)
 {
-	return (KannMetaPage *) kann_edit_page(edit, KANN_META_BLOCK)->payload;
+	KannMetaPage *page =
+		kann_page_write(kann_edit_page(edit, KANN_META_BLOCK), 0, sizeof(KannMetaPage));
+
+	/* Format 1 laid out its unfinished calibration differently. The recall curve is kept. */
+	if (page->meta.format != KANN_FORMAT)
+		memset(&page->calibration, 0, sizeof page->calibration);
+	page->meta.format = KANN_FORMAT;
+	return page;
 }
 
 void
@@ -101,4 +118,32 @@ kann_settle(KannStore *store, int level)
 
 	kann_meta_edit(&edit)->meta.unsettled &= ~(1U << level);
 	kann_meta_commit(&edit);
+}
+
+void
+kann_abandon_tree(KannStore *store)
+{
+	KannEdit edit = {store};
+	KannMetaPage *page = kann_meta_edit(&edit);
+	KannMeta *meta = &page->meta;
+
+	memset(meta->first, 0, sizeof *meta->first * KANN_MAX_DEPTH);
+	memset(meta->cells, 0, sizeof *meta->cells * KANN_MAX_DEPTH);
+	memset(&meta->curve, 0, sizeof meta->curve);
+	memset(&page->calibration, 0, sizeof page->calibration);
+	meta->depth = meta->unsettled = meta->params.length = meta->params.sq12 = 0;
+	meta->generation++;
+	kann_meta_commit(&edit);
+}
+
+void
+kann_check_generation(const KannStore *store)
+{
+	KannMeta now;
+
+	copy_out(store->index, offsetof(KannMetaPage, meta), sizeof now, &now);
+	if (now.generation != store->meta.generation)
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("index \"%s\" changed its vector length during this scan",
+							   RelationGetRelationName(store->index))));
 }

@@ -25,4 +25,13 @@ kann_is_settled(const KannStore *store, int level)
 /* Records that the level's parents agree with it again. Needs the structure lock. */
 extern void kann_settle(KannStore *store, int level);
 
+/*
+ * Forgets the tree and the vector length, in one WAL record. Needs the exclusive length lock. The
+ * pages stay as they are, for the scans in progress, until VACUUM frees them.
+ */
+extern void kann_abandon_tree(KannStore *store);
+
+/* Raises an error if the tree was abandoned after store->meta was read. Needs no buffer locked. */
+extern void kann_check_generation(const KannStore *store);
+
 #endif

@@ -9,7 +9,10 @@
 #include "core/quantize/quantize.h"
 
 #define KANN_MAGIC 0x4B4E
-#define KANN_FORMAT 1
+
+/* Format 2 uses fields that are zero in format 1, which is raised when its metapage next changes.
+ */
+#define KANN_FORMAT 2
 
 /* Block 0 is the metapage, so in a pointer it means "none". */
 #define KANN_META_BLOCK 0
@@ -37,31 +40,52 @@ typedef struct KannPage
 	uint16 kind;
 	BlockNumber owner; /* of a data page: its cell's head */
 	uint64 stamp;      /* the same on all pages of a cell, and new whenever it is rewritten */
-	char unused[KANN_PAYLOAD_START - SizeOfPageHeaderData - 16];
+	uint32 generation; /* the metapage's, when the cell was written */
+	char unused[KANN_PAYLOAD_START - SizeOfPageHeaderData - 20];
 	char payload[KANN_PAYLOAD_BYTES];
 } KannPage;
 
-/*
- * A pointer, with a tag that is
- *   for a heap row:         its offset number; the high half may count a bit vector's ones
- *   for a child cell:       the child's `split` when the pointer was written
- *   for a right neighbour:  its `id`
- * No tag is 0: that marks a deleted row.
- */
+/* A block and a tag. No tag is 0: that marks a deleted row. Each use has its own name below. */
 typedef struct KannRef
 {
 	BlockNumber block;
 	uint32 tag;
 } KannRef;
 
-static inline KannRef
+/* The tag's low half is the offset number. The high half has flags, or a bit vector's popcount. */
+typedef KannRef KannHeapTid;
+
+/* The tag is the child's `split` when the downlink was written. */
+typedef KannRef KannDownlink;
+
+/* The tag is the right neighbour's `id`. */
+typedef KannRef KannRightLink;
+
+/* Flags of rows in the null list, which are otherwise NULL. */
+#define KANN_ZERO_VECTOR (1U << 16) /* has no cosine distance */
+#define KANN_UNPLACED (1U << 17)    /* a dead row's vector that is invalid or of another length */
+
+static inline KannHeapTid
 kann_heap_ref(ItemPointer tid)
 {
-	return (KannRef){ItemPointerGetBlockNumber(tid), ItemPointerGetOffsetNumber(tid)};
+	return (KannHeapTid){ItemPointerGetBlockNumber(tid), ItemPointerGetOffsetNumber(tid)};
+}
+
+/* A heap TID as one number, in physical order. */
+static inline uint64
+kann_row_key(KannHeapTid ref)
+{
+	return (uint64) ref.block << 16 | (ref.tag & PG_UINT16_MAX);
+}
+
+static inline KannHeapTid
+kann_key_row(uint64 key)
+{
+	return (KannHeapTid){(BlockNumber) (key >> 16), key & PG_UINT16_MAX};
 }
 
 static inline ItemPointerData
-kann_ref_tid(KannRef ref)
+kann_ref_tid(KannHeapTid ref)
 {
 	ItemPointerData tid;
 
@@ -69,30 +93,52 @@ kann_ref_tid(KannRef ref)
 	return tid;
 }
 
-/* Leaves are level 0. Rows with no place in the space (NULL, and zero by cosine) have their own. */
-#define KANN_MAX_DEPTH 7
-#define KANN_NULL_LIST KANN_MAX_DEPTH
-#define KANN_LEVELS (KANN_MAX_DEPTH + 1)
+/*
+ * Leaves are level 0. Two more levels are outside the tree, and hold only heap TIDs: the irregular
+ * list, of vectors whose single-precision distances may overflow or underflow, and the null list.
+ */
+#define KANN_MAX_DEPTH 6
+#define KANN_IRREGULAR_LIST 6
+#define KANN_NULL_LIST 7
+#define KANN_LEVELS 8
+
+static inline bool
+kann_is_list(int level)
+{
+	return level >= KANN_MAX_DEPTH;
+}
+
+/* Do cells of this level hold heap TIDs, rather than downlinks? */
+static inline bool
+kann_holds_rows(int level)
+{
+	return level == 0 || kann_is_list(level);
+}
 
 /* The start of a head page's payload. */
 typedef struct KannHead
 {
 	uint32 id;
 	uint32 split; /* new after a merge or a split, whose right half takes the old value */
-	KannRef right;
+	KannRightLink right;
 	uint16 count; /* rows, deleted ones included */
 	uint16 deleted;
 	uint16 level;
-	uint16 first_rung; /* of the cell's parity sketches; 0 if it has none */
+
+	/*
+	 * Of a leaf of bit vectors: the first rung of its parity sketches, or 0 if it has none. Of a
+	 * leaf of real vectors: 1 if its codes have the other width than the parameters' `sq12` says.
+	 */
+	uint16 variant;
 	KbBall ball;
 	BlockNumber page[FLEXIBLE_ARRAY_MEMBER]; /* the layout's data pages, made as they are needed */
 } KannHead;
 
-/* Everything that decides the layouts and sketches. Fixed by the first vector. */
+/* The index parameters: what decides the layouts and sketches. */
 typedef struct KannParams
 {
 	uint16 metric;
-	uint16 sq12;       /* have the leaves' codes room for fine bits? */
+	uint16 sq12;       /* do the leaves' codes have 12 bits by default, rather than 8? */
 	int32 length;      /* dimensions or bits; 0 until there is a vector */
 	int32 sketch_bits; /* the option: -1 lets each cell choose */
 	int32 repeats;
@@ -104,17 +150,17 @@ typedef struct KannMeta
 	uint32 format;
 	uint32 depth;
 	KannParams params;
-	KannRef first[KANN_LEVELS]; /* each level is a list; the top one starts at the root */
+	KannRightLink first[KANN_LEVELS]; /* each level is a list; the top one starts at the root */
 	uint32 cells[KANN_LEVELS];
 	uint32 unsettled; /* a bit for each level with a split or merge that its parents may not know */
-	uint32 unused;
+	uint32 generation; /* raised when the tree is abandoned for one of another vector length */
 	KbRecallCurve curve;
 } KannMeta;
 
 typedef struct KannMetaPage
 {
 	KannMeta meta;
-	KbCalibration calibration; /* towards the next profile */
+	KbCalibration calibration; /* towards the next recall curve */
 } KannMetaPage;
 
 /* The look-up table is a trie on a vector's hash, taken from the high bits down. */

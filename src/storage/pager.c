@@ -1,3 +1,4 @@
+/* Reading, changing, allocating and locking the pages of a kann index. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
@@ -15,10 +16,16 @@ StaticAssertDecl(sizeof(KannMetaPage) <= KANN_PAYLOAD_BYTES, "the metapage fits"
 StaticAssertDecl(sizeof(KannRadix) <= KANN_PAYLOAD_BYTES, "a radix page fits");
 
 void
-kann_corrupt(Relation index, BlockNumber block, const char *fault)
+kann_corrupt(Relation index, BlockNumber block, const char *fault, ...)
 {
+	char text[256];
+	va_list arguments;
+
+	va_start(arguments, fault);
+	vsnprintf(text, sizeof text, fault, arguments);
+	va_end(arguments);
 	ereport(ERROR, (errcode(ERRCODE_INDEX_CORRUPTED),
-					errmsg("index \"%s\" is corrupt: %s", RelationGetRelationName(index), fault),
+					errmsg("index \"%s\" is corrupt: %s", RelationGetRelationName(index), text),
 					block != KANN_NO_BLOCK ? errdetail("Found at block %u.", block) : 0,
 					errhint("REINDEX the index.")));
 }
@@ -62,14 +69,20 @@ measure_table(Relation index)
 }
 
 void
-kann_check_row(Relation index, BlockNumber found_at, KannRef row)
+kann_check_row(Relation index, BlockNumber found_at, KannHeapTid row)
 {
 	const OffsetNumber offset = (OffsetNumber) row.tag;
 
-	if (unlikely(offset == InvalidOffsetNumber || offset > MaxHeapTuplesPerPage))
-		kann_corrupt(index, found_at, "a row points nowhere");
 	if (unlikely(row.block >= known_lengths(index)->table) && row.block >= measure_table(index))
-		kann_corrupt(index, found_at, "a row points past the table's end");
+		kann_corrupt(index, found_at,
+					 "a row points past the table's end: found block %u, expected under %u",
+					 row.block, known_lengths(index)->table);
+	/* Other table access methods may use any offset number. */
+	if (unlikely(
+			offset == InvalidOffsetNumber ||
+			(offset > MaxHeapTuplesPerPage && known_lengths(index)->table != InvalidBlockNumber)))
+		kann_corrupt(index, found_at, "a row points nowhere: found offset %u, expected 1 to %d",
+					 offset, MaxHeapTuplesPerPage);
 }
 
 Buffer
@@ -78,11 +91,13 @@ kann_page_read(Relation index, BlockNumber block, int mode)
 	Buffer buffer;
 
 	if (unlikely(!kann_has_block(index, block)))
-		kann_corrupt(index, block, "a pointer leads past its end");
+		kann_corrupt(index, block, "a pointer leads past its end: expected a block under %u",
+					 known_lengths(index)->index);
 	buffer = kann_read_buffer(index, block);
 	LockBuffer(buffer, mode);
 	if (unlikely(kann_page(buffer)->magic != KANN_MAGIC))
-		kann_corrupt(index, block, "a page is not a kann page");
+		kann_corrupt(index, block, "a page is not a kann page: found magic %04X, expected %04X",
+					 kann_page(buffer)->magic, KANN_MAGIC);
 	return buffer;
 }
 
@@ -92,7 +107,8 @@ kann_page_read_kind(Relation index, BlockNumber block, int mode, KannPageKind ki
 	Buffer buffer = kann_page_read(index, block, mode);
 
 	if (unlikely(kann_page(buffer)->kind != kind))
-		kann_corrupt(index, block, "a page is of the wrong kind");
+		kann_corrupt(index, block, "a page is of the wrong kind: found %d, expected %d",
+					 kann_page(buffer)->kind, kind);
 	return buffer;
 }
 
@@ -121,7 +137,9 @@ kann_edit_buffer(KannEdit *edit, Buffer buffer, bool rewrite)
 	/* Generic WAL zeroes whatever lies between these two. */
 	if (!rewrite && (header->pd_lower < KANN_PAYLOAD_START || header->pd_lower > BLCKSZ ||
 					 header->pd_upper != BLCKSZ))
-		kann_corrupt(edit->store->index, BufferGetBlockNumber(buffer), "a page's bounds are wrong");
+		kann_corrupt(edit->store->index, BufferGetBlockNumber(buffer),
+					 "a page's bounds are wrong: found %u and %u, expected %d or more and %d",
+					 header->pd_lower, header->pd_upper, KANN_PAYLOAD_START, BLCKSZ);
 	if (!edit->store->building)
 	{
 		if (edit->wal == NULL)
@@ -245,6 +263,7 @@ kann_edit_new(KannEdit *edit, KannPageKind kind, BlockNumber *block)
 	return edit_reinitialized(edit, buffer, kind);
 }
 
+/* Writes the WAL record, and unlocks and unpins the pages. */
 void
 kann_edit_commit(KannEdit *edit)
 {
@@ -271,7 +290,7 @@ kann_pages_free(KannStore *store, const BlockNumber *blocks, int count, uint64 s
 		{
 			Buffer buffer = lock_another(&edit, blocks[i]);
 
-			if (kann_page(buffer)->kind != KANN_PAGE_DATA || kann_page(buffer)->stamp != stamp)
+			if (kann_page(buffer)->kind == KANN_PAGE_FREE || kann_page(buffer)->stamp != stamp)
 				kann_corrupt(store->index, blocks[i], "a page does not belong to its cell");
 			edit_reinitialized(&edit, buffer, KANN_PAGE_FREE);
 		}
@@ -287,20 +306,28 @@ kann_pages_free(KannStore *store, const BlockNumber *blocks, int count, uint64 s
 }
 
 /* Tuple locks, since the holder of a page lock may not wait for another lock. */
+#define LOCK_TARGET(block, offset) (&(ItemPointerData){{(block) >> 16, (block) &0xffff}, offset})
+
 void
 kann_lock_cell(Relation index, BlockNumber head)
 {
-	ItemPointerData tid;
-
-	ItemPointerSet(&tid, head, FirstOffsetNumber);
-	LockTuple(index, &tid, ExclusiveLock);
+	LockTuple(index, LOCK_TARGET(head, 1), ExclusiveLock);
 }
 
 void
 kann_unlock_cell(Relation index, BlockNumber head)
 {
-	ItemPointerData tid;
+	UnlockTuple(index, LOCK_TARGET(head, 1), ExclusiveLock);
+}
 
-	ItemPointerSet(&tid, head, FirstOffsetNumber);
-	UnlockTuple(index, &tid, ExclusiveLock);
+void
+kann_lock_length(Relation index, LOCKMODE mode)
+{
+	LockTuple(index, LOCK_TARGET(KANN_META_BLOCK, 2), mode);
+}
+
+void
+kann_unlock_length(Relation index, LOCKMODE mode)
+{
+	UnlockTuple(index, LOCK_TARGET(KANN_META_BLOCK, 2), mode);
 }

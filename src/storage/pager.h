@@ -13,17 +13,20 @@ typedef struct KannStore
 {
 	Relation index;
 	bool building;                /* changes are not logged: the build logs all pages at its end */
-	const KannLayout *layout;     /* one per level */
+	const KannLayout *layout;     /* KANN_LAYOUTS of them */
+	Snapshot snapshot;            /* of a scan, or NULL */
 	KannMeta meta;                /* as last read or written by this process */
 	BlockNumber spare, spare_end; /* pages that a build has added and not yet used */
 } KannStore;
 
-KB_NORETURN extern void kann_corrupt(Relation index, BlockNumber block, const char *fault);
+/* Raises ERRCODE_INDEX_CORRUPTED. `fault` is a printf format. `block` may be KANN_NO_BLOCK. */
+KB_NORETURN extern void kann_corrupt(Relation index, BlockNumber block, const char *fault, ...)
+	pg_attribute_printf(3, 4);
 
 extern bool kann_has_block(Relation index, BlockNumber block);
 
-/* Keeps a damaged pointer from the server, which would blame the table, or even extend it. */
-extern void kann_check_row(Relation index, BlockNumber found_at, KannRef row);
+/* Rejects a damaged heap TID, for which the server would blame the table, or even extend it. */
+extern void kann_check_row(Relation index, BlockNumber found_at, KannHeapTid row);
 
 /* Returns the page pinned, locked in `mode`, and known to be one of ours. */
 extern Buffer kann_page_read(Relation index, BlockNumber block, int mode);
@@ -81,7 +84,7 @@ extern void kann_edit_reserve(KannEdit *edit, int pages);
 
 extern void kann_edit_commit(KannEdit *edit);
 
-/* Frees data pages of this stamp that nothing points to any more. KANN_NO_BLOCK is passed over. */
+/* Frees pages of this stamp that nothing points to any more. KANN_NO_BLOCK is passed over. */
 extern void kann_pages_free(KannStore *store, const BlockNumber *blocks, int count, uint64 stamp);
 
 /*
@@ -92,5 +95,12 @@ extern void kann_lock_cell(Relation index, BlockNumber head);
 extern void kann_unlock_cell(Relation index, BlockNumber head);
 #define kann_lock_structure(index) kann_lock_cell(index, KANN_META_BLOCK)
 #define kann_unlock_structure(index) kann_unlock_cell(index, KANN_META_BLOCK)
+
+/*
+ * Inserts, VACUUM and kann_check hold the length lock in ShareLock mode, before any other, to keep
+ * the index's generation from changing. A change of vector length takes ExclusiveLock.
+ */
+extern void kann_lock_length(Relation index, LOCKMODE mode);
+extern void kann_unlock_length(Relation index, LOCKMODE mode);
 
 #endif

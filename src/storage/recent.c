@@ -1,5 +1,7 @@
+/* A cache of the shared buffer that each page was last found in. */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/buf_internals.h"
 
@@ -9,7 +11,7 @@
 /* Enough for two gigabytes of pages. Only the parts in use take memory. */
 #define GUESSES (1 << 18)
 
-/* Only the long way tells the server that a page is in demand, which it needs below this count. */
+/* ReadRecentBuffer may not raise the usage count, so use ReadBuffer until it reaches this. */
 #define WELL_USED 3
 
 static Buffer guesses[GUESSES];
@@ -25,7 +27,8 @@ kann_read_buffer(Relation relation, BlockNumber block)
 {
 	Buffer *guess = guess_for(relation, block);
 
-	if (RelationUsesLocalBuffers(relation))
+	/* Only ReadBuffer charges a page to VACUUM's cost balance. */
+	if (RelationUsesLocalBuffers(relation) || VacuumCostActive)
 		return ReadBuffer(relation, block);
 	if (*guess != InvalidBuffer &&
 		BUF_STATE_GET_USAGECOUNT(pg_atomic_read_u32(&GetBufferDescriptor(*guess - 1)->state)) >=

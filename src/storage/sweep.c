@@ -1,3 +1,4 @@
+/* Finding the pages that a crash, a cancelled rewrite or an abandoned tree left unreferenced. */
 #include "postgres.h"
 
 #include "storage/indexfsm.h"
@@ -15,6 +16,9 @@ mark_cells(KannStore *store, BlockNumber blocks)
 
 	for (int level = 0; level < KANN_LEVELS; level++)
 		for (KannWalk walk = kann_walk(store, level); kann_walk_next(&walk, &cell);)
+		{
+			kann_cell_release(&cell);
+			kb_vacuum_delay_point();
 			for (int slot = KANN_HEAD_SLOT; slot < cell.layout->slots; slot++)
 			{
 				BlockNumber block = slot == KANN_HEAD_SLOT ? cell.block : cell.head->page[slot];
@@ -22,6 +26,7 @@ mark_cells(KannStore *store, BlockNumber blocks)
 				if (block < blocks)
 					marks[block / 8] |= 1 << (block % 8);
 			}
+		}
 	return marks;
 }
 
@@ -31,6 +36,7 @@ typedef struct Identity
 	KannPageKind kind;
 	BlockNumber owner;
 	uint64 stamp;
+	bool abandoned; /* is it a head of an earlier generation? */
 } Identity;
 
 /* A page that was never written becomes a free one. */
@@ -44,7 +50,8 @@ identify(KannStore *store, BlockNumber block, BufferAccessStrategy strategy)
 	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
 	if (!PageIsNew(BufferGetPage(buffer)))
 	{
-		Identity identity = {page->kind, page->owner, page->stamp};
+		Identity identity = {page->kind, page->owner, page->stamp,
+							 page->kind == KANN_PAGE_HEAD && !kann_is_current(store, page)};
 
 		UnlockReleaseBuffer(buffer);
 		return identity;
@@ -54,6 +61,7 @@ identify(KannStore *store, BlockNumber block, BufferAccessStrategy strategy)
 	return (Identity){KANN_PAGE_FREE};
 }
 
+/* Does the head at `owner` list this data page? */
 static bool
 is_listed(KannStore *store, BlockNumber owner, BlockNumber block)
 {
@@ -61,11 +69,14 @@ is_listed(KannStore *store, BlockNumber owner, BlockNumber block)
 	const KannHead *head = (const KannHead *) kann_page(buffer)->payload;
 	bool listed = false;
 
-	if (kann_page(buffer)->kind == KANN_PAGE_HEAD && head->level < KANN_LEVELS)
+	if (kann_page(buffer)->kind == KANN_PAGE_HEAD && head->level < KANN_LEVELS &&
+		kann_is_current(store, kann_page(buffer)))
 	{
+		const KannLayout *layout = kann_layout(store->layout, head->level, head->variant);
+
 		/* A cell with no layout came with the index's first vector, after the caller opened it. */
-		listed = store->layout[head->level].slots == 0;
-		for (int slot = 0; slot < store->layout[head->level].slots; slot++)
+		listed = layout->slots == 0;
+		for (int slot = 0; slot < layout->slots; slot++)
 			listed |= head->page[slot] == block;
 	}
 	UnlockReleaseBuffer(buffer);
@@ -112,7 +123,9 @@ kann_sweep(KannStore *store, BufferAccessStrategy strategy)
 		page = identify(store, block, strategy);
 		if (page.kind == KANN_PAGE_FREE)
 			RecordFreeIndexPage(store->index, block);
-		free_pages += page.kind == KANN_PAGE_FREE ||
+		if (page.abandoned)
+			kann_pages_free(store, &block, 1, page.stamp);
+		free_pages += page.kind == KANN_PAGE_FREE || page.abandoned ||
 					  (page.kind == KANN_PAGE_DATA && free_if_orphan(store, block, page.owner));
 	}
 	IndexFreeSpaceMapVacuum(store->index);

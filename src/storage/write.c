@@ -1,3 +1,4 @@
+/* Changing cells: appending and deleting rows, and rewriting, splitting and merging cells. */
 #include "postgres.h"
 
 #include "common/pg_prng.h"
@@ -25,6 +26,7 @@ claim_page(const Target *target, KannPage *page)
 	page->stamp = target->stamp;
 }
 
+/* The page of a slot, made if need be. A live cell's stays locked until the edit commits. */
 static KannPage *
 slot_page(Target *target, int slot)
 {
@@ -68,6 +70,7 @@ put_bytes(Target *target, const KannColumn *column, int item, const void *from, 
 	}
 }
 
+/* Writes a row's words into their interleaved block. */
 static void
 put_words(Target *target, const KannColumn *column, int row, const uint32 *words)
 {
@@ -113,6 +116,8 @@ kann_cell_put(KannCell *cell, int row, const char *tuple)
 	KannEdit edit = {cell->store};
 	Target target = {cell->layout, cell->head, cell->block, cell->stamp, &edit};
 
+	Assert(row <= cell->head->count && row < cell->layout->capacity);
+	Assert(!BufferIsValid(cell->buffer));
 	/* A wide row takes several WAL records. It counts only from the last, which has the head. */
 	put_row(&target, row, tuple);
 	cell->head->count = Max(cell->head->count, row + 1);
@@ -161,12 +166,12 @@ reserve_head(KannStore *store)
 	return block;
 }
 
-/* Writes a draft's data pages, and returns its head page, for install_head. */
+/* Writes a new cell's data pages, and returns its head page, for install_head. */
 static KannPage *
 write_pages(KannStore *store, const KannCellBuilder *builder, BlockNumber block, uint32 id,
-			uint32 split, KannRef right)
+			uint32 split, KannRightLink right)
 {
-	const KannLayout *layout = &store->layout[builder->level];
+	const KannLayout *layout = kann_layout(store->layout, builder->level, builder->variant);
 	Target target = {layout, palloc0(layout->head_bytes),
 					 block,  pg_prng_uint64(&pg_global_prng_state) | 1,
 					 NULL,   palloc0(sizeof(KannPage *) * (layout->slots + 1))};
@@ -174,7 +179,7 @@ write_pages(KannStore *store, const KannCellBuilder *builder, BlockNumber block,
 
 	Assert(builder->count <= layout->capacity);
 	*target.head = (KannHead){
-		id, split, right, builder->count, 0, builder->level, builder->first_rung, builder->ball};
+		id, split, right, builder->count, 0, builder->level, builder->variant, builder->ball};
 	put_bytes(&target, &layout->column[KANN_CENTROID], 0, builder->centroid,
 			  layout->column[KANN_CENTROID].row_bytes);
 	for (int row = 0; row < builder->count; row++)
@@ -193,6 +198,7 @@ write_pages(KannStore *store, const KannCellBuilder *builder, BlockNumber block,
 	}
 	put_head(&target);
 	head_page = target.local[0];
+	head_page->generation = store->meta.generation;
 	pfree(target.local);
 	pfree(target.head);
 	return head_page;
@@ -218,16 +224,16 @@ commit_split_or_merge(KannEdit *edit, int level, int more_cells)
 	KannMeta *meta = &kann_meta_edit(edit)->meta;
 
 	meta->cells[level] += more_cells;
-	if (level != KANN_NULL_LIST)
+	if (!kann_is_list(level))
 		meta->unsettled |= 1U << level;
 	kann_meta_commit(edit);
 }
 
-KannRef
+KannDownlink
 kann_cell_create(KannStore *store, const KannCellBuilder *builder)
 {
 	const int level = builder->level;
-	const KannRef self = {reserve_head(store), new_tag()};
+	const KannRightLink self = {reserve_head(store), new_tag()};
 	const uint32 split = new_tag();
 	KannEdit edit = {store};
 	KannMeta *meta;
@@ -238,10 +244,10 @@ kann_cell_create(KannStore *store, const KannCellBuilder *builder)
 	meta->params = store->meta.params;
 	meta->first[level] = self;
 	meta->cells[level]++;
-	if (level != KANN_NULL_LIST)
+	if (!kann_is_list(level))
 		meta->depth = Max(meta->depth, (uint32) level + 1);
 	kann_meta_commit(&edit);
-	return (KannRef){self.block, split};
+	return (KannDownlink){self.block, split};
 }
 
 void
@@ -256,22 +262,23 @@ kann_cell_rewrite(KannCell *cell, const KannCellBuilder *builder)
 	free_data_pages(cell);
 }
 
-KannRef
+KannDownlink
 kann_cell_split(KannCell *cell, const KannCellBuilder *left, const KannCellBuilder *right)
 {
 	KannStore *store = cell->store;
 	const KannHead *old = cell->head;
-	const KannRef sibling = {reserve_head(store), new_tag()};
+	const KannRightLink sibling = {reserve_head(store), new_tag()};
 	KannPage *right_page =
 		write_pages(store, right, sibling.block, sibling.tag, old->split, old->right);
 	KannPage *left_page = write_pages(store, left, cell->block, old->id, new_tag(), sibling);
 	KannEdit edit = {store};
 
+	Assert(left->level == old->level && right->level == old->level);
 	install_head(&edit, left_page);
 	install_head(&edit, right_page);
 	commit_split_or_merge(&edit, old->level, 1);
 	free_data_pages(cell);
-	return (KannRef){sibling.block, old->split};
+	return (KannDownlink){sibling.block, old->split};
 }
 
 void
@@ -282,7 +289,7 @@ kann_cell_merge(KannCell *cell, KannCell *neighbour, const KannCellBuilder *buil
 
 	install_head(&edit, write_pages(cell->store, builder, cell->block, old->id, new_tag(),
 									neighbour->head->right));
-	/* No longer a head from this record on, but not yet free for the taking. */
+	/* No longer a head from this record on, but not yet free for reuse. */
 	kann_edit_reset(&edit, neighbour->block, KANN_PAGE_DATA);
 	commit_split_or_merge(&edit, old->level, -1);
 	free_data_pages(cell);

@@ -1,3 +1,4 @@
+/* Detoasting a function's argument once, when call after call passes the same one. */
 #include "postgres.h"
 
 #include "access/detoast.h"

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "core/math/distance.h"
+#include "core/simd/kernels.h"
 #include "types/bitvec.h"
 #include "types/vector.h"
 
@@ -78,4 +79,19 @@ Datum
 bitvec_jaccard(PG_FUNCTION_ARGS)
 {
 	return bit_distance(fcinfo, KB_JACCARD);
+}
+
+/* One division, so that a similarity of exactly 7/10 passes a threshold of 0.7. */
+PG_FUNCTION_INFO_V1(bitvec_tanimoto);
+Datum
+bitvec_tanimoto(PG_FUNCTION_ARGS)
+{
+	KbBits a = kb_bits_argument(fcinfo, 0);
+	KbBits b = kb_bits_argument(fcinfo, 1);
+	double ones, hamming;
+
+	kb_check_same_length(a.bits, b.bits);
+	ones = kb_kernels->ones(a.data, a.bytes) + kb_kernels->ones(b.data, b.bytes);
+	hamming = kb_kernels->hamming(a.data, b.data, a.bytes);
+	PG_RETURN_FLOAT8(ones == 0 ? 1 : (ones - hamming) / (ones + hamming));
 }

@@ -61,11 +61,17 @@ array_vector(ArrayType *array)
 	return (KbVector){(const double *) ARR_DATA_PTR(array), ARR_DIMS(array)[0]};
 }
 
+/* x - x is 0 for a finite x, and NaN for any other. */
+static bool
+is_finite(KbVector vector)
+{
+	return kb_kernels->absolute_gaps(vector.x, vector.x, vector.dims) == 0;
+}
+
 void
 kb_check_finite(KbVector vector)
 {
-	/* x - x is 0 for a finite x, and NaN for any other. */
-	if (kb_kernels->absolute_gaps(vector.x, vector.x, vector.dims) == 0)
+	if (is_finite(vector))
 		return;
 	for (int i = 0; i < vector.dims; i++)
 		if (!isfinite(vector.x[i]))
@@ -81,6 +87,15 @@ kb_vector(Datum value)
 
 	kb_check_finite(vector);
 	return vector;
+}
+
+bool
+kb_is_valid_array(Datum value)
+{
+	ArrayType *array = DatumGetArrayTypeP(value);
+
+	return ARR_NDIM(array) == 1 && ARR_DIMS(array)[0] >= 1 && ARR_DIMS(array)[0] <= KB_MAX_DIMS &&
+		   !array_contains_nulls(array) && is_finite(array_vector(array));
 }
 
 KbVector

@@ -30,6 +30,9 @@ extern KbVector kb_vector(Datum value);
  */
 extern KbVector kb_vector_argument(FunctionCallInfo fcinfo, int argument, KbShortArray *buffer);
 
+/* Would kb_vector accept the array? */
+extern bool kb_is_valid_array(Datum value);
+
 /* A float8[] whose elements the caller fills in through *x. */
 extern Datum kb_vector_new(int dims, double **x);
 

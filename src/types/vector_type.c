@@ -51,6 +51,14 @@ view_varbit(Datum value, int *length)
 	return VARBITS(bits);
 }
 
+static bool
+is_valid_varbit(Datum value)
+{
+	const int length = VARBITLEN(DatumGetVarBitP(value));
+
+	return length >= 1 && length <= BITVEC_MAX_BITS;
+}
+
 /* pgvector's input functions refuse NaN, infinity and lengths outside 1 to 16,000. */
 static const void *
 view_pgvector(Datum value, int *length)
@@ -85,33 +93,41 @@ view_halfvec(Datum value, int *length)
 	return wide;
 }
 
-const KbVectorType kb_array_type = {false, view_array}, kb_bitvec_type = {true, view_bitvec},
-				   kb_varbit_type = {true, view_varbit}, kb_pgvector_type = {false, view_pgvector},
+const KbVectorType kb_array_type = {false, view_array, kb_is_valid_array},
+				   kb_bitvec_type = {true, view_bitvec},
+				   kb_varbit_type = {true, view_varbit, is_valid_varbit},
+				   kb_pgvector_type = {false, view_pgvector},
 				   kb_halfvec_type = {false, view_halfvec};
 
-/* An extension's type has no fixed OID or schema, so it is known by its input function's symbol. */
+const char *
+kb_c_symbol(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	const char *symbol = NULL;
+	bool null;
+
+	if (!HeapTupleIsValid(tuple))
+		return NULL;
+	if (((Form_pg_proc) GETSTRUCT(tuple))->prolang == ClanguageId)
+		symbol = TextDatumGetCString(SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &null));
+	ReleaseSysCache(tuple);
+	return symbol;
+}
+
+/* An extension's type is known by its input function. */
 static const KbVectorType *
 extension_type(Oid type)
 {
-	const KbVectorType *descriptor = NULL;
 	Oid input, parameter;
-	HeapTuple function;
-	bool null;
+	const char *symbol;
 
 	getTypeInputInfo(type, &input, &parameter);
-	function = SearchSysCache1(PROCOID, ObjectIdGetDatum(input));
-	if (((Form_pg_proc) GETSTRUCT(function))->prolang == ClanguageId)
-	{
-		const char *symbol =
-			TextDatumGetCString(SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosrc, &null));
-
-		descriptor = strcmp(symbol, "bitvec_in") == 0    ? &kb_bitvec_type
-					 : strcmp(symbol, "vector_in") == 0  ? &kb_pgvector_type
-					 : strcmp(symbol, "halfvec_in") == 0 ? &kb_halfvec_type
-														 : NULL;
-	}
-	ReleaseSysCache(function);
-	return descriptor;
+	symbol = kb_c_symbol(input);
+	return symbol == NULL                      ? NULL
+		   : strcmp(symbol, "bitvec_in") == 0  ? &kb_bitvec_type
+		   : strcmp(symbol, "vector_in") == 0  ? &kb_pgvector_type
+		   : strcmp(symbol, "halfvec_in") == 0 ? &kb_halfvec_type
+											   : NULL;
 }
 
 const KbVectorType *
@@ -132,4 +148,41 @@ kb_vector_type(Oid type)
 		default:
 			return extension_type(type);
 	}
+}
+
+static Datum
+widen(const KbVectorType *type, Datum value)
+{
+	int dims;
+	const double *x = type->view(value, &dims);
+	double *copy;
+	const Datum array = kb_vector_new(dims, &copy);
+
+	memcpy(copy, x, sizeof(double) * dims);
+	return array;
+}
+
+PG_FUNCTION_INFO_V1(knn_vector_to_float8);
+
+Datum
+knn_vector_to_float8(PG_FUNCTION_ARGS)
+{
+	return widen(&kb_pgvector_type, PG_GETARG_DATUM(0));
+}
+
+PG_FUNCTION_INFO_V1(knn_halfvec_to_float8);
+
+Datum
+knn_halfvec_to_float8(PG_FUNCTION_ARGS)
+{
+	return widen(&kb_halfvec_type, PG_GETARG_DATUM(0));
+}
+
+bool
+kb_is_widening_cast(Oid function)
+{
+	const char *symbol = kb_c_symbol(function);
+
+	return symbol != NULL && (strcmp(symbol, "knn_vector_to_float8") == 0 ||
+							  strcmp(symbol, "knn_halfvec_to_float8") == 0);
 }

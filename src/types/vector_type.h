@@ -13,6 +13,9 @@ typedef struct KbVectorType
 	 * value itself or in the current context. Raises an error for a value that is no valid vector.
 	 */
 	const void *(*view)(Datum value, int *length);
+
+	/* Would `view` accept the value? NULL if the type has no other values. */
+	bool (*is_valid)(Datum value);
 } KbVectorType;
 
 /*
@@ -24,5 +27,14 @@ extern const KbVectorType *kb_vector_type(Oid type);
 /* For the types that callers know statically. */
 extern const KbVectorType kb_array_type, kb_bitvec_type, kb_varbit_type, kb_pgvector_type,
 	kb_halfvec_type;
+
+/*
+ * A C function's link symbol, or NULL for a function in another language. An extension's objects
+ * have no fixed OID or schema, and only a superuser can name a symbol.
+ */
+extern const char *kb_c_symbol(Oid function);
+
+/* Is this the cast of a vector or a halfvec to float8[]? */
+extern bool kb_is_widening_cast(Oid function);
 
 #endif

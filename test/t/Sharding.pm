@@ -64,7 +64,7 @@ sub logged_by
 sub approximate_ok
 {
 	my ($log, $name) = @_;
-	like($log, qr/KannLimit.*\n.*Limit.*\n.*Index Scan using items_embedding_idx/,
+	like($log, qr/KannScan.*\n.*Index Name: items_embedding_idx.*\n.*\n.*Search: approximate/,
 		"$name: the shard searches its index under a LIMIT");
 }
 

@@ -46,7 +46,7 @@ command_like(
 	qr/\A7 at 2\.0; .*\n7 at 3\.0; /,
 	'JDBC');
 
-ok($node->log_contains(qr/(using|Index:) $_\b/), "a query used $_")
+ok($node->log_contains(qr/(using|Index|Name):? $_\b/), "a query used $_")
   for qw(items_embedding_idx items_code_idx images_code_idx documents_kann photos_place_idx photos_hash_idx);
 
 done_testing();

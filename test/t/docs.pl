@@ -17,7 +17,7 @@ my %available = map { $_ => 1 }
 for my $page (grep { -f && slurp_file($_) =~ /^ *```sql *$/m } 'README.md', glob 'docs/*.md')
 {
 	my $script = qx{test/sql-blocks $page};
-	my @missing = grep { $_ eq 'vector' && !$available{$_} }
+	my @missing = grep { /^(knn_borel_)?vector$/ && !$available{vector} }
 	  $script =~ /CREATE EXTENSION (?:IF NOT EXISTS )?(\w+)/gi;
   SKIP:
 	{

@@ -46,7 +46,8 @@ for my $s ('public', '"My Schema; x"')
 		$within => "7\n8",
 		"SELECT recall FROM $s.kann_recall('public.t_kann', 1)" => 1,
 		"SELECT $s.kann_check('public.t_kann', true)" => '',
-		"SELECT count(*) FROM $s.knn_pairs('public.t', 'id', 'code', 0)" => 0,
+		"SELECT count(*) FROM $s.knn_pairs('public.t', 'id', 'code', 1)" => scalar(grep { $_ >= 1 && $_ <= 300 }
+			  map { my $id = $_; map { $id & $_ ? () : $id | $_ } map { 2**$_ } 0 .. 8 } 1 .. 300),
 		"SELECT $s.knn_classify('public.t', 'v', 'class', '{50, 1}')" => 'low',
 		"SELECT $s.knn_predict('public.model', '{250, 0}')" => 'high',
 		"SELECT sum(count) FROM $s.knn_confusion('public.model')" => 300,

@@ -32,24 +32,24 @@ sub planned_cases
 	my ($meta, $radix, $bucket) = @first{ META, RADIX, BUCKET };
 	my ($leaf) = grep { $_->{kind} == HEAD && $_->{level} == 0 && $_->{right} } @pages;
 	my ($root) = grep { $_->{kind} == HEAD && $_->{level} == 1 } @pages;
-	my ($aside) = grep { $_->{kind} == HEAD && $_->{level} == 7 } @pages;
+	my ($null_list) = grep { $_->{kind} == HEAD && $_->{level} == 7 } @pages;
 	my ($records, $pointers) = map { $pages[ $_->{first_page} ] } $leaf, $root;
 	my %named = (meta => $meta, radix => $radix, bucket => $bucket, leaf => $leaf, root => $root,
-		aside => $aside, records => $records, pointers => $pointers);
+		null_list => $null_list, records => $records, pointers => $pointers);
 	my $loop = sub { [ $_[0], PAYLOAD + 8, pack 'LL', $_[0]{block}, $_[0]{id} ] };
 
 	return (
 		(map { [ "zeroed $_ page", qr/corrupt/, [ $named{$_}, 0, "\0" x PAGE ] ] } sort keys %named),
 		[ 'unknown version', qr/unknown format version 99/, [ $meta, PAYLOAD, pack 'L', 99 ] ],
 		[ 'depth', qr/depth/, [ $meta, PAYLOAD + 4, pack 'L', 5 ] ],
-		[ 'fine bits', qr/shape/, [ $meta, PAYLOAD + 10, pack 'S', 1 ] ],
-		[ 'length', qr/shape/, [ $meta, PAYLOAD + 12, pack 'l', 1e9 ] ],
+		[ 'code width', qr/parameters/, [ $meta, PAYLOAD + 10, pack 'S', 1 ] ],
+		[ 'length', qr/parameters/, [ $meta, PAYLOAD + 12, pack 'l', 1e9 ] ],
 		[ 'seed', qr/match/, [ $meta, PAYLOAD + 24, pack 'Q', 7 ] ],
 		[ 'cell count', qr/miscounted/, [ $meta, PAYLOAD + 96, pack 'L', 4e9 ] ],
 		[ 'row count', qr/impossible/, [ $leaf, PAYLOAD + 16, pack 'S', 60000 ] ],
 		[ 'leaf loop', qr/loop/, $loop->($leaf) ],
 		[ 'root loop', qr/loop|parent/, $loop->($root) ],
-		[ 'aside loop', qr/loop/, $loop->($aside) ],
+		[ 'null list loop', qr/loop/, $loop->($null_list) ],
 		[ 'list cut short', qr/miscounted/, [ $leaf, PAYLOAD + 8, pack 'LL', 0, 0 ] ],
 		[ 'page past the end', qr/past its end/, [ $leaf, PAYLOAD + 48, pack 'L', 1e6 ] ],
 		[ 'page listed twice', qr/corrupt/, [ $leaf, PAYLOAD + 52, pack 'L', $records->{block} ] ],

@@ -1,4 +1,4 @@
-# Indexes stored in format version 1 must keep their meaning: their layouts, rotation, sketches and
+# Indexes stored in each format must keep their meaning: their layouts, rotation, sketches and
 # hash. If this fails, undo the change, or raise KANN_FORMAT. Each run leaves new samples in its
 # log folder; those of a released format are never replaced.
 use strict;
@@ -44,24 +44,36 @@ for my $name (sort keys %samples)
 	$file{$name} = relation_file($node, "i_$name");
 }
 $node->stop;
-my ($new_meta) = read_pages($file{l2});
+my $new_meta = slurp_file($file{l2});
 for my $name (sort keys %samples)
 {
 	gzip($file{$name}, "$PostgreSQL::Test::Utils::log_path/$name.gz", Minimal => 1, -Level => 9);
-	ok(gunzip("test/formats/1/$name.gz", $file{$name}), "$name: there is a sample");
 }
-is($new_meta->{lower}, (read_pages($file{l2}))[0]{lower}, 'the metapage has kept its size');
-$node->start;
 
-for my $name (sort keys %samples)
+my @formats = map { s{.*/}{}r } glob 'test/formats/*';
+for my $format (@formats)
 {
-	my $state = "SELECT format_version, live.sound('i_$name') FROM kann_info('i_$name');";
-	my (undef, $out, $errors) = $node->psql('postgres',
-		$state . insert($name, '-') . "DELETE FROM t_$name WHERE id % 3 = 0; VACUUM t_$name; $state");
-	is("$out$errors", "1|t\n1|t", "$name: it can be read and changed");
+	for my $name (sort keys %samples)
+	{
+		gunzip("test/formats/$format/$name.gz", $file{$name}) or die "no sample $name of format $format";
+	}
+	$node->backup_fs_cold($format);
+	my $copy = PostgreSQL::Test::Cluster->new("format_$format");
+	$copy->init_from_backup($node, $format);
+	$copy->start;
+	for my $name (sort keys %samples)
+	{
+		my (undef, $out, $errors) = $copy->psql('postgres',
+			"SELECT format_version, live.sound('i_$name') FROM kann_info('i_$name');" . insert($name, '-')
+			  . "DELETE FROM t_$name WHERE id % 3 = 0; VACUUM t_$name; SELECT live.sound('i_$name')");
+		is("$out$errors", "$format|t
+t", "$name, format $format: it can be read and changed");
+	}
+	is(sql($copy, "SELECT min(depth) FROM unnest('{i_l2,i_cosine,i_hamming,i_ladder}'::regclass[]) i, kann_info(i)"),
+		2, 'the samples have inner cells');
+	isnt(sql($copy, "SELECT sketch_ranges FROM kann_info('i_ladder')"), '{}', 'and parity sketches');
+	$copy->stop;
 }
-is(sql($node, "SELECT min(depth) FROM unnest('{i_l2,i_cosine,i_hamming,i_ladder}'::regclass[]) i, kann_info(i)"),
-	2, 'the samples have inner cells');
-isnt(sql($node, "SELECT sketch_ranges FROM kann_info('i_ladder')"), '{}', 'and parity sketches');
+is($formats[-1], unpack('x' . PAYLOAD . ' L', $new_meta), 'there are samples of the present format');
 
 done_testing();

@@ -272,9 +272,9 @@ cuts(int words)
 	const float step = 0.8F / (float) top; /* so that some values are clamped */
 	const float *x = floats(32 * words);
 	uint32_t *planes = noise(words * KB_PLANES, 4), *signs = noise(words, 4);
-	float error = kb_kernels->cut_planes(x, step, words, planes);
+	float shortening, error = kb_kernels->cut_planes(x, step, words, planes, &shortening);
 	float size = kb_kernels->cut_signs(x, words, signs);
-	double squares = 0, sum = 0;
+	double squares = 0, sum = 0, rounded = 0;
 
 	for (int i = 0; i < 32 * words; i++)
 	{
@@ -287,7 +287,9 @@ cuts(int words)
 		CHECK_NEAR(signs[i / 32] >> i % 32 & 1, x[i] > 0, 0, words);
 		squares += (value - odd) * (value - odd);
 		sum += fabsf(x[i]);
+		rounded += abs(odd);
 	}
+	CHECK_NEAR(shortening, sum / step / rounded, 1e-4, words);
 	CHECK_NEAR(error, squares, 1e-4 * squares, words);
 	CHECK_NEAR(size, sum, 1e-4 * sum, words);
 }
@@ -397,6 +399,8 @@ sign_filter(int words)
 							.gain = 0.02F / sqrtf((float) words),
 							.lift = 3,
 							.spread = 0.4F,
+							.slope = 0.3F,
+							.query2 = 0.9F,
 							.limit = 1};
 	uint32_t *blocks = random_blocks(rows, words + 2);
 	KbHit *hits = array(rows, sizeof(KbHit));
@@ -407,9 +411,7 @@ sign_filter(int words)
 		double along = f.unit * store_float(word_of(blocks, words + 2, row, words));
 		double across = f.unit * store_float(word_of(blocks, words + 2, row, words + 1));
 		double norm2 = along * along + across * across;
-		double weight = f.certain ? along : norm2 / along;
-		double stretch = f.certain ? 1 : sqrt(norm2) / along;
-		double agreement = 0;
+		double agreement = 0, cross, gap2;
 
 		for (int w = 0; w < words; w++)
 			for (int p = 0; p < KB_PLANES; p++)
@@ -418,8 +420,11 @@ sign_filter(int words)
 
 				agreement += (32 - 2 * __builtin_popcount(unlike)) * (1 << p);
 			}
+		cross = f.gain * (agreement + f.lift) * (f.certain ? along : norm2 / along);
+		gap2 = fmin(fmax(f.query2 + norm2 - cross, 0), f.query2);
 		scores[row] =
-			f.square * norm2 - f.gain * (agreement + f.lift) * weight - f.spread * across * stretch;
+			f.square * norm2 - cross -
+			across * (f.certain ? f.spread : sqrt(norm2 * (f.spread + f.slope * gap2)) / along);
 		limits[row] = f.limit;
 	}
 	check_hits(hits, kb_kernels->filter_signs(&f, blocks, FIRST_ROW, rows, hits), scores, limits,

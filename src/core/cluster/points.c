@@ -1,3 +1,4 @@
+/* Reading points of any form as floats, and their means and lengths. */
 #include "core/cluster/points.h"
 
 #include "core/quantize/cube.h"

@@ -1,3 +1,4 @@
+/* Distances in double precision, safe from overflow, underflow and cancellation. */
 #include "core/math/distance.h"
 
 #include <float.h>

@@ -8,6 +8,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* A closed interval that holds a distance. */
+typedef struct KbBounds
+{
+	double low, high;
+} KbBounds;
+
 /* Stored in indexes: append only. */
 typedef enum KbMetric
 {
@@ -33,6 +39,14 @@ kb_metric_on_bits(KbMetric metric)
 extern double kb_float_distance(KbMetric metric, const double *a, const double *b, int dims);
 
 extern double kb_bit_distance(KbMetric metric, const uint8_t *a, const uint8_t *b, int bytes);
+
+/* Either of those, for vectors of `length` doubles or bits. */
+static inline double
+kb_distance(KbMetric metric, const void *a, const void *b, int length)
+{
+	return kb_metric_on_bits(metric) ? kb_bit_distance(metric, a, b, (length + 7) / 8)
+									 : kb_float_distance(metric, a, b, length);
+}
 
 /* A power of two that brings the largest coordinate near 1: between 2^-74 and 2^24. */
 extern double kb_unit_scale(const double *x, int dims);

@@ -1,3 +1,4 @@
+/* A random rotation by sign flips and Walsh-Hadamard transforms (Ailon and Chazelle, 2009). */
 #include "core/math/rotation.h"
 
 #include <math.h>

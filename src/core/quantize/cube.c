@@ -1,3 +1,4 @@
+/* A bit vector's point in real space, its XOR fold, and the tail bounds of parity sketches. */
 #include "core/quantize/cube.h"
 
 #include <math.h>

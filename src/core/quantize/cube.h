@@ -1,4 +1,4 @@
-/* A bit vector's shorter stand-ins: a point to route by, a certain sketch, and the ladder. */
+/* A bit vector's point in real space, its XOR fold, and the tail bounds of parity sketches. */
 #ifndef KB_CORE_QUANTIZE_CUBE_H
 #define KB_CORE_QUANTIZE_CUBE_H
 

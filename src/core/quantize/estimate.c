@@ -1,3 +1,7 @@
+/*
+ * Distance estimates from RaBitQ codes (Gao and Long, SIGMOD 2024), with their error bars, and
+ * certain bounds from scalar-quantized codes.
+ */
 #include "core/quantize/estimate.h"
 
 /* Half the spacing of the 16 levels that best fit a unit normal variable. */
@@ -12,11 +16,9 @@
 /* The share of a coordinate's square that its sign accounts for: 2 / pi, and a little. */
 #define SIGN_SHARE 0.667
 
-/* Half the width of the likely interval, in standard deviations of a code's error. */
-#define LIKELY 1.5
-
 void
-kb_estimator_init(KbEstimator *estimator, const KbAllocator *allocator, const KbCoder *coder)
+kb_estimator_init(KbEstimator *estimator, const KbAllocator *allocator, const KbCoder *coder,
+				  bool single)
 {
 	size_t padded = coder->rotation->padded;
 	char *memory = allocator->alloc(sizeof(float) * 3 * padded + padded / 8 * KB_PLANES + 64);
@@ -25,7 +27,8 @@ kb_estimator_init(KbEstimator *estimator, const KbAllocator *allocator, const Kb
 	*estimator = (KbEstimator){
 		.coder = coder,
 		.diagonal = kb_diagonal(coder),
-		.likely = LIKELY / sqrt(coder->dims),
+		.rounding = (single ? 0x1.1p-23 : 4e-16) * (coder->dims + 8),
+		.underflow = single ? 0x1p-66 : 0,
 		.drift = 1.2e-7 * (coder->dims / 8.0 + 24),
 		.whole.x = floats,
 		.residual.x = floats + padded,
@@ -53,18 +56,12 @@ kb_estimator_start(KbEstimator *estimator, KbMetric metric, const double *query)
 		narrow_query(estimator, estimator->coder->zeros, 0, &estimator->whole);
 }
 
-/* The true cosine distance is itself rounded by about this much. */
-static inline double
-cosine_margin(const KbEstimator *e)
-{
-	return 4e-16 * (e->coder->dims + 8);
-}
-
-/* No row within `limit` by the metric is further than this in the Euclidean sense. */
+/* No row within `limit` by the operator is further than this in the Euclidean sense. */
 static inline double
 euclidean_limit(const KbEstimator *e, double limit)
 {
-	return e->metric == KB_COSINE ? sqrt(2 * (limit + cosine_margin(e))) : limit * (1 + 1e-11);
+	return e->metric == KB_COSINE ? sqrt(2 * (limit + e->rounding))
+								  : limit * (1 + 1e-11 + e->rounding) + e->underflow;
 }
 
 static inline double
@@ -86,8 +83,8 @@ kb_estimator_enter(KbEstimator *e, const double *centroid, const KbBall *ball, d
 
 		residual->unit = kb_unit_of(ball->unit);
 		e->shift = kb_float_distance(KB_INNER, e->query, centroid, dims);
-		e->shift_error =
-			whole_length(e) * (cosine_margin(e) * size + LOST_SQUARES * residual->unit) + 0x1p-1040;
+		e->shift_error = whole_length(e) * (e->rounding * size + LOST_SQUARES * residual->unit) +
+						 0x1p-1040 + e->underflow * e->underflow;
 		if (!isfinite(e->shift))
 			e->shift = NAN;
 		return !(e->shift - e->shift_error - whole_length(e) * ball->radius > limit);
@@ -103,57 +100,90 @@ kb_estimator_enter(KbEstimator *e, const double *centroid, const KbBall *ball, d
 			 euclidean_limit(e, limit));
 }
 
+/* Rotates the query and rounds it to KB_PLANES bits a coordinate. */
 static void
 cut_into_planes(KbEstimator *e, const KbNarrowed *query)
 {
-	const int padded = e->coder->rotation->padded;
+	const double padded = e->coder->rotation->padded, bits = 32.0 * e->coder->words;
+	float shortening;
 
 	memcpy(e->rotated, query->x, sizeof(float) * e->coder->dims);
 	kb_rotate(e->coder->rotation, e->rotated);
 	e->plane_step = PLANE_STEP * sqrt(query->norm2 / padded) + 1e-20;
-	e->plane_error =
-		kb_kernels->cut_planes(e->rotated, (float) e->plane_step, e->coder->words, e->planes) *
-		e->plane_step * e->plane_step;
+	e->plane_error = kb_kernels->cut_planes(e->rotated, (float) e->plane_step, e->coder->words,
+											e->planes, &shortening) *
+					 e->plane_step * e->plane_step;
+
+	/*
+	 * On average, rounding shortens the query by its relative squared error. But rows whose
+	 * residuals are parallel to the query's, as all are when the centroid is far from them, share
+	 * its signs. They all see one shortening, which does not average out.
+	 */
+	e->plane_gain =
+		fmax(1 + e->plane_error / (query->norm2 * bits / padded + e->plane_error), shortening);
 	e->planes_ready = true;
 }
 
 float
-kb_estimator_cutoff(const KbEstimator *e, double z, double limit)
+kb_estimator_cutoff(const KbEstimator *e, double limit)
 {
-	double recon_error = z == KB_CERTAIN || isinf(e->ball.recon_error) ? e->ball.recon_error : 0;
 	double reach;
 
 	if (e->metric == KB_INNER)
 	{
-		reach = (limit - e->shift + e->shift_error + whole_length(e) * recon_error) /
+		reach = (limit - e->shift + e->shift_error + whole_length(e) * e->shift_allowed) /
 				e->whole.unit / e->residual.unit;
 		return isnan(reach) ? INFINITY : (float) (reach + 1e-6 * fabs(reach));
 	}
-	reach = (euclidean_limit(e, limit) + recon_error) / e->residual.unit + LOST_SQUARES;
-	return (float) (reach * reach * (1 + 1e-6) - e->residual.norm2 * (1 - SKETCH_MARGIN));
+	reach = (euclidean_limit(e, limit) + e->shift_allowed) / e->residual.unit + LOST_SQUARES;
+	return (float) ((reach * reach + e->square_allowed) * (1 + 1e-6) -
+					e->residual.norm2 * (1 - SKETCH_MARGIN));
+}
+
+double
+kb_estimator_floor(const KbEstimator *e, float score)
+{
+	double floor;
+
+	if (e->metric == KB_INNER)
+		floor = score * e->whole.unit * e->residual.unit + e->shift -
+				whole_length(e) * e->shift_allowed;
+	else
+	{
+		floor = sqrt(score + e->residual.norm2 * (1 - SKETCH_MARGIN) - e->square_allowed) *
+					e->residual.unit -
+				e->shift_allowed;
+		floor = e->metric == KB_COSINE ? floor * fabs(floor) / 2 : floor;
+	}
+	return isfinite(floor) ? floor : -INFINITY;
 }
 
 KbSignFilter
-kb_estimator_filter(KbEstimator *e, double z, double limit)
+kb_estimator_filter(KbEstimator *e, double z, bool worst_case, double limit)
 {
-	const bool inner = e->metric == KB_INNER;
+	const bool inner = e->metric == KB_INNER, certain = z == KB_CERTAIN;
 	const KbNarrowed *query = inner ? &e->whole : &e->residual;
 	const double padded = e->coder->rotation->padded, bits = 32.0 * e->coder->words;
-	const double twice = inner ? 1 : 2;
+	const double twice = inner ? 1 : 2, error = e->ball.recon_error;
 	KbSignFilter filter = {
 		.planes = e->planes,
 		.words = e->coder->words,
-		.certain = z == KB_CERTAIN,
+		.certain = certain,
 		.unit = (float) (e->ball.unit / e->residual.unit),
 		.square = inner ? 0 : (float) (1 - SKETCH_MARGIN),
-		.limit = kb_estimator_cutoff(e, z, limit),
+		.query2 = (float) query->norm2,
 	};
-	double gain, aside;
+	double gain, variance;
 
+	/* An isotropic error adds its square, and has 1 / sqrt(dims) of its length along the query. */
+	worst_case |= certain || z * z >= e->coder->dims;
+	e->shift_allowed = worst_case ? error : error * z / sqrt(e->coder->dims);
+	e->square_allowed = worst_case ? 0 : (error / e->residual.unit) * (error / e->residual.unit);
+	filter.limit = kb_estimator_cutoff(e, limit);
 	if (!e->planes_ready)
 		cut_into_planes(e, query);
 	gain = twice * e->plane_step / sqrt(bits);
-	if (filter.certain)
+	if (certain)
 	{
 		/* Cauchy-Schwarz, on what the planes leave out and on what the signs leave out. */
 		filter.gain = (float) gain;
@@ -164,22 +194,14 @@ kb_estimator_filter(KbEstimator *e, double z, double limit)
 	}
 
 	/*
-	 * The estimate errs only by the part of the query that is across the row's residual, and for
-	 * a row within the limit that part is no longer than the limit.
+	 * The estimate errs by the planes' rounding, and by the part of the query that is across the
+	 * row's residual. That part is no longer than the query's residual, or than their distance.
 	 */
-	aside = query->norm2;
-	if (!inner)
-	{
-		double reach = euclidean_limit(e, limit) / query->unit;
-
-		aside = reach * reach < aside ? reach * reach : aside;
-	}
-	/* Rounding to planes shortens the query by its relative squared error. */
-	filter.gain =
-		(float) (gain * (1 + e->plane_error / (query->norm2 * bits / padded + e->plane_error)));
-	filter.spread = (float) (twice * z *
-							 sqrt(aside / (padded - 1) +
-								  e->plane_error / bits / (1 - SIGN_SHARE * bits / padded)));
+	variance = e->plane_error / bits / (1 - SIGN_SHARE * bits / padded);
+	filter.gain = (float) (gain * e->plane_gain);
+	filter.spread =
+		(float) (twice * twice * z * z * (variance + (inner ? query->norm2 / (padded - 1) : 0)));
+	filter.slope = inner ? 0 : (float) (twice * twice * z * z / (padded - 1));
 	return filter;
 }
 
@@ -197,7 +219,7 @@ code_size(const KbCode *code)
 
 /* The distance to a code's point, a chord under cosine, and the unit in which it was summed. */
 static inline __attribute__((always_inline)) double
-code_distance(KbEstimator *e, const KbCode *code, const uint8_t *sq12, double *unit)
+code_distance(KbEstimator *e, const KbCode *code, const uint8_t *low_bits, double *unit)
 {
 	const bool on_grid = signbit(code->step), inner = e->metric == KB_INNER;
 	const KbNarrowed *query = on_grid || inner ? &e->whole : &e->residual;
@@ -208,13 +230,13 @@ code_distance(KbEstimator *e, const KbCode *code, const uint8_t *sq12, double *u
 		narrow_query(e, e->coder->zeros, code_size(code), &e->whole);
 	*unit = inner ? kb_unit_of(code_size(code)) : query->unit;
 	scale = 1 / *unit;
-	sum =
-		kb_kernels->code_sum(inner                ? KB_SUM_PRODUCTS
-							 : e->metric == KB_L1 ? KB_SUM_GAPS
-												  : KB_SUM_SQUARES,
-							 query->x, code->level, sq12,
-							 (float) ((sq12 ? code->low - KB_FINE_DROP * step : code->low) * scale),
-							 (float) ((sq12 ? KB_FINE_PART * step : step) * scale), e->coder->dims);
+	sum = kb_kernels->code_sum(
+		inner                ? KB_SUM_PRODUCTS
+		: e->metric == KB_L1 ? KB_SUM_GAPS
+							 : KB_SUM_SQUARES,
+		query->x, code->level, low_bits,
+		(float) ((low_bits ? code->low - KB_FINE_DROP * step : code->low) * scale),
+		(float) ((low_bits ? KB_FINE_PART * step : step) * scale), e->coder->dims);
 	if (inner)
 		return (on_grid ? 0 : e->shift) - sum * *unit * query->unit;
 	return (e->metric == KB_L1 ? sum : sqrt(sum)) * *unit;
@@ -228,16 +250,15 @@ kb_guess(KbEstimator *e, const KbCode *code)
 	return isfinite(distance) ? distance : INFINITY;
 }
 
-/* From the bytes, and the fine bits if given, which are together within `error` of the row. */
+/* From the bytes, and the low bits if given, which are together within `error` of the row. */
 static inline __attribute__((always_inline)) bool
-estimate(KbEstimator *e, const KbCode *code, const uint8_t *sq12, double error, double limit,
+estimate(KbEstimator *e, const KbCode *code, const uint8_t *low_bits, double error, double limit,
 		 KbBounds *bounds)
 {
 	const bool inner = e->metric == KB_INNER;
 	const double size = code_size(code);
-	double unit, value = code_distance(e, code, sq12, &unit);
+	double unit, value = code_distance(e, code, low_bits, &unit);
 	double rounding = (4e-7 * size + LOST_SQUARES * unit) * e->diagonal;
-	double noise = e->likely * error;
 
 	if (inner)
 	{
@@ -245,48 +266,40 @@ estimate(KbEstimator *e, const KbCode *code, const uint8_t *sq12, double error, 
 
 		rounding = (rounding + e->drift * size * e->diagonal) * length + e->shift_error;
 		error *= length;
-		noise *= length;
 	}
 	else
 	{
 		rounding += e->drift * value;
 		if (value - error - rounding > euclidean_limit(e, limit) && isfinite(value))
 			return false;
-		/* Close to the row, its code's error adds to the distance rather than averaging out. */
-		noise += error * (error / (value + error + rounding));
 	}
 	error += rounding;
-	noise = noise + rounding < error ? noise + rounding : error;
 
 	if (!isfinite(fabs(value) + error))
-		*bounds = (KbBounds){-INFINITY, INFINITY, -INFINITY, INFINITY};
+		*bounds = (KbBounds){-INFINITY, INFINITY};
 	else if (e->metric == KB_COSINE)
-	{
-		double margin = cosine_margin(e);
-
-		*bounds = (KbBounds){to_cosine(value - error) - margin, to_cosine(value + error) + margin,
-							 to_cosine(value - noise) - margin, to_cosine(value + noise) + margin};
-	}
+		*bounds = (KbBounds){to_cosine(value - error) - e->rounding,
+							 to_cosine(value + error) + e->rounding};
 	else
-		*bounds = (KbBounds){value - error, value + error, value - noise, value + noise};
+	{
+		error += inner ? 0 : e->rounding * (value + error) + e->underflow;
+		*bounds = (KbBounds){value - error, value + error};
+	}
 	if (bounds->low > limit)
 		return false;
-	if (!inner)
-	{
-		bounds->low = bounds->low > 0 ? bounds->low : 0;
-		bounds->near = bounds->near > 0 ? bounds->near : 0;
-	}
+	if (!inner && bounds->low < 0)
+		bounds->low = 0;
 	return true;
 }
 
 bool
 kb_estimate(KbEstimator *e, const KbCode *code, double limit, KbBounds *bounds)
 {
-	const uint8_t *sq12 = kb_low_bits(e->coder, code);
+	const uint8_t *low_bits = kb_low_bits(e->coder, code);
 
-	/* The bytes alone turn most rows away. */
-	if (sq12 != NULL &&
+	/* The bytes alone reject most rows. */
+	if (low_bits != NULL &&
 		!estimate(e, code, NULL, code->error + code->step / 2 * e->diagonal, limit, bounds))
 		return false;
-	return estimate(e, code, sq12, code->error, limit, bounds);
+	return estimate(e, code, low_bits, code->error, limit, bounds);
 }

@@ -9,12 +9,6 @@
 /* The z that asks for certain bounds. Any other is a count of standard deviations. */
 #define KB_CERTAIN (-1.0)
 
-typedef struct KbBounds
-{
-	double low, high; /* the distance is certainly between these, */
-	double near, far; /* and very likely between these */
-} KbBounds;
-
 /* A query in single precision, as x / unit. */
 typedef struct KbNarrowed
 {
@@ -29,24 +23,29 @@ typedef struct KbEstimator
 	KbMetric metric; /* for the cosine, query and rows have length 1 */
 	const double *query;
 	double diagonal;
-	double likely; /* the share of a code's error that is likely to lie along the query */
-	double drift;  /* the relative error of a sum in single precision */
+	double rounding;  /* the relative error of the operator whose distances are bounded */
+	double underflow; /* and its absolute error */
+	double drift;     /* the relative error of a sum in single precision */
 
 	KbNarrowed whole;    /* from zero; its unit is 0 until it is needed */
-	KbNarrowed residual; /* from the cell's centre */
+	KbNarrowed residual; /* from the cell's centroid */
 	KbBall ball;
-	double shift;       /* inner product: the distance to the centre */
+	double shift;       /* inner product: the distance to the centroid */
 	double shift_error; /* and its rounding error */
+
+	double shift_allowed, square_allowed; /* for the reconstruction error, by the last filter */
 
 	float *rotated;
 	uint32_t *planes;
 	bool planes_ready;
 	double plane_step;
+	double plane_gain;  /* undoes the shortening of the query by rounding */
 	double plane_error; /* the squared length of what the planes leave out */
 } KbEstimator;
 
+/* With `single`, bounds hold for an operator that sums in single precision, in any order. */
 extern void kb_estimator_init(KbEstimator *estimator, const KbAllocator *allocator,
-							  const KbCoder *coder);
+							  const KbCoder *coder, bool single);
 
 /* The query must outlive its use. */
 extern void kb_estimator_start(KbEstimator *estimator, KbMetric metric, const double *query);
@@ -55,13 +54,20 @@ extern void kb_estimator_start(KbEstimator *estimator, KbMetric metric, const do
 extern bool kb_estimator_enter(KbEstimator *estimator, const double *centroid, const KbBall *ball,
 							   double limit);
 
-/* A filter that keeps the cell's rows within `limit`, but for a normal tail beyond z. */
-extern KbSignFilter kb_estimator_filter(KbEstimator *estimator, double z, double limit);
+/*
+ * A filter that keeps the cell's rows within `limit`, but for a normal tail beyond z. With
+ * `worst_case`, the rows' reconstruction errors are not assumed to be isotropic.
+ */
+extern KbSignFilter kb_estimator_filter(KbEstimator *estimator, double z, bool worst_case,
+										double limit);
 
-/* The highest score, from that filter, of a row within a limit no greater than the filter's. */
-extern float kb_estimator_cutoff(const KbEstimator *estimator, double z, double limit);
+/* The highest score, from the last filter, of a row within a limit. */
+extern float kb_estimator_cutoff(const KbEstimator *estimator, double limit);
 
-/* Returns false, and may leave the bounds unset, if the row is certainly beyond `limit`. */
+/* Its inverse: the cutoff of this or any greater limit is at least `score`. */
+extern double kb_estimator_floor(const KbEstimator *estimator, float score);
+
+/* Certain bounds. Returns false, and may leave them unset, if the row is beyond `limit`. */
 extern bool kb_estimate(KbEstimator *estimator, const KbCode *code, double limit, KbBounds *bounds);
 
 /* The distance to what the code's bytes stand for, by inner product or L2; never NaN. */

@@ -1,8 +1,7 @@
+/* The parity sketch of Kushilevitz, Ostrovsky and Rabani (2000), with its matrix drawn by row. */
 #include "core/quantize/parity.h"
 
 #include <math.h>
-
-#include "core/math/random.h"
 
 KbParity *
 kb_parity_create(const KbAllocator *allocator, int range, int bits, uint64_t seed)
@@ -36,17 +35,20 @@ draw_zeros(const KbParity *parity, KbRandom *random, int most)
 	return zeros;
 }
 
+int
+kb_parity_next_one(const KbParity *parity, KbRandom *random, int column)
+{
+	return ++column < parity->bits ? column + draw_zeros(parity, random, parity->bits - column)
+								   : column;
+}
+
 void
 kb_parity_add_row(const KbParity *parity, int row, uint8_t *sketch)
 {
-	KbRandom random = kb_random(parity->seed, (uint64_t) row);
+	KbRandom random = kb_parity_row(parity, row);
 
-	for (int column = 0; column < parity->bits; column++)
-	{
-		column += draw_zeros(parity, &random, parity->bits - column);
-		if (column < parity->bits)
-			sketch[column / 8] ^= (uint8_t) (0x80 >> (column % 8));
-	}
+	for (int column = -1; (column = kb_parity_next_one(parity, &random, column)) < parity->bits;)
+		sketch[column / 8] ^= (uint8_t) (0x80 >> (column % 8));
 }
 
 double

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "core/allocator.h"
+#include "core/math/random.h"
 
 /*
  * Up to eight bytes of a code, the first one lowest. Loops over set bits take a word at a time,
@@ -40,6 +41,16 @@ typedef struct KbParity
 
 /* One allocation. */
 extern KbParity *kb_parity_create(const KbAllocator *allocator, int range, int bits, uint64_t seed);
+
+/* The generator of one row of M. */
+static inline KbRandom
+kb_parity_row(const KbParity *parity, int row)
+{
+	return kb_random(parity->seed, (uint64_t) row);
+}
+
+/* The column of the row's next 1 after `column`, which starts at -1; `bits` if there is none. */
+extern int kb_parity_next_one(const KbParity *parity, KbRandom *random, int column);
 
 /* Adds one row of M to a sketch. */
 extern void kb_parity_add_row(const KbParity *parity, int row, uint8_t *sketch);

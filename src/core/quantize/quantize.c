@@ -1,3 +1,4 @@
+/* Encoding a real vector as a RaBitQ code and an SQ8 or SQ12 code, and decoding it. */
 #include "core/quantize/quantize.h"
 
 #define TOP_LEVEL 255
@@ -46,16 +47,16 @@ kb_on_grid(const double *x, int dims)
 }
 
 static void
-pack_low_bits(const uint8_t *restrict rest, int dims, uint8_t *restrict sq12)
+pack_low_bits(const uint8_t *restrict rest, int dims, uint8_t *restrict low_bits)
 {
 	const int half = (dims + 1) / 2;
 
-	sq12[half - 1] = rest[half - 1];
+	low_bits[half - 1] = rest[half - 1];
 	for (int i = 0; i < dims - half; i++)
-		sq12[i] = rest[i] | rest[half + i] << KB_FINE_BITS;
+		low_bits[i] = rest[i] | rest[half + i] << KB_FINE_BITS;
 }
 
-/* Fills the code, with fine bits if `rest` is scratch for them. Returns a bound on its error. */
+/* Fills the code, with low bits if `rest` is scratch for them. Returns a bound on its error. */
 static double
 round_to(const KbCoder *coder, const double *base, const double *x, const double range[2],
 		 double step, KbCode *code, uint8_t *rest)
@@ -165,25 +166,26 @@ kb_encode(const KbCoder *coder, const double *centroid, const double *x, double 
 }
 
 static void
-add_low_bits(const uint8_t *restrict sq12, int shift, double step, int count, double *restrict x)
+add_low_bits(const uint8_t *restrict low_bits, int shift, double step, int count,
+			 double *restrict x)
 {
 	for (int i = 0; i < count; i++)
-		x[i] += step * ((sq12[i] >> shift & KB_FINE_MASK) * KB_FINE_PART - KB_FINE_DROP);
+		x[i] += step * ((low_bits[i] >> shift & KB_FINE_MASK) * KB_FINE_PART - KB_FINE_DROP);
 }
 
 double
 kb_decode(const KbCoder *coder, const double *centroid, const KbCode *code, double *x)
 {
-	const uint8_t *sq12 = kb_low_bits(coder, code);
+	const uint8_t *low_bits = kb_low_bits(coder, code);
 
 	kb_kernels->expand_code(code->level, kb_code_base(coder, code, centroid), code->low,
 							fabs(code->step), coder->dims, x);
-	if (sq12 != NULL)
+	if (low_bits != NULL)
 	{
 		const int half = (coder->dims + 1) / 2;
 
-		add_low_bits(sq12, 0, code->step, half, x);
-		add_low_bits(sq12, KB_FINE_BITS, code->step, coder->dims - half, x + half);
+		add_low_bits(low_bits, 0, code->step, half, x);
+		add_low_bits(low_bits, KB_FINE_BITS, code->step, coder->dims - half, x + half);
 	}
 	if (code->error == 0)
 		return 0;

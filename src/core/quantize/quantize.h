@@ -1,6 +1,7 @@
 /*
- * How a real vector is stored in a cell: a sign sketch of its rotated residual, which puts it in
- * the Hamming cube, and a code of 8 or 12 bits with a certain bound on the code's error.
+ * How a real vector is stored in a cell: a RaBitQ code (the signs of its rotated residual, called
+ * its sketch), which puts it in the Hamming cube, and a scalar-quantized code of 8 or 12 bits (SQ8,
+ * SQ12) with a certain bound on the reconstruction error.
  */
 #ifndef KB_CORE_QUANTIZE_QUANTIZE_H
 #define KB_CORE_QUANTIZE_QUANTIZE_H
@@ -18,20 +19,20 @@
 /* Lengths of more cell units than this are not held in floats, whose squares would overflow. */
 #define KB_FLOAT_REACH 1e9
 
-/* Stored. Coordinate i is near low + |step| * level[i], measured from the cell's centre. */
+/* Stored. Coordinate i is near low + |step| * level[i], measured from the cell's centroid. */
 typedef struct KbCode
 {
 	double low;
 	double step;     /* with the sign bit set, measured from zero instead */
 	double error;    /* bounds the distance to the vector; 0 if decoding gives the vector itself */
-	uint8_t level[]; /* a byte per dimension, then any fine bits, packed as code_sum takes them */
+	uint8_t level[]; /* a byte per dimension, then any low bits, packed as code_sum takes them */
 } KbCode;
 
 /* Stored. What holds for all rows of a cell. */
 typedef struct KbBall
 {
 	double unit;        /* a power of two that scales the sketches' lengths; 0 until one needs it */
-	double radius;      /* no row is further from the centre */
+	double radius;      /* no row is further from the centroid */
 	double recon_error; /* no row is further from the point that its sketch was made from */
 } KbBall;
 
@@ -39,7 +40,7 @@ typedef struct KbCoder
 {
 	int dims;
 	bool l1;   /* are errors L1 distances? They bound the Euclidean ones too. */
-	bool sq12; /* have codes room for fine bits? */
+	bool sq12; /* do codes have 4 low bits below each byte? */
 	int words; /* of a sketch: the signs of the first rotated coordinates */
 	const KbRotation *rotation;
 	const double *zeros;
@@ -59,7 +60,7 @@ kb_low_bits(const KbCoder *coder, const KbCode *code)
 	return coder->sq12 && code->step > 0 ? code->level + coder->dims : NULL;
 }
 
-/* Fine bits cut a step into parts of this size, and the first part's middle is this far down. */
+/* Low bits cut a step into parts of this size, and the first part's middle is this far down. */
 #define KB_FINE_PART (1.0 / (1 << KB_FINE_BITS))
 #define KB_FINE_DROP ((1 - KB_FINE_PART) / 2)
 
@@ -89,8 +90,8 @@ kb_code_base(const KbCoder *coder, const KbCode *code, const double *centroid)
 }
 
 /*
- * Encodes x, which is within `slop` of the row's vector, and widens the ball to hold it. The
- * sketch is the signs and two floats. `scratch` has room for `padded` floats.
+ * Encodes x, which is within `recon_error` of the row's vector, and widens the ball to hold it. The
+ * sketch is the signs and two floats. `scratch` holds `padded` floats.
  */
 extern void kb_encode(const KbCoder *coder, const double *centroid, const double *x,
 					  double recon_error, KbBall *ball, KbCode *code, uint32_t *sketch,

@@ -1,3 +1,4 @@
+/* Measuring the recall curve, and reading search depths from it. */
 #include "core/search/recall_curve.h"
 
 #include <string.h>
@@ -6,6 +7,9 @@
 static const int curve_k[KB_CURVE_KS] = {2, 10, 100, 1000};
 
 #define LAST_K (KB_CURVE_KS - 1)
+
+/* Fewer queries than these make no curve. */
+#define LEAST_QUERIES 6
 
 /* Step s of a measure is at depth 2^(first + s / per_doubling). It grows as rank^power. */
 static const struct
@@ -19,7 +23,7 @@ depth_at(KbDepth depth, double step)
 	return exp2(scales[depth].first + step / scales[depth].per_doubling);
 }
 
-/* The first step that reaches a depth, or KB_PROFILE_STEPS. */
+/* The first step that reaches a depth, or KB_CURVE_STEPS. */
 static int
 step_of(KbDepth depth, double value)
 {
@@ -29,102 +33,149 @@ step_of(KbDepth depth, double value)
 }
 
 double
-kb_termination_score(KbMetric metric, int dims, KbCellVisit stop, double radius)
+kb_termination_score(KbMetric metric, int dims, KbCellVisit visit, double radius)
 {
 	double gap;
 
 	/* Inner products have no scale to compare with. */
 	if (metric == KB_INNER)
-		return sqrt(stop.rank);
-	/* To a Euclidean length among the centres, within a factor that calibration absorbs. */
+		return sqrt(visit.rank);
+	/* To a Euclidean length among the centroids, within a factor that calibration absorbs. */
 	if (metric != KB_L2)
 		radius = metric == KB_L1 ? radius / sqrt(dims) : sqrt(fmax(radius, 0));
-	gap = (stop.distance - stop.nearest) / radius * ((stop.distance + stop.nearest) / radius);
-	return gap > 0 ? gap * sqrt(stop.rank) : 0;
+	gap = (visit.distance - visit.nearest) / radius * ((visit.distance + visit.nearest) / radius);
+	return gap > 0 ? gap * sqrt(visit.rank) : 0;
+}
+
+KbQueryKind
+kb_calibration_kind(uint32_t number)
+{
+	return number % KB_QUERY_KINDS;
 }
 
 int
-kb_calibration_k(const KbCalibration *calibration)
+kb_calibration_k(uint32_t number)
 {
 	/* A larger k costs more and varies less from one query to the next. */
-	return curve_k[calibration->count % 16 == 0 ? 3 : calibration->count % 4 == 0 ? 2 : 1];
+	number /= KB_QUERY_KINDS;
+	return curve_k[number % 16 == 0 ? 3 : number % 4 == 0 ? 2 : 1];
 }
 
-void
-kb_calibration_add(KbCalibration *calibration, KbMetric metric, int dims, const double *distance,
-				   const KbCellVisit *stop, int found, uint32_t cells)
+/* Adds the share of k rows that lie beyond each step. `reached` counts those that each one adds. */
+static void
+add_shares(const int *reached, int k, float *sums, float *squares)
 {
-	calibration->count++;
-	calibration->cells += cells;
-	for (int i = 0; i < found && i < curve_k[1]; i++)
-		calibration->deepest =
-			stop[i].rank > calibration->deepest ? stop[i].rank : calibration->deepest;
-	for (int b = 0; b < KB_CURVE_KS && found >= curve_k[b]; b++)
+	for (int step = 0, beyond = k; step < KB_CURVE_STEPS; step++)
 	{
-		const int k = curve_k[b];
+		const float share = (float) (beyond -= reached[step]) / (float) k;
 
-		calibration->radius[b] +=
-			(distance[k - 1] - calibration->radius[b]) / ++calibration->useful[b];
-		calibration->widest[b] = fmax(calibration->widest[b], distance[k - 1]);
-		for (int depth = 0; depth < KB_DEPTHS; depth++)
-		{
-			int reached[KB_CURVE_STEPS + 1] = {0}, beyond = k;
-
-			for (int i = 0; i < k; i++)
-				reached[step_of(
-					depth, depth == KB_RANK
-							   ? stop[i].rank
-							   : kb_termination_score(metric, dims, stop[i], distance[k - 1]))]++;
-			for (int step = 0; step < KB_CURVE_STEPS; step++)
-			{
-				float share = (float) (beyond -= reached[step]) / (float) k;
-
-				calibration->missed[depth][b][step] += share;
-				calibration->squares[depth][b][step] += share * share;
-			}
-		}
+		sums[step] += share;
+		if (squares != NULL)
+			squares[step] += share * share;
 	}
 }
 
-/* `safety` is in standard errors; the least k has few rows behind it, and the greatest few trials.
- */
-static void
-make_curve(const float *sums, const float *squares, double n, double safety, double decay,
-		   float *missed_at)
+void
+kb_calibration_add(KbCalibration *c, KbQueryKind kind, KbMetric metric, int dims,
+				   const double *distance, const KbCellVisit *visit, int found, uint32_t cells)
 {
+	c->count++;
+	c->cells += cells;
+	for (int i = 0; i < found && i < curve_k[1]; i++)
+		c->deepest = visit[i].rank > c->deepest ? visit[i].rank : c->deepest;
+	for (int b = 0; b < KB_CURVE_KS && found >= curve_k[b]; b++)
+	{
+		const int k = curve_k[b];
+		int ranks[KB_CURVE_STEPS + 1] = {0}, scores[KB_CURVE_STEPS + 1] = {0};
+
+		c->useful[kind][b]++;
+		if (kind == KB_STORED_ROW)
+			c->radius[b] += (distance[k - 1] - c->radius[b]) / c->useful[kind][b];
+		c->widest[b] = fmax(c->widest[b], distance[k - 1]);
+		for (int i = 0; i < k; i++)
+		{
+			ranks[step_of(KB_RANK, visit[i].rank)]++;
+			scores[step_of(KB_TERMINATION_SCORE,
+						   kb_termination_score(metric, dims, visit[i], distance[k - 1]))]++;
+		}
+		add_shares(ranks, k, c->by_rank[b], NULL);
+		add_shares(scores, k, c->by_score[kind][b], c->squares[kind][b]);
+	}
+}
+
+/* The mean share that n queries missed, plus so many standard errors. */
+static double
+with_margin(double sum, double squares, double n, double errors)
+{
+	const double mean = sum / n;
+
+	return mean + errors * sqrt(fmax(squares / n - mean * mean, 0) / (n - 1));
+}
+
+/* Raises `missed_at` to the falling curve of one set of queries. `squares` may be NULL. */
+static void
+raise_to_curve(const float *sums, const float *squares, double n, double errors, KbDepth depth,
+			   float *missed_at)
+{
+	const double decay = exp2(-2 / scales[depth].per_doubling);
 	double above = 1;
 
 	for (int step = 0; step < KB_CURVE_STEPS; step++)
 	{
-		double missed = 1;
+		double missed = with_margin(sums[step], squares ? squares[step] : 0, n, errors);
 
-		if (n >= 8)
-		{
-			double mean = sums[step] / n;
-
-			missed = mean + safety * sqrt(fmax(squares[step] / n - mean * mean, 0) / (n - 1));
-			/* Where the trials saw few misses or none, assume a slowly falling tail. */
-			if (mean < 1 / n)
-				missed = fmax(missed, fmin(above, 1 / n) * decay);
-		}
+		/* Where the queries saw few misses or none, assume a slowly falling tail. */
+		if (sums[step] < 1)
+			missed = fmax(missed, fmin(above, 1 / n) * decay);
 		above = fmin(above, missed);
-		missed_at[step] = (float) above;
+		missed_at[step] = fmaxf(missed_at[step], (float) above);
 	}
 }
 
 void
-kb_curve_make(const KbCalibration *calibration, KbRecallCurve *curve)
+kb_curve_make(const KbCalibration *c, KbRecallCurve *curve)
 {
 	memset(curve, 0, sizeof *curve);
-	curve->cells = (uint32_t) ceil(calibration->cells / calibration->count);
-	memcpy(curve->radius, calibration->radius, sizeof curve->radius);
+	curve->cells = (uint32_t) ceil(c->cells / c->count);
+	memcpy(curve->radius, c->radius, sizeof curve->radius);
 	for (int b = 0; b < KB_CURVE_KS; b++)
-		curve->widest[b] = fmax(calibration->widest[b], b > 0 ? curve->widest[b - 1] : 0);
-	for (int depth = 0; depth < KB_DEPTHS; depth++)
-		for (int b = 0; b < KB_CURVE_KS; b++)
-			make_curve(calibration->missed[depth][b], calibration->squares[depth][b],
-					   calibration->useful[b], b == 0 || b == LAST_K ? 2 : 1,
-					   exp2(-2 / scales[depth].per_doubling), curve->missed[depth][b]);
+	{
+		double n = 0;
+
+		curve->widest[b] = fmax(c->widest[b], b > 0 ? curve->widest[b - 1] : 0);
+		/* The least k has few rows behind it, and the greatest few queries. */
+		for (int kind = 0; kind < KB_QUERY_KINDS; kind++)
+			if (c->useful[kind][b] >= LEAST_QUERIES)
+			{
+				raise_to_curve(c->by_score[kind][b], c->squares[kind][b], c->useful[kind][b],
+							   b == 0 || b == LAST_K ? 2 : 1, KB_TERMINATION_SCORE,
+							   curve->missed[KB_TERMINATION_SCORE][b]);
+				n += c->useful[kind][b];
+			}
+		if (n > 0)
+			raise_to_curve(c->by_rank[b], NULL, n, 0, KB_RANK, curve->missed[KB_RANK][b]);
+		for (int step = 0; n == 0 && step < KB_CURVE_STEPS; step++)
+			curve->missed[KB_RANK][b][step] = curve->missed[KB_TERMINATION_SCORE][b][step] = 1;
+	}
+}
+
+void
+kb_curve_raise(const KbCalibration *c, KbRecallCurve *curve)
+{
+	for (int kind = 0; kind < KB_QUERY_KINDS; kind++)
+		for (int b = 0; b < KB_CURVE_KS && c->useful[kind][b] >= LEAST_QUERIES; b++)
+		{
+			float *missed_at = curve->missed[KB_TERMINATION_SCORE][b];
+			bool worse = false;
+
+			for (int step = 0; step < KB_CURVE_STEPS; step++)
+				worse |= missed_at[step] < 0.1 &&
+						 with_margin(c->by_score[kind][b][step], c->squares[kind][b][step],
+									 c->useful[kind][b], -2) > missed_at[step];
+			if (worse)
+				raise_to_curve(c->by_score[kind][b], c->squares[kind][b], c->useful[kind][b], 1,
+							   KB_TERMINATION_SCORE, missed_at);
+		}
 }
 
 /* The step, with a fraction, at which a curve falls to `missed`. */
@@ -140,7 +191,7 @@ step_for(const float *missed_at, double missed)
 	return step - (missed - missed_at[step]) / (missed_at[step - 1] - missed_at[step]);
 }
 
-/* The least of the profile's ks that is at least k, or the last. */
+/* The least of the curve's ks that is at least k, or the last. */
 static int
 bucket_of(double k)
 {

@@ -1,6 +1,7 @@
 /*
- * Calibration: on trial queries, the share of the k nearest rows that a search misses if it stops
- * at each depth, and from that the depth which a wanted recall needs. Both structures are stored.
+ * The recall curve: on calibration queries, the share of the k nearest rows that a search misses if
+ * it stops at each depth, and from that the depth which a wanted recall needs. Both structures are
+ * stored.
  */
 #ifndef KB_CORE_SEARCH_RECALL_CURVE_H
 #define KB_CORE_SEARCH_RECALL_CURVE_H
@@ -13,8 +14,16 @@
 #define KB_CURVE_KS 4
 #define KB_CURVE_STEPS 64
 
-/* Trials that make a profile. */
-#define KB_CALIBRATION_QUERIES 320
+/* The queries that make a curve. */
+#define KB_CALIBRATION_QUERIES 384
+
+/* Recall must hold for each kind of query by itself. They take turns. */
+typedef enum KbQueryKind
+{
+	KB_STORED_ROW,
+	KB_CROSSOVER, /* of two rows: out of distribution */
+	KB_QUERY_KINDS
+} KbQueryKind;
 
 /* Two measures of how deep into the cells, taken nearest first, a search has gone. */
 typedef enum KbDepth
@@ -28,7 +37,7 @@ typedef enum KbDepth
 typedef struct KbCellVisit
 {
 	uint32_t rank;   /* from 1 */
-	double distance; /* from the query to its centre */
+	double distance; /* from the query to its centroid */
 	double nearest;  /* and to the first cell's */
 } KbCellVisit;
 
@@ -41,35 +50,43 @@ typedef struct KbRecallCurve
 	float missed[KB_DEPTHS][KB_CURVE_KS][KB_CURVE_STEPS];
 } KbRecallCurve;
 
-/* The trials so far. Starts as zeros. */
+/* The queries so far. Starts as zeros. */
 typedef struct KbCalibration
 {
 	uint32_t count;
-	uint32_t deepest; /* the greatest rank at which a trial found one of its ten nearest */
-	double cells;     /* summed over the trials */
-	uint32_t useful[KB_CURVE_KS];
-	double radius[KB_CURVE_KS];
+	uint32_t deepest; /* the greatest rank at which a query found one of its ten nearest */
+	double cells;     /* summed over the queries */
+	uint32_t useful[KB_QUERY_KINDS][KB_CURVE_KS];
+	double radius[KB_CURVE_KS]; /* of stored rows */
 	double widest[KB_CURVE_KS];
-	float missed[KB_DEPTHS][KB_CURVE_KS][KB_CURVE_STEPS];
-	float squares[KB_DEPTHS][KB_CURVE_KS][KB_CURVE_STEPS];
+
+	/* Sums of the shares missed: by rank, and by termination score with their squares. */
+	float by_rank[KB_CURVE_KS][KB_CURVE_STEPS];
+	float by_score[KB_QUERY_KINDS][KB_CURVE_KS][KB_CURVE_STEPS];
+	float squares[KB_QUERY_KINDS][KB_CURVE_KS][KB_CURVE_STEPS];
 } KbCalibration;
 
 /*
- * How unlikely a cell is to hold a row within `radius`, the k-th distance so far. It grows with
- * the cell's rank, and with how much further its centre is than the first, in squared radii; so
- * a query with close neighbours stops early, and one unlike the rows goes on.
+ * The early-termination score: how unlikely a cell is to hold a row within `radius`, the k-th
+ * distance so far. It grows with the cell's rank, and with how much further its centroid is than
+ * the first, in squared radii; so a query with close neighbours stops early, and one unlike the
+ * rows goes on.
  */
-extern double kb_termination_score(KbMetric metric, int dims, KbCellVisit stop, double radius);
+extern double kb_termination_score(KbMetric metric, int dims, KbCellVisit visit, double radius);
 
-/* How many neighbours the next trial should find. */
-extern int kb_calibration_k(const KbCalibration *calibration);
+/* The kind of a series' query of this number, and how many neighbours it should find. */
+extern KbQueryKind kb_calibration_kind(uint32_t number);
+extern int kb_calibration_k(uint32_t number);
 
-/* Its neighbours, nearest first: each one's distance and cell. */
-extern void kb_calibration_add(KbCalibration *calibration, KbMetric metric, int dims,
-							   const double *distance, const KbCellVisit *stop, int found,
-							   uint32_t cells);
+/* Adds a query's neighbours, nearest first: each one's distance and cell. */
+extern void kb_calibration_add(KbCalibration *calibration, KbQueryKind kind, KbMetric metric,
+							   int dims, const double *distance, const KbCellVisit *visit,
+							   int found, uint32_t cells);
 
 extern void kb_curve_make(const KbCalibration *calibration, KbRecallCurve *curve);
+
+/* Raises the curve where the queries of an unfinished series miss significantly more. */
+extern void kb_curve_raise(const KbCalibration *calibration, KbRecallCurve *curve);
 
 /* The depth, in an index that now has `cells`, at which this share of k rows is missed. */
 extern double kb_curve_depth(const KbRecallCurve *curve, KbDepth depth, double k, double missed,
@@ -83,8 +100,9 @@ kb_curve_cells(const KbRecallCurve *curve, double k, double missed, uint32_t cel
 }
 
 /*
- * The profile says nothing of a query whose k-th nearest row is further off than any trial's.
- * This is the share of all cells that such a query must read, as if on noise; 0 for the others.
+ * The curve says nothing of a query whose k-th nearest row is further off than any calibration
+ * query's. This is the share of all cells that such a query must read, as if on noise; 0 for the
+ * others.
  */
 extern double kb_curve_ood_share(const KbRecallCurve *curve, double k, double radius,
 								 double missed);

@@ -106,10 +106,15 @@ typedef struct KbBitFilter
  * lengths of the row's residual along its sign vector and across it. With `agreement` the query's
  * planes times the signs, and norm2 = along^2 + across^2,
  *
- *     score = square * norm2 - gain * (agreement + lift) * weight - spread * across * stretch
+ *     score = square * norm2 - cross - margin
  *
- * where, for an estimate, weight = norm2 / along and stretch = sqrt(norm2) / along, and for a
- * certain bound weight = along and stretch = 1. Keeps rows whose score is at most `limit`.
+ * For a certain bound, cross = gain * (agreement + lift) * along, and margin = spread * across.
+ * For an estimate, cross = gain * agreement * norm2 / along, and
+ *
+ *     margin = across / along * sqrt(norm2 * (spread + slope * gap2))
+ *
+ * where gap2 = query2 + norm2 - cross, the estimated squared distance, clamped to [0, query2].
+ * Keeps rows whose score is at most `limit`, on which no score depends.
  */
 typedef struct KbSignFilter
 {
@@ -121,6 +126,8 @@ typedef struct KbSignFilter
 	float gain;
 	float lift;
 	float spread;
+	float slope;
+	float query2;
 	float limit;
 	const char *ahead; /* as in KbBitFilter */
 } KbSignFilter;
@@ -158,8 +165,11 @@ typedef struct KbKernels
 	float (*narrow)(const double *a, const double *b, double scale, int n, float *out);
 	/* Multiplies by `signs`, then applies the Walsh-Hadamard transform. n = 32, 64, 128... */
 	void (*hadamard)(float *x, const float *signs, int n);
-	/* Rounds x / step to odd numbers below 2^KB_PLANES; returns the squared error, in steps. */
-	float (*cut_planes)(const float *x, float step, int words, uint32_t *planes);
+	/*
+	 * Rounds x / step to odd numbers below 2^KB_PLANES; returns the squared error, in steps.
+	 * *shortening gets the sum of the magnitudes before rounding, divided by that after.
+	 */
+	float (*cut_planes)(const float *x, float step, int words, uint32_t *planes, float *shortening);
 	/* Sets a bit for each x[i] > 0, and returns the sum of |x[i]|. */
 	float (*cut_signs)(const float *x, int words, uint32_t *signs);
 	/* The least and greatest a[i] - b[i]. */

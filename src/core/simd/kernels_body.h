@@ -196,8 +196,15 @@ filter_signs(const KbSignFilter *filter, const uint32_t *blocks, int first, int 
 		if (f.certain)
 			pull = f.gain * agreement * along + f.spread * across;
 		else
-			pull =
-				(f.gain * agreement * norm2 + f.spread * across * root(norm2)) / (along + 1e-30F);
+		{
+			const Floats inverse = 1 / (along + 1e-30F),
+						 cross = f.gain * agreement * norm2 * inverse;
+			const Ints excess = (Ints) (cross - norm2),
+					   gap2 = (Ints) (f.query2 - (Floats) (excess & (excess > 0)));
+
+			pull = cross + across * inverse *
+							   root(norm2 * (f.spread + f.slope * (Floats) (gap2 & (gap2 > 0))));
+		}
 		count = keep_hits(f.square * norm2 - pull, splat(f.limit), first + row, rows - row, hits,
 						  count);
 	}
@@ -306,11 +313,11 @@ hadamard(float *x, const float *signs, int n)
 }
 
 KERNEL float
-cut_planes(const float *x, float step, int words, uint32_t *planes)
+cut_planes(const float *x, float step, int words, uint32_t *planes, float *shortening)
 {
 	const int top = (1 << KB_PLANES) - 1;
 	const float scale = 1 / step;
-	Floats squares = {0};
+	Floats squares = {0}, before = {0}, after = {0};
 
 	for (int w = 0; w < words; w++)
 	{
@@ -325,11 +332,14 @@ cut_planes(const float *x, float step, int words, uint32_t *planes)
 			level = (level | (level > top)) & (level > 0) & top;
 			error = value - to_floats((Words) (2 * level - top));
 			squares = fused(error, error, squares);
+			before += magnitude(value);
+			after += magnitude(value - error);
 			UNROLLED (p, KB_PLANES)
 				bits[p] |= negative((Ints) ((Words) level << (31 - p))) << i;
 		}
 		memcpy(planes + w * KB_PLANES, bits, sizeof bits);
 	}
+	*shortening = total(before) / total(after);
 	return total(squares);
 }
 

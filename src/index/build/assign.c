@@ -1,3 +1,4 @@
+/* A build's second pass over the table, in parallel: rows are encoded and sorted by their leaf. */
 #include "postgres.h"
 
 #include "access/tableam.h"
@@ -13,10 +14,10 @@
 #include "index/cell_builder.h"
 #include "types/allocator.h"
 
-/* Kilobytes for the batches and sorts of all processes. The centres have the rest. */
+/* Kilobytes for the batches and sorts of all processes. The centroids have the rest. */
 #define ASSIGN_MEMORY (maintenance_work_mem / 4 * 3)
 
-/* A run ends once it is this long. It then has fewer rows than any cell has room for. */
+/* A run ends once it is this long. It then has fewer rows than any cell can hold. */
 #define RUN_BYTES 4096
 
 enum
@@ -50,10 +51,10 @@ typedef struct Row
 	KannRef ref;
 	uint32 hash;
 	float recon_error;
-	double item[FLEXIBLE_ARRAY_MEMBER];
+	double item[FLEXIBLE_ARRAY_MEMBER]; /* then the filter columns */
 } Row;
 
-/* Rows wait in batches, since finding their centres is a matrix product. */
+/* Rows wait in batches, since finding their centroids is a matrix product. */
 typedef struct Assigner
 {
 	const KannIndex *index;
@@ -99,12 +100,18 @@ row_of(const void *item)
 	return (Row *) ((char *) item - offsetof(Row, item));
 }
 
+static uint32 *
+filters_of(const KannDescriptor *desc, const Row *row)
+{
+	return (uint32 *) ((char *) row->item + MAXALIGN(kann_data_bytes(desc)));
+}
+
 /* Encodes rows of one leaf, and gives them to the sort. */
 static void
 emit(Assigner *a, int leaf, const void **items, int count)
 {
 	const KannDescriptor *desc = a->index->desc;
-	const int level = leaf == KANN_NO_LEAF ? KANN_NULL_LIST : 0;
+	const int level = kann_run_level(leaf);
 	const KannLayout *layout = &desc->layout[level];
 	const KannColumn *rung = &layout->column[KANN_RUNG];
 	KannRun *run = a->run;
@@ -125,10 +132,10 @@ emit(Assigner *a, int leaf, const void **items, int count)
 		{
 			const Row *row = row_of(items[i]);
 			const KannValue value = {row->ref, kann_holds_bits(desc, 0) ? row->item : NULL,
-									 row->item, row->recon_error};
+									 row->item, row->recon_error, filters_of(desc, row)};
 
 			__builtin_prefetch(row_of(items[Min(i + 4, count - 1)]));
-			kann_encode(desc, level, a->centroid, &run->ball, &value, a->tuple);
+			kann_encode(desc, level, 0, a->centroid, &run->ball, &value, a->tuple);
 			memcpy(end, a->tuple, run->tuple_bytes);
 			memcpy(end + run->tuple_bytes, &row->hash, sizeof row->hash);
 			end += run->tuple_bytes + sizeof row->hash;
@@ -166,23 +173,20 @@ assign_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 	const void **next = &a->batch.item[a->batch.count];
 	Row *row = row_of(*next);
 	MemoryContext caller = MemoryContextSwitchTo(a->per_row);
-	KannValue value = {0};
-	const void *item;
+	int length;
+	const void *data = kann_row_data(a->index, values, isnull, alive, &length);
+	const KannValue value = kann_row_value(a->index, tid, values, isnull, data, length,
+										   kann_holds_bits(desc, 0) ? NULL : row->item);
 
-	if (!isnull[0])
-		value = kann_row_value(desc, kann_index_data(a->index, values[0]), row->item);
-	item = kann_item(a->batch, &value);
-	*row = (Row){kann_heap_ref(tid), item ? kann_hash(desc, value.data) : 0,
-				 (float) value.recon_error};
-	if (item == NULL)
-	{
-		row->ref.tag |= isnull[0] ? 0 : KANN_ZERO_VECTOR;
-		emit(a, KANN_NO_LEAF, next, 1);
-	}
+	*row = (Row){value.ref, value.list == 0 ? kann_hash(desc, data) : 0, (float) value.recon_error};
+	if (value.list != 0)
+		emit(a, -value.list, next, 1);
 	else
 	{
-		if (item != row->item)
-			memcpy(row->item, item, a->batch.bytes);
+		if (kann_item(a->batch, &value) != row->item)
+			memcpy(row->item, kann_item(a->batch, &value), a->batch.bytes);
+		if (value.filters != NULL)
+			memcpy(filters_of(desc, row), value.filters, sizeof(uint32) * desc->filter_words);
 		if (++a->batch.count == a->capacity)
 			flush_batch(a);
 	}
@@ -197,9 +201,10 @@ assign_rows(const KannIndex *index, IndexInfo *info, const KbFrame *frame,
 			Sharedsort *shared_sort)
 {
 	const KannDescriptor *desc = index->desc;
-	const size_t row_bytes = sizeof(Row) + MAXALIGN(kann_data_bytes(desc));
+	const size_t row_bytes = sizeof(Row) + MAXALIGN(kann_data_bytes(desc)) +
+							 MAXALIGN(sizeof(uint32) * desc->filter_words);
 	const double fit = memory * 1024.0 * 0.3 / (double) (row_bytes + 32);
-	/* Each batch packs every group's centres afresh, which bits are small enough to make rare. */
+	/* Each batch packs every group's centroids afresh, which bits are small enough to make rare. */
 	const double wanted = (kann_holds_bits(desc, 0) ? 1024.0 : 192.0) * centroids->groups;
 	SortCoordinateData coordinate = {true, -1, shared_sort};
 	Assigner a = {index, centroids, begin_sort(memory / 2, shared_sort ? &coordinate : NULL)};

@@ -4,7 +4,8 @@
 
 #include "index/build/train.h"
 
-/* Some rows on their way to one leaf. Each is an image without its rungs, and then its hash. */
+/* Some rows on their way to one leaf. Each is an index tuple without its rungs, and then its hash.
+ */
 typedef struct KannRun
 {
 	int32 vl_len_;
@@ -15,8 +16,12 @@ typedef struct KannRun
 	char rows[FLEXIBLE_ARRAY_MEMBER];
 } KannRun;
 
-/* The leaf of rows that are set aside. */
-#define KANN_NO_LEAF (-1)
+/* The level of a run. Those for a list have its level, negated, as their leaf. */
+static inline int
+kann_run_level(int leaf)
+{
+	return leaf < 0 ? -leaf : 0;
+}
 
 typedef struct KannAssignment KannAssignment;
 

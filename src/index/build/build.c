@@ -13,13 +13,14 @@
 #include "index/calibrate.h"
 #include "index/parallel.h"
 #include "index/cell_builder.h"
+#include "index/ladder.h"
 #include "storage/lookup.h"
 #include "storage/meta.h"
 
-/* Pointers to the cells of one level that have no parent yet. */
+/* Downlinks to the cells of one level that have no parent yet. */
 typedef struct PendingDownlinks
 {
-	KannValue *pointers;
+	KannValue *downlinks;
 	int count;
 } PendingDownlinks;
 
@@ -37,6 +38,7 @@ typedef struct BuildState
 
 static void write_parents(BuildState *state, int level, int cell_rows);
 
+/* Writes a cell, and keeps its downlink until its parent is written. */
 static void
 write_cell(BuildState *state, const KannCellBuilder *builder)
 {
@@ -44,15 +46,15 @@ write_cell(BuildState *state, const KannCellBuilder *builder)
 	KannRef ref = kann_cell_create(&state->index.store, builder);
 	PendingDownlinks *pending;
 
-	if (builder->level == KANN_NULL_LIST)
+	if (kann_is_list(builder->level))
 		return;
 	pending = &state->pending[builder->level];
-	if (pending->pointers == NULL)
-		pending->pointers =
+	if (pending->downlinks == NULL)
+		pending->downlinks =
 			MemoryContextAllocHuge(state->context, sizeof(KannValue) * state->chunk);
 	if (pending->count == state->chunk)
 		write_parents(state, builder->level, KANN_BRANCH_ROWS / 2);
-	pending->pointers[pending->count++] =
+	pending->downlinks[pending->count++] =
 		(KannValue){.ref = ref,
 					.point = memcpy(MemoryContextAlloc(state->context, bytes),
 									builder->routing_centroid, bytes)};
@@ -84,14 +86,15 @@ write_cells(BuildState *state, int level, KannValue *values, int count, int cell
 	}
 }
 
+/* Writes the parents of a level's pending downlinks. */
 static void
 write_parents(BuildState *state, int level, int cell_rows)
 {
 	PendingDownlinks *pending = &state->pending[level];
 
-	write_cells(state, level + 1, pending->pointers, pending->count, cell_rows);
+	write_cells(state, level + 1, pending->downlinks, pending->count, cell_rows);
 	while (pending->count > 0)
-		pfree((void *) pending->pointers[--pending->count].point);
+		pfree((void *) pending->downlinks[--pending->count].point);
 }
 
 static void
@@ -113,7 +116,7 @@ write_leaf(BuildState *state, KannCellBuilder *leaf)
 
 	if (leaf->count <= desc->layout[leaf->level].capacity)
 	{
-		kann_builder_add_ladder(desc, leaf);
+		kann_add_ladder(desc, leaf);
 		write_cell(state, leaf);
 	}
 	else
@@ -175,7 +178,7 @@ write_leaves(BuildState *state, const KannTraining *training, KannAssignment *as
 	state->hashes = palloc(sizeof(KannLookupRow) * state->hash_capacity);
 	while (run != NULL)
 	{
-		const int number = run->leaf, level = number == KANN_NO_LEAF ? KANN_NULL_LIST : 0;
+		const int number = run->leaf, level = kann_run_level(number);
 		const int capacity = level == 0 ? state->chunk : desc->layout[level].capacity;
 		KannCellBuilder leaf = {.level = level,
 								.ball = run->ball,
@@ -205,7 +208,7 @@ build_cells(BuildState *state, IndexInfo *info, const KannTraining *training, in
 {
 	const KannDescriptor *desc = state->index.desc;
 	KannAssignment *assignment = kann_assign(&state->index, info, training, workers);
-	/* A row being divided is held as its image and as doubles. */
+	/* A row being divided is held as its tuple and as doubles. */
 	double fit =
 		maintenance_work_mem * 1024.0 / 4 / (8.0 * desc->dims + desc->layout[0].tuple_bytes + 96);
 
@@ -217,6 +220,7 @@ build_cells(BuildState *state, IndexInfo *info, const KannTraining *training, in
 	write_directory(state);
 }
 
+/* For a table with no live vector to train on. */
 static void
 insert_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool alive,
 		   void *argument)
@@ -224,7 +228,7 @@ insert_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 	BuildState *state = argument;
 	MemoryContext caller = MemoryContextSwitchTo(state->per_cell);
 
-	kann_insert_row(&state->index, values[0], isnull[0], tid);
+	kann_insert_row(&state->index, tid, values, isnull, alive);
 	state->rows++;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(state->per_cell);
@@ -258,7 +262,11 @@ kann_build(Relation heap, Relation relation, IndexInfo *info)
 	if (training.centroids != NULL)
 		build_cells(&state, info, &training, workers);
 	else
+	{
+		kann_lock_length(relation, ShareLock);
 		table_index_build_scan(heap, relation, info, false, true, insert_row, &state, NULL);
+		kann_unlock_length(relation, ShareLock);
+	}
 	kann_free_spare_pages(&state.index.store);
 
 	/* Calibration changes only the metapage, so workers start on it while the rest is logged. */

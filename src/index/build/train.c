@@ -1,3 +1,4 @@
+/* A build's first pass over the table: a sample, and the leaves' centroids from it. */
 #include "postgres.h"
 
 #include "access/tableam.h"
@@ -21,7 +22,7 @@
 /* Bytes beside each sampled point, here and in the clustering. */
 #define POINT_OVERHEAD 48
 
-/* Each row draws a lot, and is in the sample while that is below the rate. */
+/* Bernoulli sampling: a row is in the sample while its random key is below the rate. */
 typedef struct Sampler
 {
 	KannIndex *index;
@@ -29,6 +30,7 @@ typedef struct Sampler
 	KbRandom random;
 	double rows;
 	double rate;
+	int64 grid_votes; /* sampled rows that are on a grid, less those that are not */
 
 	const void *early[KB_FRAME_ROWS]; /* held back until there is a frame */
 	KbPoints rows_read;               /* the form that rows come in */
@@ -54,7 +56,7 @@ most_points(size_t bytes)
 					 1e8);
 }
 
-/* Lowers the rate while it is more than the cells need, or there is no more room. */
+/* Lowers the rate while it is more than the cells need, or memory is full. */
 static void
 shrink_or_grow(Sampler *s)
 {
@@ -138,29 +140,35 @@ sample_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 	Sampler *s = argument;
 	double key = kb_random_unit(&s->random);
 	MemoryContext caller;
+	KannIndex *index = s->index;
+	const void *data;
 	KannValue value;
+	int length;
 
+	/* Dead rows decide nothing: neither the length nor the centroids. */
 	s->rows += !isnull[0];
-	if (isnull[0] || key >= s->rate)
+	if (isnull[0] || !alive || key >= s->rate)
 		return;
 	caller = MemoryContextSwitchTo(s->per_row);
-	if (s->index->desc->dims == 0)
+	data = kann_row_data(index, values, isnull, alive, &length);
+	if (index->desc->dims == 0)
 	{
-		int length;
-		const void *data = kann_datum_data(s->index->desc->metric, values[0], &length);
-
-		kann_index_set_length(s->index, length, data);
-		s->rows_read = kann_points(s->index->desc, 0);
+		kann_index_set_length(index, length, false);
+		s->rows_read = kann_points(index->desc, 0);
 	}
-	value = kann_row_value(s->index->desc, kann_index_data(s->index, values[0]),
-						   palloc(sizeof(double) * s->index->desc->dims));
+	value =
+		kann_row_value(index, tid, values, isnull, data, length,
+					   kann_holds_bits(index->desc, 0) ? NULL : palloc(sizeof(double) * length));
 	MemoryContextSwitchTo(s->context);
-	if (kann_item(s->rows_read, &value) != NULL)
+	if (value.list == 0)
 		add_item(s, kann_item(s->rows_read, &value), key);
+	if (value.point != NULL)
+		s->grid_votes += kb_on_grid(value.point, length) ? 1 : -1;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(s->per_row);
 }
 
+/* One round of Lloyd's algorithm over a fresh sample, streamed through the sample's memory. */
 static void
 refine_centroids(Sampler *s, IndexInfo *info, KbCentroids *centroids, double rows)
 {
@@ -176,8 +184,7 @@ refine_centroids(Sampler *s, IndexInfo *info, KbCentroids *centroids, double row
 	kb_lloyd_end(s->refinement, rest);
 }
 
-/* Choosing among many cells is itself a search's cost, so a large table's are up to half as large
- * again. */
+/* Routing among many cells is costly, so a large table's hold up to half as many rows again. */
 static double
 cells_for(const KannDescriptor *desc, double rows)
 {
@@ -208,12 +215,12 @@ kann_train(KannIndex *index, IndexInfo *info)
 		fit_frame(&s);
 
 	kann_report_phase(KANN_TRAINING);
+	kann_index_set_length(index, index->desc->params.length, s.grid_votes > 0);
 	s.sample.item = palloc_extended(sizeof(void *) * s.count, MCXT_ALLOC_HUGE);
 	s.sample.count = s.count;
 	for (size_t i = 0; i < (size_t) s.count; i++)
 		s.sample.item[i] = s.items + i * s.sample.bytes;
-	/* If memory holds too few points or centres for all the cells, writing divides the crowded
-	 * ones. */
+	/* If memory holds too few points for all the cells, overfull ones are split when written. */
 	cells = Min(cells_for(index->desc, s.count / s.rate),
 				floor(Min(s.count, most_points(sizeof(float) * s.sample.dims)) / 4.0));
 	training.frame = s.sample.frame;

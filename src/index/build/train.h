@@ -1,4 +1,4 @@
-/* A build's first pass over the table: a sample, and the leaves' centres from it. */
+/* A build's first pass over the table: a sample, and the leaves' centroids from it. */
 #ifndef KB_INDEX_BUILD_TRAIN_H
 #define KB_INDEX_BUILD_TRAIN_H
 
@@ -29,7 +29,7 @@ typedef struct KannTraining
 	KbCentroids *centroids; /* NULL if no row has a place in the space */
 } KannTraining;
 
-/* Gives the index, in memory, the length of the table's vectors if there are centres. */
+/* Gives the index, in memory, the length of the table's vectors if there are centroids. */
 extern KannTraining kann_train(KannIndex *index, IndexInfo *info);
 
 #endif

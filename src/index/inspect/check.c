@@ -1,4 +1,4 @@
-/* kann_check. */
+/* kann_check: verifying an index's structure, and its rows against the table. */
 #include "postgres.h"
 
 #include "access/tableam.h"
@@ -14,6 +14,8 @@
 #include "utils/tuplesort.h"
 
 #include "core/simd/kernels.h"
+#include "index/filter_columns.h"
+#include "index/ladder.h"
 #include "index/search/heap.h"
 #include "index/inspect/inspect.h"
 #include "index/search/route.h"
@@ -27,17 +29,19 @@ typedef struct Check
 	KannHeap *heap;
 	MemoryContext per_cell;
 	KannCell cell;
-	Tuplesortstate *rows;  /* while looking for doubled rows */
+	Tuplesortstate *rows;  /* while looking for duplicate rows */
 	bloom_filter *indexed; /* while comparing with the table */
 	double *point, *other;
 	float *rotated;
+	IndexInfo *info; /* these two compute the filter columns */
+	EState *estate;
 } Check;
 
 static void
 expect(Check *check, bool holds, const char *fault)
 {
 	if (!holds)
-		kann_corrupt(check->index.store.index, check->cell.block, fault);
+		kann_corrupt(check->index.store.index, check->cell.block, "%s", fault);
 }
 
 /* Everything in the row of a bit vector follows from its bits. */
@@ -45,17 +49,18 @@ static void
 check_bits(Check *check, const char *tuple, const void *bits)
 {
 	const KannDescriptor *desc = check->index.desc;
-	KannValue value = {.ref = *(const KannRef *) tuple, .data = bits};
+	KannValue value = kann_decode(desc, 0, 0, NULL, tuple, NULL);
 	char *proper = palloc(desc->layout[0].tuple_bytes);
 
-	kann_encode(desc, 0, NULL, NULL, &value, proper);
-	kann_encode_rungs(desc, check->cell.head->first_rung, proper);
+	value.data = bits;
+	kann_encode(desc, 0, 0, NULL, NULL, &value, proper);
+	kann_encode_rungs(desc, check->cell.head->variant, proper, 1);
 	expect(check, memcmp(tuple, proper, desc->layout[0].tuple_bytes) == 0,
 		   "a row's codes do not match its vector");
 	pfree(proper);
 }
 
-/* Could the row's sketch have been made from a point within `slop` of this one? */
+/* Could the row's sketch have been made from a point within `recon_error` of this one? */
 static bool
 sketch_fits(Check *check, const KbCoder *coder, const double *centroid, const char *tuple,
 			const double *point, double recon_error)
@@ -89,7 +94,7 @@ check_reals(Check *check, const double *centroid, const char *tuple, const KannV
 	const KannDescriptor *desc = check->index.desc;
 	const int level = check->cell.head->level;
 	const KbCode *code = (const KbCode *) (tuple + sizeof(KannRef));
-	const KbCoder *coder = level == 0 ? &desc->coder : &desc->inner_coder;
+	const KbCoder *coder = kann_coder(desc, level, check->cell.head->variant);
 	const KbBall *ball = &check->cell.head->ball;
 	const double *point = value ? value->point : check->other;
 	double recon_error = kb_decode(coder, centroid, code, check->other);
@@ -114,13 +119,33 @@ check_reals(Check *check, const double *centroid, const char *tuple, const KannV
 		   "a row's sketch does not match its vector");
 }
 
+/* Compares a tuple's filter columns with those of the row that has been fetched. */
+static void
+check_filters(Check *check, const char *tuple)
+{
+	const KannColumn *column = &check->cell.layout->column[KANN_FILTERS];
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+
+	if (column->row_bytes == 0)
+		return;
+	ResetPerTupleExprContext(check->estate);
+	GetPerTupleExprContext(check->estate)->ecxt_scantuple = check->heap->slot;
+	FormIndexDatum(check->info, check->heap->slot, check->estate, values, isnull);
+	expect(check,
+		   memcmp(tuple + column->tuple_offset,
+				  kann_encode_filters(check->index.store.index, values, isnull),
+				  column->row_bytes) == 0,
+		   "a row's filter columns do not match the table");
+}
+
 static void
 check_row(Check *check, const double *centroid, const char *tuple)
 {
 	const KannDescriptor *desc = check->index.desc;
 	const KannRef ref = *(const KannRef *) tuple;
 	const int level = check->cell.head->level;
-	const bool of_table = level == 0 || level == KANN_NULL_LIST;
+	const bool of_table = kann_holds_rows(level);
 	uint64 key = kann_row_key(ref);
 	KannValue value = {0};
 
@@ -132,23 +157,25 @@ check_row(Check *check, const double *centroid, const char *tuple)
 		const void *data;
 
 		bloom_add_element(check->indexed, (unsigned char *) &key, sizeof key);
-		if (!kann_heap_fetch(check->heap, ref))
+		if ((level == KANN_NULL_LIST && (ref.tag & KANN_UNPLACED)) ||
+			!kann_heap_fetch(check->heap, ref))
 			return;
+		check_filters(check, tuple);
 		data = kann_heap_data(check->heap);
-		if (data != NULL && desc->dims > 0)
-			value = kann_value(desc, data, check->point);
-		expect(check, (value.point == NULL) == (level == KANN_NULL_LIST),
+		value = data != NULL ? kann_value(desc, data, check->point)
+							 : (KannValue){.list = KANN_NULL_LIST};
+		expect(check, value.list == level || (data == NULL && level == KANN_IRREGULAR_LIST),
 			   "a row's codes do not match its vector");
 	}
 	if (kann_holds_bits(desc, level))
 		check_bits(check, tuple, value.data ? value.data : kann_tuple_bits(desc, tuple));
-	else if (level != KANN_NULL_LIST)
+	else if (!kann_is_list(level))
 		check_reals(check, centroid, tuple, value.point ? &value : NULL);
 }
 
-/* Checks the open cell, and notes its pointers. False if it changed meanwhile. */
+/* Checks the open cell, and notes its downlinks. False if it changed meanwhile. */
 static bool
-check_cell(Check *check, kann_set_hash *pointers)
+check_cell(Check *check, kann_set_hash *downlinks)
 {
 	KannCell *cell = &check->cell;
 	const size_t size = cell->layout->tuple_bytes;
@@ -167,11 +194,11 @@ check_cell(Check *check, kann_set_hash *pointers)
 		CHECK_FOR_INTERRUPTS();
 		if (ref->tag == 0)
 			deleted++;
-		/* On a standby, a pointer may be read halfway through being replaced. */
-		else if (pointers == NULL || !RecoveryInProgress())
+		/* On a standby, a downlink may be read halfway through being replaced. */
+		else if (downlinks == NULL || !RecoveryInProgress())
 			check_row(check, centroid, tuples + row * size);
-		if (ref->tag != 0 && pointers != NULL)
-			kann_set_add(pointers, kann_downlink_key(*ref));
+		if (ref->tag != 0 && downlinks != NULL)
+			kann_set_add(downlinks, kann_downlink_key(*ref));
 	}
 	/* VACUUM may have deleted more since the head was read. */
 	expect(check, deleted >= cell->head->deleted, "a cell miscounts its deleted rows");
@@ -179,18 +206,18 @@ check_cell(Check *check, kann_set_hash *pointers)
 }
 
 /*
- * Returns the pointers that a level holds, given those that lead to it. With `still`, nothing
+ * Returns the downlinks that a level holds, given those that lead to it. With `still`, nothing
  * splits or merges, so the level must agree with its count and, once settled, with its parents.
  */
 static kann_set_hash *
 check_level(Check *check, int level, kann_set_hash *parents, bool still)
 {
 	KannStore *store = &check->index.store;
-	const bool parented = still && level != KANN_NULL_LIST && kann_is_settled(store, level);
+	const bool parented = still && !kann_is_list(level) && kann_is_settled(store, level);
 	kann_set_hash *own = NULL;
 	uint32 cells = 0;
 
-	if (level > 0 && level != KANN_NULL_LIST)
+	if (level > 0 && !kann_is_list(level))
 		own = kann_set_create(CurrentMemoryContext, 256, NULL);
 	if (still && !kann_is_settled(store, level))
 		ereport(DEBUG1,
@@ -199,7 +226,7 @@ check_level(Check *check, int level, kann_set_hash *parents, bool still)
 	for (KannWalk walk = kann_walk(store, level); kann_walk_next(&walk, &check->cell); cells++)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(check->per_cell);
-		const KannRef pointer = {check->cell.block, check->cell.head->split};
+		const KannRef downlink = {check->cell.block, check->cell.head->split};
 
 		if (!check_cell(check, own))
 			kann_walk_again(&walk);
@@ -207,13 +234,15 @@ check_level(Check *check, int level, kann_set_hash *parents, bool still)
 		MemoryContextReset(check->per_cell);
 		if (parented)
 			expect(check,
-				   parents ? kann_set_lookup(parents, kann_downlink_key(pointer)) != NULL
+				   parents ? kann_set_lookup(parents, kann_downlink_key(downlink)) != NULL
 						   : cells == 0,
 				   "a cell has no parent");
 	}
 	if ((still && cells != store->meta.cells[level]) ||
 		(parented && parents != NULL && cells != parents->members))
-		kann_corrupt(store->index, KANN_META_BLOCK, "a level's cells are miscounted");
+		kann_corrupt(store->index, KANN_META_BLOCK,
+					 "a level's cells are miscounted: found %u on level %d, expected %u", cells,
+					 level, store->meta.cells[level]);
 	return own;
 }
 
@@ -227,9 +256,8 @@ check_distinct(Check *check)
 	tuplesort_performsort(check->rows);
 	for (int64 last = 0; kb_tuplesort_getdatum(check->rows, &key, &null); last = DatumGetInt64(key))
 		if (DatumGetInt64(key) == last && kann_heap_fetch(check->heap, kann_key_row((uint64) last)))
-			kann_corrupt(check->index.store.index, KANN_META_BLOCK,
-						 psprintf("it holds row (%u,%u) twice", (uint32) (last >> 16),
-								  (uint32) (last & PG_UINT16_MAX)));
+			kann_corrupt(check->index.store.index, KANN_META_BLOCK, "it holds row (%u,%u) twice",
+						 (uint32) (last >> 16), (uint32) (last & PG_UINT16_MAX));
 	tuplesort_end(check->rows);
 	check->rows = NULL;
 }
@@ -250,7 +278,8 @@ check_structure(Check *check)
 	kann_index_refresh(&check->index);
 	for (int level = (int) check->index.store.meta.depth - 1; level >= 0; level--)
 		parents = check_level(check, level, parents, still);
-	check_level(check, KANN_NULL_LIST, NULL, still);
+	for (int level = KANN_MAX_DEPTH; level < KANN_LEVELS; level++)
+		check_level(check, level, NULL, still);
 	if (still)
 	{
 		kann_unlock_structure(check->index.store.index);
@@ -275,7 +304,7 @@ check_lookup(Check *check, bool against_table)
 			if (!kann_heap_fetch(check->heap, kann_heap_ref(&bucket->tid[i])))
 				continue;
 			data = kann_heap_data(check->heap);
-			if (data == NULL || kann_hash(check->index.desc, data) != bucket->hash[i])
+			if (data != NULL && kann_hash(check->index.desc, data) != bucket->hash[i])
 				kann_corrupt(check->index.store.index, KANN_NO_BLOCK,
 							 "a row's hash does not match its vector");
 		}
@@ -289,9 +318,8 @@ expect_indexed(Relation index, ItemPointer tid, Datum *values, bool *isnull, boo
 	uint64 key = kann_row_key(kann_heap_ref(tid));
 
 	if (bloom_lacks_element(((Check *) argument)->indexed, (unsigned char *) &key, sizeof key))
-		kann_corrupt(index, KANN_META_BLOCK,
-					 psprintf("it lacks row (%u,%u)", ItemPointerGetBlockNumber(tid),
-							  ItemPointerGetOffsetNumber(tid)));
+		kann_corrupt(index, KANN_META_BLOCK, "it lacks row (%u,%u)", ItemPointerGetBlockNumber(tid),
+					 ItemPointerGetOffsetNumber(tid));
 }
 
 static void
@@ -299,9 +327,7 @@ check_against_table(Check *check, Snapshot snapshot)
 {
 	KannIndex *index = &check->index;
 	IndexInfo *info = BuildIndexInfo(index->store.index);
-	int64 rows = (int64) index->store.meta.cells[0] * index->desc->layout[0].capacity +
-				 (int64) index->store.meta.cells[KANN_NULL_LIST] *
-					 index->desc->layout[KANN_NULL_LIST].capacity;
+	int64 rows = 0;
 
 	if (IsolationUsesXactSnapshot() && index->store.index->rd_index->indcheckxmin &&
 		!TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->store.index->rd_indextuple->t_data),
@@ -309,10 +335,16 @@ check_against_table(Check *check, Snapshot snapshot)
 		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 						errmsg("index \"%s\" is newer than this transaction's snapshot",
 							   RelationGetRelationName(index->store.index))));
+	for (int level = 0; level < KANN_LEVELS; level++)
+		rows += (int64) index->store.meta.cells[level] * index->desc->layout[level].capacity;
 	check->indexed =
 		bloom_create(rows + 1, maintenance_work_mem, pg_prng_uint64(&pg_global_prng_state));
-	check_level(check, 0, NULL, false);
-	check_level(check, KANN_NULL_LIST, NULL, false);
+	check->info = BuildIndexInfo(index->store.index);
+	check->estate = CreateExecutorState();
+	for (int level = 0; level < KANN_LEVELS; level++)
+		if (kann_holds_rows(level))
+			check_level(check, level, NULL, false);
+	FreeExecutorState(check->estate);
 	/* This makes the scan go by the snapshot. */
 	info->ii_Concurrent = true;
 	table_index_build_scan(index->heap, index->store.index, info, true, false, expect_indexed,
@@ -338,6 +370,8 @@ kann_check(PG_FUNCTION_ARGS)
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(owner, security | SECURITY_RESTRICTED_OPERATION);
 	nesting = NewGUCNestLevel();
+	kb_restrict_search_path();
+	kann_lock_length(check.index.store.index, ShareLock);
 
 	check.heap = kann_heap_open(&check.index, snapshot);
 	check.per_cell =
@@ -351,6 +385,7 @@ kann_check(PG_FUNCTION_ARGS)
 	if (PG_GETARG_BOOL(1))
 		check_against_table(&check, snapshot);
 	kann_heap_close(check.heap);
+	kann_unlock_length(check.index.store.index, ShareLock);
 
 	AtEOXact_GUC(false, nesting);
 	SetUserIdAndSecContext(user, security);

@@ -1,9 +1,10 @@
-/* kann_info. */
+/* kann_info, and opening an index that a user has named. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/relation.h"
 #include "catalog/index.h"
+#include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -89,14 +90,17 @@ kann_info(PG_FUNCTION_ARGS)
 	int64 rows = 0;
 	TupleDesc fields;
 
-	check_sees_all_rows(index.heap);
+	if (!has_privs_of_role(GetUserId(), ROLE_PG_STAT_SCAN_TABLES))
+		check_sees_all_rows(index.heap);
 	get_call_result_type(fcinfo, NULL, &fields);
-	for (int level = 0; level <= KANN_NULL_LIST; level += KANN_NULL_LIST)
-		for (KannWalk walk = kann_walk(&index.store, level); kann_walk_next(&walk, &cell);)
+	for (int level = 0; level < KANN_LEVELS; level++)
+		for (KannWalk walk = kann_walk(&index.store, level);
+			 kann_holds_rows(level) && kann_walk_next(&walk, &cell);)
 		{
 			rows += kann_cell_rows(&cell);
-			rungs |=
-				cell.head->first_rung > 0 ? ((1U << KANN_RUNGS) - 1) << cell.head->first_rung : 0;
+			rungs |= desc->rung_words > 0 && cell.head->variant > 0
+						 ? ((1U << KANN_RUNGS) - 1) << cell.head->variant
+						 : 0;
 		}
 	for (int rung = KB_FIRST_RUNG; rung <= KB_LAST_RUNG; rung++)
 		if (rungs & (1U << rung))
@@ -104,7 +108,7 @@ kann_info(PG_FUNCTION_ARGS)
 	if (kb_metric_on_bits(desc->metric))
 		bits = rungs != 0 ? desc->rung_words * 32 / meta->params.repeats : 0;
 	else
-		bits = 32 * desc->coder.words;
+		bits = 32 * desc->inner_coder.words;
 	kann_inspect_end(&index);
 
 	Datum values[] = {

@@ -4,12 +4,14 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_operator.h"
 #include "executor/spi.h"
 #include "funcapi.h"
 #include "nodes/makefuncs.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/float.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -18,8 +20,10 @@
 
 #include "index/am.h"
 #include "index/inspect/inspect.h"
+#include "planner/planner.h"
 #include "access/names.h"
 
+/* The queries are the first so many different vectors among ten times as many rows. */
 #define SAMPLED_ROWS 200
 
 /* An index, in pieces of SQL. */
@@ -38,13 +42,13 @@ enum
 	ROW_ID
 };
 
-typedef struct Trial
+typedef struct Measurement
 {
 	SPITupleTable *queries;
 	bool sampled; /* are the queries rows of the table? */
 	int k;
 	double *radius; /* for each query, the distance of its last true neighbour */
-} Trial;
+} Measurement;
 
 static char *
 qualified_operator(Oid id)
@@ -64,16 +68,26 @@ describe(Oid id)
 {
 	Relation heap, index = kann_open_named(id, &heap);
 	const char *table = RelationGetRelationName(heap);
-	Subject subject = {index->rd_opcintype[0], pg_get_indexdef_columns(id, false)};
-	Oid op =
+	List *context = deparse_context_for(table, RelationGetRelid(heap));
+	const AttrNumber column = index->rd_index->indkey.values[0];
+	Subject subject = {
+		.vector = column != 0 ? quote_identifier(get_attname(RelationGetRelid(heap), column, false))
+							  : deparse_expression(linitial(RelationGetIndexExpressions(index)),
+												   context, false, false)};
+	Oid *arguments, op;
+	int count;
+
+	get_func_signature(index_getprocid(index, 1, KANN_DISTANCE_PROC), &arguments, &count);
+	subject.type = arguments[0];
+	op =
 		get_opfamily_member(index->rd_opfamily[0], subject.type, subject.type, KANN_ORDER_STRATEGY);
 
 	subject.distance = psprintf("(%s) %s $1", subject.vector, qualified_operator(op));
 	subject.rows = psprintf(
 		"%s %s WHERE (%s)", heap->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ? "" : "ONLY",
 		kb_table_sql(RelationGetRelid(heap)),
-		deparse_expression((Node *) make_ands_explicit(RelationGetIndexPredicate(index)),
-						   deparse_context_for(table, RelationGetRelid(heap)), false, false));
+		deparse_expression((Node *) make_ands_explicit(RelationGetIndexPredicate(index)), context,
+						   false, false));
 	index_close(index, NoLock);
 	table_close(heap, NoLock);
 	return subject;
@@ -91,26 +105,53 @@ in_parentheses(text *argument)
 	return psprintf("(%.*s\n)", end, sql);
 }
 
-static SPITupleTable *
-read_queries(const Subject *subject, text *given)
-{
-	SPI_execute(given != NULL
-					? psprintf("SELECT v::%s, queries.* FROM %s AS queries(v) WHERE v IS NOT NULL",
-							   format_type_be_qualified(subject->type), in_parentheses(given))
-					: psprintf("SELECT %s, tableoid, ctid FROM %s AND (%s) IS NOT NULL "
-							   "ORDER BY pg_catalog.hashtid(ctid), tableoid LIMIT %d",
-							   subject->vector, subject->rows, subject->vector, SAMPLED_ROWS),
-				true, 0);
-	if (given != NULL && SPI_tuptable->tupdesc->natts != 2)
-		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
-						errmsg("queries must return one column, of vectors")));
-	return SPI_tuptable;
-}
-
 static Datum
 field(const SPITupleTable *table, uint64 row, int column, bool *null)
 {
 	return SPI_getbinval(table->vals[row], table->tupdesc, column, null);
+}
+
+/* A placeholder that many rows share would otherwise be most of the queries. */
+static void
+keep_different(SPITupleTable *sample)
+{
+	uint64 kept = 0;
+	bool null;
+
+	for (uint64 row = 0; row < sample->numvals && kept < SAMPLED_ROWS; row++)
+	{
+		uint64 other = 0;
+
+		while (other < kept && !datum_image_eq(field(sample, row, VALUE, &null),
+											   field(sample, other, VALUE, &null), false, -1))
+			other++;
+		if (other == kept)
+			sample->vals[kept++] = sample->vals[row];
+	}
+	sample->numvals = kept;
+}
+
+static SPITupleTable *
+read_queries(const Subject *subject, text *given)
+{
+	/* A bare "bit" would mean bit(1). */
+	const char *type = format_type_extended(subject->type, -1,
+											FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+
+	SPI_execute(given != NULL
+					? psprintf("SELECT v::%s, queries.* FROM %s AS queries(v) WHERE v IS NOT NULL",
+							   type, in_parentheses(given))
+					: psprintf("SELECT (%s)::%s, tableoid, ctid FROM %s AND (%s) IS NOT NULL "
+							   "ORDER BY pg_catalog.hashtid(ctid), tableoid LIMIT %d",
+							   subject->vector, type, subject->rows, subject->vector,
+							   10 * SAMPLED_ROWS),
+				true, 0);
+	if (given != NULL && SPI_tuptable->tupdesc->natts != 2)
+		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+						errmsg("queries must return one column, of vectors")));
+	if (given == NULL)
+		keep_different(SPI_tuptable);
+	return SPI_tuptable;
 }
 
 static bool
@@ -125,37 +166,37 @@ is_same_row(const SPITupleTable *a, uint64 i, const SPITupleTable *b, uint64 j)
 
 /* Returns the count of true neighbours found. The exact pass, which comes first, defines them. */
 static int64
-run_pass(Trial *trial, const char *sql, Oid type, bool exact, double *mean_ms)
+run_pass(Measurement *m, const char *sql, Oid type, bool exact, double *mean_ms)
 {
 	SPIPlanPtr plan = SPI_prepare_cursor(sql, 1, &type, CURSOR_OPT_PARALLEL_OK);
 	instr_time spent, start, end;
 	int64 found = 0;
 
 	INSTR_TIME_SET_ZERO(spent);
-	for (uint64 q = 0; q < trial->queries->numvals; q++)
+	for (uint64 q = 0; q < m->queries->numvals; q++)
 	{
 		bool null;
-		Datum query = field(trial->queries, q, VALUE, &null);
+		Datum query = field(m->queries, q, VALUE, &null);
 		int taken = 0;
 
 		INSTR_TIME_SET_CURRENT(start);
 		SPI_execute_plan(plan, &query, NULL, true, 0);
 		INSTR_TIME_SET_CURRENT(end);
 		INSTR_TIME_ACCUM_DIFF(spent, end, start);
-		for (uint64 row = 0; row < SPI_processed && taken < trial->k; row++)
+		for (uint64 row = 0; row < SPI_processed && taken < m->k; row++)
 		{
 			Datum distance = field(SPI_tuptable, row, VALUE, &null);
 
-			if (null || (trial->sampled && is_same_row(trial->queries, q, SPI_tuptable, row)))
+			if (null || (m->sampled && is_same_row(m->queries, q, SPI_tuptable, row)))
 				continue;
 			if (exact)
-				trial->radius[q] = DatumGetFloat8(distance);
-			found += float8_le(DatumGetFloat8(distance), trial->radius[q]);
+				m->radius[q] = DatumGetFloat8(distance);
+			found += float8_le(DatumGetFloat8(distance), m->radius[q]);
 			taken++;
 		}
 		SPI_freetuptable(SPI_tuptable);
 	}
-	*mean_ms = INSTR_TIME_GET_MILLISEC(spent) / (double) Max(trial->queries->numvals, 1);
+	*mean_ms = INSTR_TIME_GET_MILLISEC(spent) / (double) Max(m->queries->numvals, 1);
 	return found;
 }
 
@@ -170,41 +211,48 @@ PG_FUNCTION_INFO_V1(kann_recall);
 Datum
 kann_recall(PG_FUNCTION_ARGS)
 {
-	Trial trial = {.sampled = PG_ARGISNULL(2)};
+	Measurement m = {.sampled = PG_ARGISNULL(2)};
 	double mean_ms, exact_ms;
 	TupleDesc fields;
 
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
 		PG_RETURN_NULL();
-	trial.k = PG_GETARG_INT32(1);
-	if (trial.k < 1)
+	m.k = PG_GETARG_INT32(1);
+	if (m.k < 1)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("k must be at least 1, not %d", trial.k)));
+						errmsg("k must be at least 1, not %d", m.k)));
 
 	Subject subject = describe(PG_GETARG_OID(0));
 	char *sql =
 		psprintf("SELECT %s, tableoid, ctid FROM %s AND %s ORDER BY 1 LIMIT %u", subject.distance,
 				 subject.rows, PG_ARGISNULL(3) ? "true" : in_parentheses(PG_GETARG_TEXT_PP(3)),
-				 (unsigned) trial.k + trial.sampled);
+				 (unsigned) m.k + m.sampled);
 
 	SPI_connect();
-	trial.queries = read_queries(&subject, trial.sampled ? NULL : PG_GETARG_TEXT_PP(2));
-	trial.radius = palloc0(sizeof(double) * trial.queries->numvals);
+	m.queries = read_queries(&subject, m.sampled ? NULL : PG_GETARG_TEXT_PP(2));
+	m.radius = palloc0(sizeof(double) * m.queries->numvals);
 
-	int level = NewGUCNestLevel();
+	const int level = NewGUCNestLevel();
+	const bool untimed = m.queries->numvals == 0;
+	volatile int64 wanted, found;
 
-	set_for_pass("kann.recall", "1");
-	int64 wanted = run_pass(&trial, sql, subject.type, true, &exact_ms);
-
-	AtEOXact_GUC(true, level);
-	/* Only the index gives the order without a sort. A disabled node's cost would set off JIT. */
-	level = NewGUCNestLevel();
 	set_for_pass("enable_indexscan", "on");
-	set_for_pass("enable_sort", "off");
 	set_for_pass("jit", "off");
-	int64 found = run_pass(&trial, sql, subject.type, false, &mean_ms);
-	bool untimed = trial.queries->numvals == 0;
+	kann_forced_indexes = find_all_inheritors(PG_GETARG_OID(0), NoLock, NULL);
+	PG_TRY();
+	{
+		const int exact = NewGUCNestLevel();
 
+		set_for_pass("kann.recall", "1");
+		wanted = run_pass(&m, sql, subject.type, true, &exact_ms);
+		AtEOXact_GUC(true, exact);
+		found = run_pass(&m, sql, subject.type, false, &mean_ms);
+	}
+	PG_FINALLY();
+	{
+		kann_forced_indexes = NIL;
+	}
+	PG_END_TRY();
 	AtEOXact_GUC(true, level);
 	SPI_finish();
 

@@ -1,81 +1,67 @@
-/* The k nearest so far, of rows whose distances are known only within bounds. */
+/* Candidates, whose distances are known only within bounds, and taking them in order. */
 #ifndef KB_INDEX_SEARCH_CANDIDATES_H
 #define KB_INDEX_SEARCH_CANDIDATES_H
 
-#include "core/quantize/estimate.h"
+#include "lib/binaryheap.h"
+
+#include "core/math/distance.h"
 #include "storage/page.h"
 
+/*
+ * A candidate's key is its distance, or its floor if that is greater. The floor is the least limit
+ * at which its sketch passes the first-stage filter. No row is therefore filtered out that has a
+ * key within the limit, and the order of keys does not depend on the limits that a search used.
+ */
 typedef struct KannCandidate
 {
-	KbBounds bounds;
+	KbBounds bounds; /* on its distance */
+	double floor;
 	KannRef ref;
-	uint32 source; /* the probe's, when it found the row */
+	uint32 source; /* the probe's, when it found the row; breaks ties before `ref` does */
 } KannCandidate;
 
-static inline KbBounds
-kann_exactly(double distance)
+static inline double
+kann_key_low(const KannCandidate *candidate)
 {
-	return (KbBounds){distance, distance, distance, distance};
+	return Max(candidate->bounds.low, candidate->floor);
 }
 
-static inline bool
-kann_is_exact(const KannCandidate *match)
+static inline double
+kann_key_high(const KannCandidate *candidate)
 {
-	return match->bounds.low == match->bounds.high;
+	return Max(candidate->bounds.high, candidate->floor);
 }
 
-/* A heap row's identity, in physical order. */
-static inline uint64
-kann_row_key(KannRef ref)
+static inline KannCandidate
+kann_exact_candidate(KannHeapTid ref, double distance)
 {
-	return (uint64) ref.block << 16 | (ref.tag & PG_UINT16_MAX);
+	return (KannCandidate){{distance, distance}, -INFINITY, ref};
 }
 
-static inline KannRef
-kann_key_row(uint64 key)
-{
-	return (KannRef){(BlockNumber) (key >> 16), key & PG_UINT16_MAX};
-}
+/* Returns a row's true distance, which is not NaN. */
+typedef double (*KannResolver)(void *argument, KannHeapTid ref);
 
-/* Returns a row's true distance. */
-typedef double (*KannResolver)(void *argument, KannRef ref);
-
+/* Gives out the k least keys in order, and resolves only those whose bounds overlap. */
 typedef struct KannQueue
 {
 	int k;
-	bool ties;    /* is a row as near as the k-th worth adding? */
-	double limit; /* no row with a greater `near` is */
-	KannCandidate *match;
-	int count, capacity;
-	double *fars; /* a heap of the k least `far` bounds, the greatest first */
-	int held;
-	KannResolver resolve; /* may be NULL if every match is exact */
+	KannResolver resolve;
 	void *argument;
+	KannCandidate *pool;
+	int count, capacity;
+	binaryheap *heap; /* of pointers into the pool */
 } KannQueue;
 
-extern KannQueue kann_shortlist(int k, double limit, bool ties, KannResolver resolve,
-								void *argument);
+/* Allocates in the current context, as adding does. */
+extern KannQueue kann_queue(int k, KannResolver resolve, void *argument);
 
-static inline bool
-kann_shortlist_full(const KannQueue *list)
-{
-	return list->held == list->k;
-}
+/* No key above `limit` will be asked for. */
+extern void kann_queue_add(KannQueue *queue, const KannCandidate *candidate, double limit);
 
-extern void kann_shortlist_add(KannQueue *list, const KannCandidate *match);
+/* False if the queue is empty. */
+extern bool kann_queue_pop(KannQueue *queue, KannCandidate *candidate);
 
-/* Adds matches as if their estimates were exact. */
-extern void kann_shortlist_guess(KannQueue *list, const KannCandidate *matches, int count);
-
-/*
- * Leaves the k nearest, chosen by their likely bounds, in their true order; equal distances go
- * by row. Resolves only those whose bounds overlap.
- */
-extern void kann_shortlist_finish(KannQueue *list);
-
-extern void kann_shortlist_free(KannQueue *list);
-
-/* By `near`, then by row. */
-extern void kann_sort_matches(KannCandidate *data, size_t n);
+/* By the lower bounds of their keys. */
+extern void kann_sort_candidates(KannCandidate *data, size_t n);
 
 #endif

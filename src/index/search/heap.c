@@ -1,3 +1,4 @@
+/* Reading a row, and its indexed vector, back from the table. */
 #include "postgres.h"
 
 #include "access/visibilitymap.h"
@@ -31,51 +32,64 @@ kann_heap_close(KannHeap *heap)
 }
 
 void
-kann_heap_prefetch(KannHeap *heap, KannRef ref)
+kann_heap_prefetch(KannHeap *heap, KannHeapTid ref)
 {
 	Relation table = heap->index->heap;
 
 	kann_check_row(heap->index->store.index, KANN_NO_BLOCK, ref);
-	if (table->rd_tableam == GetHeapamTableAmRoutine())
+	if (kann_is_heap(table))
 		kann_prefetch_row(table, ref.block, (OffsetNumber) ref.tag);
 }
 
 bool
-kann_heap_fetch(KannHeap *heap, KannRef ref)
+kann_heap_fetch(KannHeap *heap, KannHeapTid ref)
 {
 	ItemPointerData tid = kann_ref_tid(ref);
 	bool call_again = false;
 
 	kann_check_row(heap->index->store.index, KANN_NO_BLOCK, ref);
+	if (ref.tag & KANN_ROW_VERSION)
+		return table_tuple_fetch_row_version(heap->index->heap, &tid, heap->snapshot, heap->slot);
 	return table_index_fetch_tuple(heap->fetch, &tid, heap->snapshot, heap->slot, &call_again,
 								   NULL);
+}
+
+Datum
+kann_heap_datum(KannHeap *heap, bool *null)
+{
+	Relation index = heap->index->store.index;
+	const AttrNumber column = index->rd_index->indkey.values[0];
+
+	ResetExprContext(heap->context);
+	if (column != 0)
+		return slot_getattr(heap->slot, column, null);
+	if (heap->expression == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(heap->context->ecxt_per_query_memory);
+
+		heap->expression = ExecInitExpr(linitial(RelationGetIndexExpressions(index)), NULL);
+		MemoryContextSwitchTo(caller);
+	}
+	return ExecEvalExprSwitchContext(heap->expression, heap->context, null);
 }
 
 const void *
 kann_heap_data(KannHeap *heap)
 {
-	Relation index = heap->index->store.index;
-	AttrNumber column = index->rd_index->indkey.values[0];
-	MemoryContext caller = MemoryContextSwitchTo(heap->context->ecxt_per_query_memory);
-	const void *data;
-	Datum datum;
+	const KannDescriptor *desc = heap->index->desc;
 	bool null;
+	const Datum datum = kann_heap_datum(heap, &null);
+	MemoryContext caller = MemoryContextSwitchTo(heap->context->ecxt_per_tuple_memory);
+	int length = 0;
+	const void *data = null ? NULL : desc->function->type->view(datum, &length);
 
-	if (column == 0 && heap->expression == NULL)
-		heap->expression = ExecInitExpr(linitial(RelationGetIndexExpressions(index)), NULL);
-	ResetExprContext(heap->context);
-	MemoryContextSwitchTo(heap->context->ecxt_per_tuple_memory);
-	if (column == 0)
-		datum = ExecEvalExpr(heap->expression, heap->context, &null);
-	else
-		datum = slot_getattr(heap->slot, column, &null);
-	data = null ? NULL : kann_index_data(heap->index, datum);
 	MemoryContextSwitchTo(caller);
-	return data;
+	return length == desc->params.length ? data : NULL;
 }
 
 bool
-kann_heap_all_visible(KannHeap *heap, KannRef ref)
+kann_heap_all_visible(KannHeap *heap, KannHeapTid ref)
 {
-	return VM_ALL_VISIBLE(heap->index->heap, ref.block, &heap->map_buffer);
+	return kann_is_heap(heap->index->heap) &&
+		   VM_ALL_VISIBLE(heap->index->heap, ref.block, &heap->map_buffer);
 }

@@ -1,3 +1,4 @@
+/* Probing one cell: the first-stage filter, then the rerank of its hits, best first. */
 #include "postgres.h"
 
 #include <float.h>
@@ -6,35 +7,53 @@
 #include "storage/recent.h"
 #include "types/allocator.h"
 
-#define MATCH_ROOM 128
+/* Candidates are handed over in batches of at most this many. */
+#define CANDIDATE_BATCH 128
+
+/* So few rows cost less to rerank than their cell does to filter. */
+#define FEW_ROWS 12
+
+/* Of the histogram that finds the best hits. */
 #define BINS 64
 #define SAMPLED_HITS 12
 
 /* How far prefetching runs ahead of the records being read. */
 #define RECORD_BYTES_AHEAD 4096
 
-static int
-blind_sift(KannProbe *probe, double limit)
+int
+kann_filter_nothing(KannProbe *probe)
 {
-	for (int row = 0; row < probe->cell.head->count; row++)
-		probe->hits[row] = (KbHit){row, 0};
-	return probe->cell.head->count;
+	const int rows = probe->cell.head->count;
+	int count = 0;
+
+	for (int first = 0; first < rows; first += KB_BLOCK_ROWS)
+		for (uint32 left = probe->columns ? probe->columns->masks[first / KB_BLOCK_ROWS]
+										  : (1U << Min(rows - first, KB_BLOCK_ROWS)) - 1;
+			 left != 0; left &= left - 1)
+			probe->hits[count++] = (KbHit){first + __builtin_ctz(left), -INFINITY};
+	return count;
+}
+
+static int
+unscored_filter(KannProbe *probe, double limit, bool few)
+{
+	return kann_filter_nothing(probe);
 }
 
 static float
-blind_cutoff(const KannProbe *probe, double limit)
+unscored_cutoff(const KannProbe *probe, double limit)
 {
 	return INFINITY;
 }
 
 static bool
-blind_refine(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds)
+unscored_rerank(KannProbe *probe, KbHit hit, const char *record, KannCandidate *candidate)
 {
-	*bounds = probe->query ? (KbBounds){-INFINITY, INFINITY, -INFINITY, INFINITY} : kann_exactly(0);
+	candidate->bounds = probe->query ? (KbBounds){-INFINITY, INFINITY} : (KbBounds){0, 0};
 	return true;
 }
 
-static const KannScorer blind_scorer = {blind_sift, blind_cutoff, blind_refine};
+static const KannScorer unscored = {unscored_filter, unscored_cutoff, unscored_rerank};
 
 void
 kann_probe_init(KannProbe *probe, KannIndex *index, bool leaves)
@@ -50,15 +69,15 @@ kann_probe_init(KannProbe *probe, KannIndex *index, bool leaves)
 		.hits = palloc(sizeof(KbHit) * desc->layout[level].capacity),
 		.best = palloc(sizeof(KbHit) * desc->layout[level].capacity),
 		.first_bytes = desc->layout[level].column[KANN_RECORDS].row_bytes,
-		.matches = palloc(sizeof(KannCandidate) * MATCH_ROOM),
+		.candidates = palloc(sizeof(KannCandidate) * CANDIDATE_BATCH),
 	};
 	if (kann_holds_bits(desc, level))
 		probe->sketches =
 			palloc(sizeof(uint32) * (desc->fold_words + desc->rung_words * KB_LAST_RUNG));
 	else
 	{
-		kb_estimator_init(&probe->estimator, &kb_palloc,
-						  leaves ? &desc->coder : &desc->inner_coder);
+		kb_estimator_init(&probe->estimator, &kb_palloc, kann_coder(desc, level, 0),
+						  leaves && desc->function->external);
 		probe->first_bytes = sizeof(KannRef) + sizeof(KbCode) + desc->dims;
 		probe->decoded = leaves ? palloc(sizeof(double) * desc->dims) : NULL;
 	}
@@ -69,13 +88,14 @@ kann_probe_start(KannProbe *probe, KbMetric metric, const KannValue *query)
 {
 	probe->query = query;
 	probe->settled = false;
-	if (query == NULL || (probe->leaves && isinf(query->recon_error) && query->data != NULL))
-		probe->scorer = &blind_scorer;
+	if (query == NULL || query->point == NULL)
+		probe->scorer = &unscored;
 	else if (probe->sketches != NULL)
 	{
 		probe->scorer = &kann_bit_scorer;
 		probe->sketched = 0;
-		probe->crowded = false;
+		probe->query_rung = 0;
+		probe->prefer_fold = false;
 		probe->ones = kb_kernels->ones(query->data, probe->desc->code_bytes);
 		kb_cube_fold(query->data, probe->desc->code_bytes, probe->sketches,
 					 probe->desc->fold_words);
@@ -88,7 +108,7 @@ kann_probe_start(KannProbe *probe, KbMetric metric, const KannValue *query)
 }
 
 int
-kann_sift_column(KannProbe *probe, KannColumnId id, KbSignFilter *signs, KbBitFilter *bits)
+kann_filter_blocks(KannProbe *probe, KannColumnId id, KbSignFilter *signs, KbBitFilter *bits)
 {
 	KannCell *cell = &probe->cell;
 	const KannColumn *column = &cell->layout->column[id];
@@ -176,7 +196,7 @@ hand_over(KannProbe *probe, int count)
 {
 	kann_cell_release(&probe->cell);
 	if (count > 0)
-		probe->take(probe->argument, probe->matches, count);
+		probe->take(probe->argument, probe->candidates, count);
 }
 
 static inline void
@@ -194,25 +214,26 @@ prefetch_record(const KannCell *cell, Run *run, uint32 row, size_t stride, size_
 		kann_prefetch_bytes(record_in(run, row, stride), bytes);
 }
 
-/* False if the cell has changed. */
+/* Reranks hits, which are in row order, and releases the cell. False if it has changed. */
 static bool
-refine_hits(KannProbe *probe, const KbHit *hits, int count)
+rerank_hits(KannProbe *probe, const KbHit *hits, int count)
 {
 	KannCell *cell = &probe->cell;
 	const size_t stride = cell->layout->column[KANN_RECORDS].row_bytes;
-	const size_t first_bytes = Min(probe->first_bytes, RECORD_BYTES_AHEAD / 2);
+	/* Under a TID set, most records are rejected by their first bytes. */
+	const size_t first_bytes =
+		probe->allowed ? sizeof(KannRef) : Min(probe->first_bytes, RECORD_BYTES_AHEAD / 2);
 	const int lead = (int) (RECORD_BYTES_AHEAD / Max(first_bytes, 256));
-	const bool certain = probe->z == KB_CERTAIN || probe->shrink < 1;
-	int matched = 0, expected = 0;
+	int found = 0, prefetched = 0;
 	Run run = {0}, ahead = {0};
 
 	for (int i = 0; i < count; i++)
 	{
-		KannCandidate *match = &probe->matches[matched];
+		KannCandidate *candidate = &probe->candidates[found];
 		const char *record;
 
-		for (; expected < Min(i + lead, count); expected++)
-			prefetch_record(cell, &ahead, hits[expected].row, stride, first_bytes);
+		for (; prefetched < Min(i + lead, count); prefetched++)
+			prefetch_record(cell, &ahead, hits[prefetched].row, stride, first_bytes);
 		if (hits[i].row >= run.end)
 		{
 			int length;
@@ -224,27 +245,24 @@ refine_hits(KannProbe *probe, const KbHit *hits, int count)
 				return false;
 		}
 		record = record_in(&run, hits[i].row, stride);
-		match->ref = *(const KannRef *) record;
-		if (match->ref.tag == 0)
+		candidate->ref = *(const KannRef *) record;
+		if (candidate->ref.tag == 0)
 			continue;
-		kann_check_ref(cell, match->ref);
+		kann_check_ref(cell, candidate->ref);
+		if (probe->allowed != NULL && !kann_tid_set_may_hold(probe->allowed, candidate->ref))
+			continue;
 		probe->counts.reranked++;
-		if (!probe->scorer->refine(probe, hits[i], record, &match->bounds))
-			continue;
-		match->source = probe->source;
-		if (certain)
+		candidate->floor = -INFINITY;
+		candidate->source = probe->source;
+		if (probe->scorer->rerank(probe, hits[i], record, candidate) &&
+			kann_key_low(candidate) <= probe->limit && ++found == CANDIDATE_BATCH)
 		{
-			match->bounds.near = match->bounds.low;
-			match->bounds.far = match->bounds.high;
-		}
-		if (match->bounds.near <= probe->limit && ++matched == MATCH_ROOM)
-		{
-			hand_over(probe, matched);
-			matched = 0;
+			hand_over(probe, found);
+			found = 0;
 			run.end = 0;
 		}
 	}
-	hand_over(probe, matched);
+	hand_over(probe, found);
 	return true;
 }
 
@@ -263,24 +281,45 @@ select_hits(const KbHit *hits, int count, float least, float most, KbHit *out)
 	return kept;
 }
 
-/* Refines about `wanted` of the best hits. Returns how many others are still in reach, or -1. */
+/* Reranks about `wanted` of the best hits. Returns how many others are still in reach, or -1. */
 static int
-refine_best(KannProbe *probe, int count, int wanted)
+rerank_best(KannProbe *probe, int count, int wanted)
 {
 	const float best = score_of_best(probe->hits, count, wanted);
 
-	if (!refine_hits(probe, probe->best, select_hits(probe->hits, count, NAN, best, probe->best)))
+	if (!rerank_hits(probe, probe->best, select_hits(probe->hits, count, NAN, best, probe->best)))
 		return -1;
 	return select_hits(probe->hits, count, best,
 					   probe->scorer->cutoff(probe, probe->limit * probe->shrink), probe->hits);
 }
 
+/* The hits of the rows that pass the filter columns and the first-stage filter, or -1. */
+static int
+find_hits(KannProbe *probe)
+{
+	const double limit = probe->limit * probe->shrink;
+	int count, kept = 0;
+
+	if (kann_cell_rows(&probe->cell) == 0)
+		return 0;
+	if (probe->columns == NULL)
+		return probe->scorer->filter(probe, limit, false);
+	kann_prefetch_page(probe->cell.store->index, probe->next);
+	count = kann_column_filter_apply(probe->columns, &probe->cell);
+	if (count > 0)
+		count = probe->scorer->filter(probe, limit, count <= FEW_ROWS);
+	for (int i = 0; i < count; i++)
+	{
+		probe->hits[kept] = probe->hits[i];
+		kept += kann_column_filter_passed(probe->columns, probe->hits[i].row);
+	}
+	return count < 0 ? -1 : kept;
+}
+
 bool
 kann_probe_cell(KannProbe *probe)
 {
-	int count = kann_cell_rows(&probe->cell) > 0
-					? probe->scorer->sift(probe, probe->limit * probe->shrink)
-					: 0;
+	int count = find_hits(probe);
 
 	probe->counts.cells++;
 	/* The most promising rows go first: they lower the limit, which spares most of the others. */
@@ -289,9 +328,9 @@ kann_probe_cell(KannProbe *probe)
 		const double before = probe->limit;
 
 		if (count <= 2 * batch + 8 || (probe->settled && isfinite(before)))
-			count = refine_hits(probe, probe->hits, count) ? 0 : -1;
+			count = rerank_hits(probe, probe->hits, count) ? 0 : -1;
 		else
-			count = refine_best(probe, count, batch + 4);
+			count = rerank_best(probe, count, batch + 4);
 		probe->settled = probe->limit == before;
 	}
 	kann_cell_release(&probe->cell);

@@ -1,7 +1,16 @@
 /* Scoring cells of bit vectors: the paper's ladder of parity sketches, then the full codes. */
 #include "postgres.h"
 
+#include "core/math/topk.h"
+#include "core/quantize/parity.h"
+#include "index/ladder.h"
 #include "index/search/probe.h"
+
+/* The range is chosen as for this k, whatever k is. */
+#define LADDER_K 10
+
+/* The fold tells distances apart up to this share of its bits. */
+#define FOLD_REACH (1 / 3.0)
 
 /* Rows within a limit have a Hamming distance of at most base + slope * (their count of ones). */
 typedef struct Reach
@@ -32,7 +41,7 @@ widest_reach(const KannProbe *probe, double limit)
 static double
 sketch_cutoff(const KannProbe *probe, int rung, double radius)
 {
-	if (isinf(radius))
+	if (radius >= probe->desc->params.length)
 		return INFINITY;
 	return kb_rung_cutoff(rung, probe->desc->rung_words * 32, Max(radius, 0), probe->z,
 						  probe->shrink < 1);
@@ -44,7 +53,7 @@ filter_column(KannProbe *probe, KannColumnId column, const uint32 *query, int wo
 	KbBitFilter filter = {query, words, probe->desc->weighted, (float) reach.base,
 						  (float) reach.slope};
 
-	return kann_sift_column(probe, column, NULL, &filter);
+	return kann_filter_blocks(probe, column, NULL, &filter);
 }
 
 /* Keeps the rows whose sketch on this rung is within `reach` of the query's. */
@@ -59,18 +68,18 @@ filter_rung(KannProbe *probe, int rung, Reach reach)
 	probe->sketched |= 1U << rung;
 	probe->rung = rung;
 	probe->counts.range = kb_rung_range(rung);
-	return filter_column(probe, KANN_RUNG + rung - probe->cell.head->first_rung, sketch,
+	return filter_column(probe, KANN_RUNG + rung - probe->cell.head->variant, sketch,
 						 desc->rung_words, reach);
 }
 
 /*
- * With no limit yet, a binary search finds the least range whose ball around the query's sketch
- * holds enough rows. Every row is then a hit, and that range's scores say which to rerank first.
+ * The paper's binary search for the least range whose ball around the query's sketch holds enough
+ * rows. Every row is then a hit, and that range's scores say which to rerank first.
  */
 static int
 search_ladder(KannProbe *probe)
 {
-	int low = probe->cell.head->first_rung, high = low + KANN_RUNGS - 1;
+	int low = probe->cell.head->variant, high = low + KANN_RUNGS - 1;
 
 	while (low < high)
 	{
@@ -81,12 +90,29 @@ search_ladder(KannProbe *probe)
 
 		if (inside < 0)
 			return -1;
-		if (inside >= probe->batch)
+		if (inside >= LADDER_K)
 			high = rung;
 		else
 			low = rung + 1;
 	}
+	probe->query_rung = low;
 	return filter_rung(probe, low, (Reach){INFINITY, 0});
+}
+
+/* Would the scores of a whole cell let over a sixteenth of it through, around its k-th least? */
+static bool
+is_unselective(const KannProbe *probe, int count)
+{
+	KbTopK least = {(KbTopKEntry[LADDER_K]){{0}}, LADDER_K};
+	double cutoff;
+	int through = 0;
+
+	for (int i = 0; i < count; i++)
+		kb_topk_push(&least, probe->hits[i].score, 0);
+	cutoff = kb_topk_threshold(&least) + probe->z * sqrt(kb_topk_threshold(&least));
+	for (int i = 0; i < count; i++)
+		through += probe->hits[i].score <= cutoff;
+	return through > count / 16;
 }
 
 /* The ladder's last rung. */
@@ -115,37 +141,43 @@ filter_codes(KannProbe *probe, double reach)
 	return count;
 }
 
+/* Whether a rung is read, and which, must not depend on the limit: see KannCandidate. */
 static int
-sift(KannProbe *probe, double limit)
+filter(KannProbe *probe, double limit, bool few)
 {
 	const KannDescriptor *desc = probe->desc;
-	const int first = probe->cell.head->first_rung;
+	const int first = probe->cell.head->variant;
 	const Reach reach = reach_of(probe, limit);
 	const double radius = reach.base + reach.slope * probe->ones; /* for a row like the query */
-	const bool automatic = desc->params.sketch_bits == KANN_AUTOMATIC;
+	const double fold_reach = desc->fold_words * 32 * FOLD_REACH;
 	double at, slope;
 	int rung, count;
 
-	probe->counts.scored += probe->cell.head->count;
 	probe->rung = 0;
-	/* Where the ladder does not pay the fold still may, unless the radius fills it up. */
+	if (few && !desc->is_short)
+		return kann_filter_nothing(probe);
+	probe->counts.scored += probe->cell.head->count;
 	if (desc->is_short || probe->z == KB_CERTAIN ||
-		(automatic && (probe->crowded || first == 0) && radius < desc->fold_words * 32 / 3.0))
+		((probe->prefer_fold || first == 0) && radius < fold_reach))
 		return filter_column(probe, KANN_SKETCHES, probe->sketches, desc->fold_words, reach);
-	if (first > 0 && isinf(radius))
-		return search_ladder(probe);
-	rung = Max(kb_rung_for(radius), first);
-	if (first == 0 || (rung >= first + KANN_RUNGS && automatic))
+	if (probe->prefer_fold || first == 0)
 		return filter_codes(probe, widest_reach(probe, limit));
+	if (probe->query_rung == 0)
+	{
+		count = search_ladder(probe);
+		probe->prefer_fold = desc->params.sketch_bits == KANN_AUTOMATIC &&
+							 kb_rung_range(probe->query_rung) / 1.5 <= fold_reach + 1 &&
+							 is_unselective(probe, count);
+		return count;
+	}
 
 	/* The cutoff is concave in the radius, so a tangent bounds it for rows of every weight. */
-	rung = Min(rung, first + KANN_RUNGS - 1);
+	rung = Min(Max(probe->query_rung, first), first + KANN_RUNGS - 1);
 	at = sketch_cutoff(probe, rung, radius);
-	slope =
-		reach.slope > 0 ? (sketch_cutoff(probe, rung, radius + 0.1) - at) * 10 * reach.slope : 0;
-	count = filter_rung(probe, rung, (Reach){at - slope * probe->ones, slope});
-	probe->crowded = count > probe->cell.head->count / 16;
-	return count;
+	if (isinf(at + sketch_cutoff(probe, rung, widest_reach(probe, limit))) || reach.slope == 0)
+		return filter_rung(probe, rung, (Reach){reach.slope == 0 ? at : INFINITY, 0});
+	slope = (sketch_cutoff(probe, rung, radius + 0.1) - at) * 10 * reach.slope;
+	return filter_rung(probe, rung, (Reach){at + 0.5 - slope * probe->ones, slope});
 }
 
 static float
@@ -156,20 +188,53 @@ cutoff(const KannProbe *probe, double limit)
 	return (float) (probe->rung > 0 ? sketch_cutoff(probe, probe->rung, radius) : radius);
 }
 
-static bool
-refine(KannProbe *probe, KbHit hit, const char *record, KbBounds *bounds)
+/* The least Hamming radius from `low` up whose cutoff a score is within. */
+static int
+least_radius(const KannProbe *probe, float score, int low)
 {
-	const KannDescriptor *desc = probe->desc;
-	double distance = hit.score;
+	int high = probe->desc->params.length;
 
-	if (!desc->is_short)
-		distance = kb_bit_distance(desc->metric, (const uint8 *) record + sizeof(KannRef),
-								   probe->query->data, desc->code_bytes);
-	else if (desc->weighted)
-		distance =
-			kb_jaccard((uint32) hit.score, probe->ones + (((const KannRef *) record)->tag >> 16));
-	*bounds = kann_exactly(distance);
-	return distance <= probe->limit;
+	while (low < high)
+	{
+		const int middle = (low + high) / 2;
+
+		if ((float) sketch_cutoff(probe, probe->rung, middle) >= score)
+			high = middle;
+		else
+			low = middle + 1;
+	}
+	return low;
 }
 
-const KannScorer kann_bit_scorer = {sift, cutoff, refine};
+static bool
+rerank(KannProbe *probe, KbHit hit, const char *record, KannCandidate *candidate)
+{
+	const KannDescriptor *desc = probe->desc;
+	const uint8 *code = (const uint8 *) record + sizeof(KannRef);
+	const uint32 hamming = desc->is_short
+							   ? (uint32) hit.score
+							   : kb_kernels->hamming(code, probe->query->data, desc->code_bytes);
+	uint32 ones = probe->ones;
+	double distance = hamming, rounding = 0;
+
+	if (desc->weighted)
+	{
+		ones +=
+			desc->is_short ? candidate->ref.tag >> 16 : kb_kernels->ones(code, desc->code_bytes);
+		distance = kb_jaccard(hamming, ones);
+		rounding = desc->function->external && distance > 0 && distance < 1 ? 0x1p-52 : 0;
+	}
+	candidate->bounds = (KbBounds){distance - rounding, distance + rounding};
+	if (candidate->bounds.low > probe->limit)
+		return false;
+	if (probe->rung > 0 &&
+		(probe->shrink < 1 || (float) sketch_cutoff(probe, probe->rung, hamming) < hit.score))
+	{
+		const int radius = least_radius(probe, hit.score, probe->shrink < 1 ? 0 : (int) hamming);
+
+		candidate->floor = (desc->weighted ? kb_jaccard(radius, ones) : radius) / probe->shrink;
+	}
+	return true;
+}
+
+const KannScorer kann_bit_scorer = {filter, cutoff, rerank};

@@ -1,9 +1,17 @@
+/*
+ * The k-NN search. Cells are probed nearest first, and rows are fixed in the result as soon as a
+ * search for that many would stop, at the checkpoints m = 1, 2, 3, ... 8, 10, 12, 15, 20, 25 and so
+ * on. The result for k is therefore a prefix of that for any greater k, so pages fit together. For
+ * this to hold, no decision here may depend on k; k only sets the limit that prunes rows.
+ */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/snapmgr.h"
 
 #include "index/search/search.h"
 #include "storage/lookup.h"
+#include "types/vector.h"
 
 /* Of the rows that kann.recall lets a search miss, the share left in cells that are not read. */
 #define CELL_SHARE 0.75
@@ -11,6 +19,12 @@
 /* A few cells cost little beside the rest of a query, so a high recall reads them in any case. */
 #define CHEAP_CELLS 16
 #define CHEAP_MISSES 0.2
+
+/* The first cells are routed as for this k, whatever k is. */
+#define USUAL_K 10
+
+/* The union bound of kann.slack is over at least this many rows, so that pages share its z. */
+#define SLACK_ROWS 1000
 
 /* Rows are prefetched this far ahead of the filter. */
 #define ROWS_AHEAD 4
@@ -21,19 +35,26 @@
 typedef struct Round
 {
 	KannSearch *search;
-	KannQueue list;
-	kann_set_hash *admitted; /* in a careful round, which trusts neither the map nor the walk */
-	bool spoiled;            /* a row on the list proved invisible */
+	int k;
+	KannResult result;
+	bool by_source; /* are ties broken by cell before row? Then later cells lose them. */
+	bool careful;   /* is every row fetched before it is believed to be visible? */
+	bool spoiled;   /* has a row that was believed to be visible proved not to be? */
 
-	KannCandidate *pending; /* matches not yet put to the snapshot and the filter */
-	int pending_count, pending_room;
+	KannQueue queue; /* qualifying rows that are not yet in the result */
+	KbTopK best;     /* the least upper bounds on their keys, and the result's: for k, */
+	KbTopK due;      /* and for the next checkpoint */
+	double earlier;  /* the limit that rows from earlier cells set */
+
+	KannCandidate *pending; /* not yet put to the snapshot and the filter */
+	int pending_count, pending_capacity;
 	int64 passed, failed;
-	int64 alive;      /* rows that the table has been asked about, and showed */
-	float *failed_at; /* the distances of those that failed, as far as there is room */
-	int failed_count, failed_room;
+	int64 alive;      /* rows that were fetched, and visible */
+	float *failed_at; /* the keys of those that failed, up to a bound on memory */
+	int failed_count, failed_capacity;
 
-	double missed;     /* the share of the nearest that may lie in cells not read */
-	double remoteness; /* of the last cell worth reading, as last worked out */
+	double missed;    /* the share of the nearest that may lie in cells not read; 0 to read all */
+	double max_score; /* the termination score that the checkpoint last called for */
 } Round;
 
 int
@@ -45,262 +66,387 @@ kann_search_capacity(void)
 void
 kann_search_init(KannSearch *search, KannIndex *index, Snapshot snapshot)
 {
+	index->store.snapshot = snapshot;
 	search->index = index;
 	search->heap = index->heap ? kann_heap_open(index, snapshot) : NULL;
+	if (index->store.meta.depth == 0)
+		return;
 	kann_probe_init(&search->probe, index, true);
 	kann_quantizer_init(&search->quantizer, index);
 }
 
 bool
-kann_true_distance(KannSearch *search, KannRef ref, double *distance)
+kann_fetched_distance(KannSearch *search, double *distance)
 {
-	const KannDescriptor *desc = search->index->desc;
-	const void *data = kann_heap_fetch(search->heap, ref) ? kann_heap_data(search->heap) : NULL;
+	const KbDistanceFunction *function = search->function;
+	bool null;
+	const Datum datum = kann_heap_datum(search->heap, &null);
+	MemoryContext caller;
 
+	if (null)
+		return false;
 	search->probe.counts.fetched++;
-	if (data != NULL)
-		*distance = kann_distance(desc->metric, data, search->query->data, desc->params.length);
-	return data != NULL;
+	caller = MemoryContextSwitchTo(search->heap->context->ecxt_per_tuple_memory);
+	if (function->external)
+		*distance = DatumGetFloat8(
+			FunctionCall2(index_getprocinfo(search->index->store.index, 1, KANN_DISTANCE_PROC),
+						  datum, search->query_datum));
+	else
+	{
+		int length;
+		const void *data = search->index->desc->function->type->view(datum, &length);
+
+		kb_check_same_length(length, search->query_length);
+		*distance = kb_distance(function->metric, data, search->query_data, length);
+	}
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+static inline bool
+must_test_distance(const KannSearch *search, KbBounds bounds)
+{
+	return search->filter.bounded && !(bounds.high <= search->filter.inner_radius);
+}
+
+bool
+kann_fetch_qualified(KannSearch *search, KannHeapTid ref, KbBounds bounds)
+{
+	const bool test_distance = must_test_distance(search, bounds);
+
+	CHECK_FOR_INTERRUPTS();
+	return kann_heap_fetch(search->heap, ref) &&
+		   (!(search->filter.any || test_distance) ||
+			search->filter.passes(search->filter.argument, search->heap->slot, test_distance));
 }
 
 static double
-resolve(void *argument, KannRef ref)
+resolve(void *argument, KannHeapTid ref)
 {
 	Round *round = argument;
 	double distance = 0;
 
-	round->spoiled |= !kann_true_distance(round->search, ref, &distance);
+	round->spoiled |= !kann_heap_fetch(round->search->heap, ref) ||
+					  !kann_fetched_distance(round->search, &distance);
 	return distance;
 }
 
-/* Where dead rows prove rare, a short search checks only its final list, and may start again. */
-static bool
-trusts_rows(const Round *round)
+/* The least checkpoint that is at least k. */
+static int
+checkpoint(int k)
 {
-	return round->missed > 0 && round->failed == 0 &&
-		   round->alive >= Max(round->list.k, PROOF_ROWS);
+	static const int steps[] = {10, 12, 15, 20, 25, 30, 40, 50, 60, 80};
+
+	for (int scale = 1; k > 6; scale *= 10)
+		for (size_t i = 0; i < lengthof(steps); i++)
+			if (steps[i] * scale >= 10 * k)
+				return steps[i] * scale / 10;
+	return k;
 }
 
+/* Where dead rows prove rare, an approximate search checks only its result, and may start again. */
 static bool
-qualifies(Round *round, KannRef ref)
+is_presumed_visible(Round *round, KannHeapTid ref)
 {
-	KannSearch *search = round->search;
-	ExprContext *context = search->filter_context;
-
-	if (kann_is_excluded(search, ref))
-		return false;
-	if (search->filter == NULL && round->admitted == NULL &&
-		(trusts_rows(round) || kann_heap_all_visible(search->heap, ref)))
-		return true;
-	CHECK_FOR_INTERRUPTS();
-	if (!kann_heap_fetch(search->heap, ref))
-		return false;
-	round->alive++;
-	if (search->filter != NULL)
-	{
-		context->ecxt_scantuple = search->heap->slot;
-		if (!ExecQualAndReset(search->filter, context))
-			return false;
-	}
-	return round->admitted == NULL || kann_set_add(round->admitted, kann_row_key(ref));
+	return !round->careful && ((round->missed > 0 && round->failed == 0 &&
+								round->alive >= Max(round->k, PROOF_ROWS)) ||
+							   kann_heap_all_visible(round->search->heap, ref));
 }
 
 static void
-note_failure(Round *round, double distance)
+admit(Round *round, const KannCandidate *candidate)
+{
+	round->passed++;
+	kb_topk_push(&round->best, kann_key_high(candidate), 0);
+	kb_topk_push(&round->due, kann_key_high(candidate), 0);
+	kann_queue_add(&round->queue, candidate, kb_topk_threshold(&round->best));
+	round->search->probe.limit = Min(round->earlier, kb_topk_threshold(&round->best));
+}
+
+static void
+note_failure(Round *round, double key)
 {
 	round->failed++;
-	if (round->failed_count == round->failed_room)
+	if (round->failed_count == round->failed_capacity)
 	{
-		if (round->failed_room >= 16 * kann_search_capacity())
+		if (round->failed_capacity >= 16 * kann_search_capacity())
 			return;
-		round->failed_room *= 4;
-		round->failed_at = repalloc(round->failed_at, sizeof(float) * round->failed_room);
+		round->failed_capacity *= 4;
+		round->failed_at = repalloc(round->failed_at, sizeof(float) * round->failed_capacity);
 	}
-	round->failed_at[round->failed_count++] = (float) distance;
+	round->failed_at[round->failed_count++] = (float) key;
 }
 
-/* Checks matches nearest first, so that few are checked only to be displaced. */
-static void
-check_matches(Round *round, KannCandidate *matches, int count)
+/*
+ * Puts candidates to the snapshot and the filter, nearest first, while they may be among the rows
+ * that `bound` keeps. Moves the others that are within the limit to the front, and counts them.
+ */
+static int
+test_candidates(Round *round, KannCandidate *candidates, int count, const KbTopK *bound)
 {
-	KannProbe *probe = &round->search->probe;
-	KannQueue *list = &round->list;
+	KannSearch *search = round->search;
+	int left = 0;
 
-	if (round->failed > 0 || round->search->filter != NULL)
-		kann_sort_matches(matches, count);
-	for (int i = 0, expected = 1; i < count; i++)
+	if (round->failed > 0 || search->filter.any)
+		kann_sort_candidates(candidates, count);
+	for (int i = 0, prefetched = 1; i < count; i++)
 	{
-		if (matches[i].bounds.near > list->limit)
-			continue;
-		for (; round->search->filter != NULL && expected < Min(i + ROWS_AHEAD, count) &&
-			   matches[expected].bounds.near <= list->limit;
-			 expected++)
-			kann_heap_prefetch(round->search->heap, matches[expected].ref);
-		if (qualifies(round, matches[i].ref))
+		const KannCandidate *candidate = &candidates[i];
+
+		if (kann_key_low(candidate) > kb_topk_threshold(bound))
 		{
-			round->passed++;
-			kann_shortlist_add(list, &matches[i]);
+			if (kann_key_low(candidate) <= kb_topk_threshold(&round->best))
+				candidates[left++] = *candidate;
+			continue;
+		}
+		for (prefetched = Max(prefetched, i + 1);
+			 search->filter.any && prefetched < Min(i + ROWS_AHEAD, count) &&
+			 kann_key_low(&candidates[prefetched]) <= kb_topk_threshold(bound);
+			 prefetched++)
+			kann_heap_prefetch(search->heap, candidates[prefetched].ref);
+		if (!search->filter.any && !must_test_distance(search, candidate->bounds) &&
+			is_presumed_visible(round, candidate->ref))
+			admit(round, candidate);
+		else if (kann_fetch_qualified(search, candidate->ref, candidate->bounds))
+		{
+			round->alive++;
+			admit(round, candidate);
 		}
 		else
-			note_failure(round, matches[i].bounds.near);
+			note_failure(round, kann_key_low(candidate));
 	}
-	probe->limit = list->limit;
-	probe->finished =
-		kann_shortlist_full(list) &&
-		(probe->query == NULL || (list->limit < 0 && probe->desc->metric != KB_INNER));
-	probe->batch = (int) Min(list->k * (round->failed + round->passed + 1) / (round->passed + 1),
-							 kann_search_capacity());
+	search->probe.batch =
+		(int) Min(round->k * (round->failed + round->passed + 1) / (round->passed + 1),
+				  kann_search_capacity());
+	return left;
 }
 
+/* Tests the pending candidates that may be among the rows that `bound` keeps. */
 static void
-check_pending(Round *round)
+test_pending(Round *round, const KbTopK *bound)
 {
-	check_matches(round, round->pending, round->pending_count);
-	round->pending_count = 0;
+	KannCandidate *pending = round->pending;
+	int later = 0;
+
+	for (int i = 0; i < round->pending_count; i++)
+		if (bound != &round->best && kann_key_low(&pending[i]) > kb_topk_threshold(bound))
+		{
+			const KannCandidate first = pending[later];
+
+			pending[later++] = pending[i];
+			pending[i] = first;
+		}
+	if (later < round->pending_count)
+		round->pending_count =
+			later + test_candidates(round, pending + later, round->pending_count - later, bound);
 }
 
-/* When many rows fail, matches wait until there are enough to hold k that pass. */
+/* When many rows fail, candidates wait until there are enough to hold k that pass. */
 static void
-take_matches(void *argument, KannCandidate *matches, int count)
+take_candidates(void *argument, KannCandidate *candidates, int count)
 {
 	Round *round = argument;
-	int enough = 2 * (round->search->probe.batch - round->list.k);
+	const int enough = 2 * (round->search->probe.batch - round->k);
 
+	for (int i = 0; i < count && !round->by_source; i++)
+		candidates[i].source = 0;
 	if (round->pending_count == 0 && count >= enough)
 	{
-		check_matches(round, matches, count);
+		test_candidates(round, candidates, count, &round->best);
 		return;
 	}
-	if (round->pending_count + count > round->pending_room)
+	if (round->pending_count + count > round->pending_capacity)
 	{
-		round->pending_room = 2 * (round->pending_count + count);
-		round->pending = repalloc(round->pending, sizeof(KannCandidate) * round->pending_room);
+		round->pending_capacity = 2 * (round->pending_count + count);
+		round->pending = repalloc(round->pending, sizeof(KannCandidate) * round->pending_capacity);
 	}
-	memcpy(round->pending + round->pending_count, matches, sizeof(KannCandidate) * count);
+	memcpy(round->pending + round->pending_count, candidates, sizeof(KannCandidate) * count);
 	round->pending_count += count;
 	if (round->pending_count >= enough)
-		check_pending(round);
+		test_pending(round, &round->best);
 }
 
-static void
-probe_all(Round *round, kann_set_hash *seen)
+/* Adds a row at its true distance. Returns whether it qualified. */
+static bool
+add_fetched(Round *round, KannHeapTid ref)
 {
-	kann_probe_level(&round->search->probe, 0, seen);
-	check_pending(round);
-}
+	double distance;
+	KannCandidate candidate;
 
-/* The rank of the k-th qualifying row among all rows. */
-static double
-last_rank(const Round *round)
-{
-	double rank = (double) round->list.k + (double) (round->failed - round->failed_count);
-
-	for (int i = 0; i < round->failed_count; i++)
-		rank += round->failed_at[i] <= (float) round->list.limit;
-	return rank;
-}
-
-static double
-depth_needed(const Round *round, KbDepth depth, double rank)
-{
-	const KannMeta *meta = &round->search->index->store.meta;
-
-	/* A filter may pass only the last of those rows, which are missed more than the average. */
-	return kb_curve_depth(&meta->curve, depth, rank,
-						  round->missed * (0.5 + 0.5 * round->list.k / rank), meta->cells[0]);
-}
-
-static double
-remoteness(const Round *round, KbCellVisit stop)
-{
-	const KannDescriptor *desc = round->search->index->desc;
-
-	return kann_shortlist_full(&round->list)
-			   ? kb_termination_score(desc->metric, desc->dims, stop, round->list.limit)
-			   : 0;
+	if (!kann_fetch_qualified(round->search, ref, (KbBounds){NAN, NAN}) ||
+		!kann_fetched_distance(round->search, &distance) || isnan(distance))
+		return false;
+	candidate = kann_exact_candidate(ref, distance);
+	admit(round, &candidate);
+	return true;
 }
 
 static bool
-worth_probing(void *argument, KbCellVisit stop)
+add_irregular(void *round, KannHeapTid ref)
 {
-	Round *round = argument;
-	const KannMeta *meta = &round->search->index->store.meta;
-	double rank;
-
-	if (round->search->probe.finished)
-		return false;
-	if (remoteness(round, stop) <= round->remoteness ||
-		stop.rank <= Min(CHEAP_MISSES / round->missed, CHEAP_CELLS))
-		return true;
-	check_pending(round);
-	rank = last_rank(round);
-	round->remoteness = depth_needed(round, KB_TERMINATION_SCORE, rank);
-	return remoteness(round, stop) <= round->remoteness ||
-		   (meta->params.metric != KB_INNER &&
-			stop.rank <=
-				ceil(meta->cells[0] *
-					 kb_curve_ood_share(&meta->curve, rank, round->list.limit, round->missed)));
+	add_fetched(round, ref);
+	return true;
 }
 
-/* Reads the nearest cells until the next is too remote, or else goes on to all. */
+/* Makes sure that a row equal to the query is a candidate, wherever its cell is. */
 static void
-probe_nearest(Round *round)
+add_exact_match(Round *round)
 {
 	KannSearch *search = round->search;
-	const double cells = search->index->store.meta.cells[0];
-	double count = depth_needed(round, KB_RANK, last_rank(round));
-	KannProbeSequence sequence = {.worth_probing = worth_probing, .argument = round};
-	bool more, endless = isinf(count);
-
-	/* Even on the way to all cells, the nearest go first, to bring the limit down. */
-	count = endless ? Min(ceil(cells / 16), 256) : Min(ceil(count) + 2, cells);
-	sequence.seen = kann_set_create(CurrentMemoryContext, 2 * (uint32) Min(count, 512) + 8, NULL);
-	while ((more = kann_probe_nearest_cells(&search->quantizer, &search->probe, &sequence,
-											(int) count)) &&
-		   !endless && count < Min(cells, kann_search_capacity()))
-	{
-		check_pending(round);
-		count = Min(Max(3 * count, depth_needed(round, KB_RANK, last_rank(round))), cells);
-	}
-	/* The cells that no pointer led to matter only if rows are lacking, or exactness is wanted. */
-	check_pending(round);
-	if (search->quantizer.lost ||
-		(more && (endless || count < cells || !kann_shortlist_full(&round->list))))
-		probe_all(round, sequence.seen);
-	kann_set_destroy(sequence.seen);
-}
-
-/* Makes sure that a row equal to the query is on the list, wherever its cell is. */
-static void
-add_twin(Round *round)
-{
-	KannSearch *search = round->search;
-	KannQueue *list = &round->list;
+	const KannQueue *queue = &round->queue;
 	ItemPointerData tids[KANN_DUPLICATES];
 	int count = kann_lookup_find(&search->index->store,
 								 kann_hash(search->index->desc, search->query->data), tids);
 
 	for (int t = count - 1; t >= 0; t--)
-		for (int i = 0; i < list->count; i++)
-			if (kann_row_key(list->match[i].ref) == kann_row_key(kann_heap_ref(&tids[t])) &&
-				list->match[i].bounds.low <= 0)
+		for (int i = 0; i < queue->count; i++)
+			if (kann_row_key(queue->pool[i].ref) == kann_row_key(kann_heap_ref(&tids[t])) &&
+				kann_key_low(&queue->pool[i]) <= 0)
 				return;
 	while (count-- > 0)
-	{
-		KannCandidate twin = {.ref = kann_heap_ref(&tids[count])};
-		double distance;
-
-		if (twin.ref.block != InvalidBlockNumber && qualifies(round, twin.ref) &&
-			kann_true_distance(search, twin.ref, &distance) && distance < 1e-12)
-		{
-			twin.bounds = kann_exactly(distance);
-			kann_shortlist_add(list, &twin);
+		if (ItemPointerGetBlockNumberNoCheck(&tids[count]) != InvalidBlockNumber &&
+			add_fetched(round, kann_heap_ref(&tids[count])))
 			return;
-		}
-	}
 }
 
-/* The z that a normal variable exceeds with about this chance. */
+/* Fills the result to this many rows, if there are as many. */
+static void
+fix_rows(Round *round, int count)
+{
+	KannResult *result = &round->result;
+
+	if (result->count == 0 && round->missed > 0 && round->search->index->desc->metric != KB_INNER)
+		add_exact_match(round);
+	while (result->count < Min(count, round->k) &&
+		   kann_queue_pop(&round->queue, &result->rows[result->count]))
+		result->count++;
+}
+
+static double
+failures_within(const Round *round, double radius)
+{
+	double failures = (double) (round->failed - round->failed_count);
+
+	for (int i = 0; i < round->failed_count; i++)
+		failures += round->failed_at[i] <= (float) radius;
+	return failures;
+}
+
+/* The rank among all rows of the checkpoint's last row. Rows rejected unscored count pro rata. */
+static double
+rank_of_last(const Round *round, double radius)
+{
+	const KannProbe *probe = &round->search->probe;
+	const KannMeta *meta = &round->search->index->store.meta;
+	double factor = 1;
+
+	if (probe->columns != NULL)
+		factor = (double) (probe->columns->tested + 1) / (double) (probe->columns->passed + 1);
+	if (probe->allowed != NULL)
+		factor = Max(factor,
+					 (double) meta->cells[0] * probe->desc->cell_rows / (probe->allowed->rows + 1));
+	return (round->due.k + failures_within(round, radius)) * factor;
+}
+
+/* Would a search for the checkpoint's rows, the last within this radius, stop before the cell? */
+static bool
+terminates(Round *round, const KbCellVisit *visit, double radius)
+{
+	const KannDescriptor *desc = round->search->index->desc;
+	const KannMeta *meta = &round->search->index->store.meta;
+	double score, rank;
+
+	if (round->by_source && round->due.count == round->due.k && radius <= 0 &&
+		(desc->metric != KB_INNER || round->search->query == NULL))
+		return true;
+	if (visit == NULL || round->missed == 0 || isinf(radius) ||
+		visit->rank <= Min(CHEAP_MISSES / round->missed, CHEAP_CELLS))
+		return false;
+	score = kb_termination_score(desc->metric, desc->dims, *visit, radius);
+	if (score <= round->max_score)
+		return false;
+	rank = rank_of_last(round, radius);
+	/* A filter may pass only the last of those rows, which are missed more than the average. */
+	round->max_score =
+		kb_curve_depth(&meta->curve, KB_TERMINATION_SCORE, rank,
+					   round->missed * (0.5 + 0.5 * round->due.k / rank), meta->cells[0]);
+	return score > round->max_score &&
+		   (desc->metric == KB_INNER ||
+			visit->rank > ceil(meta->cells[0] *
+							   kb_curve_ood_share(&meta->curve, rank, radius, round->missed)));
+}
+
+/* Fixes the rows of every checkpoint that is reached before a cell. Returns whether more are due.
+ */
+static bool
+worth_probing(void *argument, const KbCellVisit *visit)
+{
+	Round *round = argument;
+	KannSearch *search = round->search;
+
+	for (;;)
+	{
+		const double allowed = search->failures_allowed + search->failures_per_row * round->due.k;
+		double radius;
+
+		test_pending(round, &round->due);
+		radius = Min(kb_topk_threshold(&round->due), search->radius);
+		if ((double) round->failed > allowed && failures_within(round, radius) > allowed)
+			round->result.outcome = KANN_GAVE_UP;
+		else if (!terminates(round, visit, radius))
+			break;
+		else if (round->due.count < round->due.k)
+			round->result.outcome = KANN_INCOMPLETE;
+		else
+			fix_rows(round, round->due.k);
+		if (round->result.outcome != KANN_FULL || round->result.count == round->k)
+			return false;
+
+		round->due = (KbTopK){round->due.entries, checkpoint(round->due.k + 1)};
+		for (int i = 0; i < round->best.count; i++)
+			kb_topk_push(&round->due, round->best.entries[i].key, 0);
+		round->max_score = 0;
+	}
+	if (round->by_source && isfinite(kb_topk_threshold(&round->best)))
+		search->probe.limit = round->earlier =
+			Min(nextafter(kb_topk_threshold(&round->best), -INFINITY), search->radius);
+	return true;
+}
+
+/* Probes the nearest cells, in growing stages, and then any others. False if the round ended. */
+static bool
+probe_cells(Round *round, bool routed)
+{
+	KannSearch *search = round->search;
+	const KannMeta *meta = &search->index->store.meta;
+	const double cells = meta->cells[0];
+	double count = round->missed > 0 ? kb_curve_depth(&meta->curve, KB_RANK, USUAL_K, round->missed,
+													  meta->cells[0])
+									 : INFINITY;
+	const bool endless = isinf(count);
+	KannProbeSequence sequence = {.worth_probing = worth_probing, .argument = round};
+
+	/* Even on the way to all cells, the nearest go first, to bring the limit down. */
+	count = endless ? Min(ceil(cells / 16), 256) : Min(ceil(count) + 2, cells);
+	sequence.seen = kann_set_create(CurrentMemoryContext, 2 * (uint32) Min(count, 512) + 8, NULL);
+	if (routed)
+		kann_quantizer_start(&search->quantizer, search->query, meta->params.metric == KB_INNER);
+	while (routed && !search->quantizer.lost)
+	{
+		if (!kann_probe_nearest_cells(&search->quantizer, &search->probe, &sequence, (int) count))
+			return false;
+		if (endless || count >= Min(cells, kann_search_capacity()))
+			break;
+		count = Min(3 * count, cells);
+	}
+	/* Cells may have split since the metapage counted them, or have no downlink yet. */
+	if (routed && !endless && !search->quantizer.lost && sequence.last.rank >= cells &&
+		round->best.count == round->best.k)
+		return true;
+	return kann_probe_level(&search->probe, 0, &sequence);
+}
+
+/* The z that a normal variable exceeds with about this chance (Abramowitz and Stegun, 26.2.22). */
 static double
 normal_quantile(double chance)
 {
@@ -309,136 +455,112 @@ normal_quantile(double chance)
 	return t - (2.30753 + 0.27061 * t) / (1 + (0.99229 + 0.04481 * t) * t);
 }
 
-static void
-fill_list(Round *round, KannEffort effort)
+bool
+kann_search_is_exact(const KannIndex *index, KannEffort effort)
 {
-	KannSearch *search = round->search;
-	KannProbe *probe = &search->probe;
-	const KannMeta *meta = &search->index->store.meta;
-	const bool inner = meta->params.metric == KB_INNER;
-	const bool routed = search->query != NULL && meta->depth > 1;
+	const KannMeta *meta = &index->store.meta;
 
-	probe->z = KB_CERTAIN;
-	probe->shrink = 1;
-	if (routed)
-		kann_quantizer_start(&search->quantizer, search->query, inner);
-	if (!routed || meta->cells[0] <= KANN_FEW_CELLS)
-		probe_all(round, NULL);
-	else if (effort.recall < 1 && effort.slack < 0)
-	{
-		probe->z = Max(normal_quantile(1 - effort.recall), 1);
-		/* Trials by inner product are of two kinds, and either kind may have all the misses. */
-		round->missed = (inner ? 0.5 : 1) * CELL_SHARE * (1 - effort.recall);
-		probe_nearest(round);
-		if (!inner && !probe->finished)
-			add_twin(round);
-	}
-	else
-	{
-		/* The contract fails only if a sketch hides one of the k nearest: a union bound. */
-		if (effort.recall < 1 && !inner)
-		{
-			probe->z = sqrt(2 * log(round->list.k / (1 - effort.confidence)));
-			probe->shrink = 1 / (1 + effort.slack + 1e-12);
-		}
-		round->missed = -1;
-		round->remoteness = INFINITY;
-		probe_nearest(round);
-	}
+	return effort.recall == 1 || meta->depth <= 1 || meta->cells[0] <= KANN_FEW_CELLS ||
+		   (effort.slack >= 0 && meta->params.metric == KB_INNER);
 }
 
-/* Are the list's rows distinct, and seen by the snapshot? */
-static bool
-is_sound(Round *round)
+static void
+start_probe(KannSearch *search, void (*take)(void *, KannCandidate *, int), void *argument,
+			int batch)
 {
-	const KannQueue *list = &round->list;
+	KannProbe *probe = &search->probe;
 
-	for (int i = 0; i < list->count; i++)
+	kann_probe_start(probe, search->index->desc->metric, search->query);
+	if (probe->columns != NULL)
+		kann_column_filter_start(probe->columns);
+	probe->z = KB_CERTAIN;
+	probe->shrink = 1;
+	probe->take = take;
+	probe->argument = argument;
+	probe->limit = search->radius;
+	probe->batch = batch;
+}
+
+/* Replaces the result's TIDs with those of the visible versions. False if one has none. */
+static bool
+fetch_versions(Round *round)
+{
+	KannHeap *heap = round->search->heap;
+	KannResult *result = &round->result;
+
+	for (int i = 0; i < result->count; i++)
+		kann_heap_prefetch(heap, result->rows[i].ref);
+	for (int i = 0; i < result->count; i++)
 	{
-		/* Two copies of a row have one distance, so they are sorted side by side. */
-		if (i > 0 && kann_row_key(list->match[i].ref) == kann_row_key(list->match[i - 1].ref))
+		if (!kann_heap_fetch(heap, result->rows[i].ref))
 			return false;
-		if (round->search->filter == NULL &&
-			!kann_heap_fetch(round->search->heap, list->match[i].ref))
-			return false;
+		result->rows[i].ref = kann_heap_version(heap);
 	}
 	return !round->spoiled;
 }
 
-KannQueue
+static void
+run_round(Round *round, KannEffort effort)
+{
+	KannSearch *search = round->search;
+	KannProbe *probe = &search->probe;
+	const KannMeta *meta = &search->index->store.meta;
+	const bool exact = search->query == NULL || kann_search_is_exact(search->index, effort);
+	const int k = exact ? round->k : checkpoint(round->k);
+
+	start_probe(search, take_candidates, round, k);
+	if (!exact && effort.slack < 0)
+	{
+		probe->z = Max(normal_quantile(1 - effort.recall), 1);
+		round->missed = CELL_SHARE * (1 - effort.recall);
+	}
+	else if (!exact)
+	{
+		/* The contract fails only if a sketch hides one of the k nearest: a union bound. */
+		probe->z = sqrt(2 * log(Max(k, SLACK_ROWS) / (1 - effort.confidence)));
+		probe->shrink = 1 / (1 + effort.slack + 1e-12);
+	}
+	round->by_source = round->missed > 0 || search->query == NULL;
+	round->earlier = search->radius;
+	round->queue = kann_queue(k, resolve, round);
+	round->best = (KbTopK){palloc(sizeof(KbTopKEntry) * k), k};
+	round->due = (KbTopK){palloc(sizeof(KbTopKEntry) * k), exact ? k : 1};
+	round->result.rows = palloc(sizeof(KannCandidate) * k);
+	round->pending = palloc(0);
+	round->failed_capacity = 64;
+	round->failed_at = palloc(sizeof(float) * round->failed_capacity);
+
+	if (search->query != NULL)
+		kann_visit_rows(&search->index->store, KANN_IRREGULAR_LIST, add_irregular, round);
+	if (!probe_cells(round,
+					 search->query != NULL && meta->depth > 1 && meta->cells[0] > KANN_FEW_CELLS))
+		return;
+	test_pending(round, &round->best);
+	fix_rows(round, k);
+	if (round->result.count < round->k)
+		round->result.outcome = exact || isinf(search->radius) ? KANN_EXHAUSTED : KANN_INCOMPLETE;
+}
+
+KannResult
 kann_search(KannSearch *search, int k, KannEffort effort)
 {
-	KannProbe *probe = &search->probe;
-	bool careful = false;
-
-	kann_probe_start(probe, search->index->desc->metric, search->query);
-	for (;;)
+	Assert(IsMVCCSnapshot(search->heap->snapshot));
+	for (bool careful = false;; careful = true)
 	{
-		Round round = {
-			.search = search,
-			/* An exact search breaks ties by row, so that its pages agree. */
-			.list = kann_shortlist(k, search->radius, effort.recall == 1, resolve, &round),
-			.admitted = careful ? kann_set_create(CurrentMemoryContext, k, NULL) : NULL,
-			.pending = palloc(0),
-			.failed_at = palloc(sizeof(float) * 64),
-			.failed_room = 64,
-		};
+		Round round = {search, k, .careful = careful};
 
-		probe->take = take_matches;
-		probe->argument = &round;
-		probe->limit = search->radius;
-		probe->batch = k;
-		probe->finished = false;
-		fill_list(&round, effort);
-		kann_shortlist_finish(&round.list);
-		for (int i = 0; i < round.list.count && search->filter == NULL; i++)
-			kann_heap_prefetch(search->heap, round.list.match[i].ref);
-		probe->argument = round.list.argument = NULL;
-		pfree(round.pending);
-		pfree(round.failed_at);
-
-		/* Sketches have pruned at the radius, and only a certain search can say there is no more.
-		 */
-		if (round.list.count < k && isfinite(search->radius) && probe->z != KB_CERTAIN)
-			effort.recall = 1;
-		else if (careful || is_sound(&round))
-			return round.list;
-		else
-			careful = true;
-		kann_shortlist_free(&round.list);
+		run_round(&round, effort);
+		search->probe.argument = NULL;
+		if (fetch_versions(&round) || careful)
+			return round.result;
 	}
 }
 
 void
 kann_search_all(KannSearch *search, void (*take)(void *, KannCandidate *, int), void *argument)
 {
-	KannProbe *probe = &search->probe;
-
-	kann_probe_start(probe, search->index->desc->metric, search->query);
-	probe->z = KB_CERTAIN;
-	probe->shrink = 1;
-	probe->take = take;
-	probe->argument = argument;
-	probe->limit = search->radius;
-	probe->batch = PG_UINT16_MAX;
-	probe->finished = false;
-	kann_probe_level(probe, 0, NULL);
-}
-
-void
-kann_visit_list(KannIndex *index, void (*take)(void *, KannRef), void *argument)
-{
-	KannRef *refs = palloc(sizeof(KannRef) * index->desc->layout[KANN_NULL_LIST].capacity);
-	KannCell cell = kann_cell_cursor(&index->store);
-
-	for (KannWalk walk = kann_walk(&index->store, KANN_NULL_LIST); kann_walk_next(&walk, &cell);)
-	{
-		if (!kann_cell_refs(&cell, refs))
-			kann_walk_again(&walk);
-		else
-			for (int row = 0; row < cell.head->count; row++)
-				if (refs[row].tag != 0)
-					take(argument, refs[row]);
-	}
-	pfree(refs);
+	if (search->index->store.meta.depth == 0)
+		return;
+	start_probe(search, take, argument, PG_UINT16_MAX);
+	kann_probe_level(&search->probe, 0, NULL);
 }

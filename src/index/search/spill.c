@@ -1,16 +1,20 @@
+/* Rows in order, in any number, through a tuplesort. */
 #include "postgres.h"
 
 #include "catalog/pg_operator.h"
 #include "miscadmin.h"
 #include "utils/tuplesort.h"
 
+#include "index/search/heap.h"
 #include "index/search/spill.h"
 
 enum
 {
-	ORDER,
-	ROW,
-	DISTANCE,
+	GROUP,
+	KEY,
+	ROW, /* the TID, and in the lowest bit whether it is a row version */
+	LOW,
+	HIGH,
 	FIELDS
 };
 
@@ -20,8 +24,6 @@ struct KannSpill
 	TupleTableSlot *in, *out;
 	bool sorted;
 	uint64 last_row;
-	KannSearch *search;
-	bool ordered;
 };
 
 KannSpill *
@@ -30,67 +32,32 @@ kann_spill_begin(void)
 	KannSpill *spill = palloc0(sizeof(KannSpill));
 	TupleDesc fields = CreateTemplateTupleDesc(FIELDS);
 
-	TupleDescInitEntry(fields, ORDER + 1, NULL, FLOAT8OID, -1, 0);
-	TupleDescInitEntry(fields, ROW + 1, NULL, INT8OID, -1, 0);
-	TupleDescInitEntry(fields, DISTANCE + 1, NULL, FLOAT8OID, -1, 0);
-	spill->sort = tuplesort_begin_heap(fields, 2, (AttrNumber[]){ORDER + 1, ROW + 1},
-									   (Oid[]){Float8LessOperator, Int8LessOperator},
-									   (Oid[]){InvalidOid, InvalidOid}, (bool[]){false, false},
-									   work_mem, NULL, TUPLESORT_NONE);
+	for (int field = 0; field < FIELDS; field++)
+		TupleDescInitEntry(fields, field + 1, NULL,
+						   field == GROUP || field == ROW ? INT8OID : FLOAT8OID, -1, 0);
+	spill->sort = tuplesort_begin_heap(
+		fields, 3, (AttrNumber[]){GROUP + 1, KEY + 1, ROW + 1},
+		(Oid[]){Int8LessOperator, Float8LessOperator, Int8LessOperator}, (Oid[3]){InvalidOid},
+		(bool[3]){false}, work_mem, NULL, TUPLESORT_NONE);
 	spill->in = MakeSingleTupleTableSlot(fields, &TTSOpsVirtual);
 	spill->out = MakeSingleTupleTableSlot(fields, &TTSOpsMinimalTuple);
 	return spill;
 }
 
-/* Rows that need no order all get 0, which leaves them in the table's order. */
-static void
-add_row(KannSpill *spill, KannRef ref, double order, double distance, bool null)
+void
+kann_spill_add(KannSpill *spill, const KannRow *row, double key)
 {
 	TupleTableSlot *slot = ExecClearTuple(spill->in);
 
-	slot->tts_values[ORDER] = Float8GetDatum(order);
-	slot->tts_values[ROW] = Int64GetDatum((int64) kann_row_key(ref));
-	slot->tts_values[DISTANCE] = Float8GetDatum(distance);
-	slot->tts_isnull[ORDER] = null;
-	slot->tts_isnull[ROW] = slot->tts_isnull[DISTANCE] = false;
+	Assert(!spill->sorted);
+	slot->tts_values[GROUP] = Int64GetDatum(row->group);
+	slot->tts_values[KEY] = Float8GetDatum(key);
+	slot->tts_values[ROW] =
+		UInt64GetDatum(kann_row_key(row->ref) << 1 | ((row->ref.tag & KANN_ROW_VERSION) != 0));
+	slot->tts_values[LOW] = Float8GetDatum(row->bounds.low);
+	slot->tts_values[HIGH] = Float8GetDatum(row->bounds.high);
+	memset(slot->tts_isnull, false, sizeof(bool) * FIELDS);
 	tuplesort_puttupleslot(spill->sort, ExecStoreVirtualTuple(slot));
-}
-
-static void
-take_matches(void *argument, KannCandidate *matches, int count)
-{
-	KannSpill *spill = argument;
-
-	for (const KannCandidate *match = matches; match < matches + count; match++)
-	{
-		double distance = match->bounds.high;
-
-		if (!kann_is_excluded(spill->search, match->ref) &&
-			(!spill->ordered || kann_is_exact(match) ||
-			 kann_true_distance(spill->search, match->ref, &distance)))
-			add_row(spill, match->ref, spill->ordered ? distance : 0, distance, false);
-	}
-}
-
-void
-kann_spill_leaves(KannSpill *spill, KannSearch *search, bool ordered)
-{
-	spill->search = search;
-	spill->ordered = ordered;
-	search->probe.decode |= ordered;
-	kann_search_all(search, take_matches, spill);
-}
-
-static void
-take_aside(void *argument, KannRef ref)
-{
-	add_row(argument, ref, NAN, NAN, !(ref.tag & KANN_ZERO_VECTOR));
-}
-
-void
-kann_spill_aside(KannSpill *spill, KannIndex *index)
-{
-	kann_visit_list(index, take_aside, spill);
 }
 
 bool
@@ -107,10 +74,14 @@ kann_spill_next(KannSpill *spill, KannRow *row)
 		if (!tuplesort_gettupleslot(spill->sort, true, false, slot, NULL))
 			return false;
 		slot_getallattrs(slot);
-		key = (uint64) DatumGetInt64(slot->tts_values[ROW]);
+		key = DatumGetUInt64(slot->tts_values[ROW]);
 	} while (key == spill->last_row);
 	spill->last_row = key;
-	*row = (KannRow){kann_key_row(key), DatumGetFloat8(slot->tts_values[DISTANCE]), spill->ordered};
+	*row =
+		(KannRow){kann_key_row(key >> 1),
+				  {DatumGetFloat8(slot->tts_values[LOW]), DatumGetFloat8(slot->tts_values[HIGH])},
+				  (int) DatumGetInt64(slot->tts_values[GROUP])};
+	row->ref.tag |= key & 1 ? KANN_ROW_VERSION : 0;
 	return true;
 }
 

@@ -26,17 +26,21 @@ teardown
 session reader
 setup { SET enable_seqscan = off; SET enable_sort = off; SET kann.recall = 1; }
 step gated { SET test.gated = 0; }
-step shared { SET test.gated = 1500; SET parallel_setup_cost = 0; SET max_parallel_workers = 0; }
+step gated_later { SET test.gated = 1500; }
 step open { BEGIN; DECLARE c CURSOR FOR SELECT count(*) OVER (ROWS UNBOUNDED PRECEDING) AS n, id FROM ordered; FETCH 2 FROM c; }
 step rest { MOVE 596 IN c; FETCH ALL FROM c; SELECT pg_stat_get_xact_numscans('i'::regclass) > 0 AS by_index; COMMIT; }
-step nearest { SELECT count(DISTINCT id), sum(id) FROM (SELECT * FROM ordered LIMIT 400) s; }
+step nearest
+{
+	SELECT count(DISTINCT id), sum(id) FROM (
+		SELECT id FROM t WHERE gate(id, v) IS NOT NULL ORDER BY gate(id, v) <-> ARRAY[0,0,0]::float8[] LIMIT 400) s;
+}
 step everything { SELECT count(*), count(DISTINCT id), sum(id) FROM ordered; }
 step filtered
 {
 	SELECT count(*), count(DISTINCT id), sum(id) FROM (
 		SELECT id FROM t WHERE gate(id, v) IS NOT NULL ORDER BY gate(id, v) <-> ARRAY[0,0,0]::float8[] LIMIT 8192) s;
 }
-teardown { RESET test.gated; RESET parallel_setup_cost; RESET max_parallel_workers; }
+teardown { RESET test.gated; }
 
 session writer
 setup { SET client_min_messages = warning; }
@@ -50,6 +54,6 @@ step verify { SELECT kann_check('i', true); }
 permutation open vacuum refill rest verify
 permutation close_gate gated nearest vacuum refill open_gate verify
 permutation close_gate gated everything refill vacuum open_gate verify
-# A shared walk, here with no worker to be had, whose cells split, and whose stretches lose their starts.
-permutation close_gate shared filtered refill vacuum open_gate verify
-permutation close_gate shared filtered vacuum refill open_gate verify
+# The reader is held after it has read some cells.
+permutation close_gate gated_later filtered refill vacuum open_gate verify
+permutation close_gate gated_later filtered vacuum refill open_gate verify
