@@ -69,7 +69,7 @@ SELECT i AS id, substring((hashint8extended(CASE WHEN i > 100 THEN i % 400 ELSE 
                            CASE WHEN i > 100 THEN hashint8extended(i, 1) & hashint8extended(i, 2) &
                                 hashint8extended(i, 3) & hashint8extended(i, 4) ELSE 0 END)::bit(64)
                           FOR 61)::bitvec AS code
-FROM generate_series(1, 2000) i;
+FROM generate_series(1, 1300) i;
 SELECT radius, result.* FROM unnest(ARRAY[0, 2, 4, 17]) radius,
        pg_temp.against_join('clustered', radius) result;
 

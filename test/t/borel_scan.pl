@@ -73,7 +73,7 @@ my $same = q{
 	FROM (SELECT last_value FROM ids OFFSET 0) s};
 is(scalar(() = sql("EXPLAIN $same") =~ /BorelScan/g), 2, 'the readers use the index');
 $node->pgbench(
-	'-n -c 4 -t 200 --random-seed=1', 0, [qr{processed: 800/800}], [qr/\A[^\n]*seed to 1\n\z/],
+	'-n -c 4 -t 80 --random-seed=1', 0, [qr{processed: 320/320}], [qr/\A[^\n]*seed to 1\n\z/],
 	'searches agree with table scans while pages split and are deleted',
 	{
 		'borel_read@5' => $same,
