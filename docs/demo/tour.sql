@@ -18,20 +18,23 @@ SELECT * FROM kann_recall('images_kann', k => 10, queries => 'SELECT pixels FROM
 -- The instruction set in use.
 SHOW kann.kernel;
 
--- 2. CLASSIFICATION. Each row has 19 measurements of a patch of an outdoor photograph.
-SELECT * FROM knn_train('surface_model', 'regions', label => 'surface');
+-- 2. CLASSIFICATION. 700 loans, each with 13 text columns and 7 numbers, turned out good or bad.
+SELECT checking_status, duration, purpose, credit_amount, employment, class FROM loans LIMIT 3;
+SELECT * FROM knn_train('risk', 'loans', label => 'class');
 
--- Where it goes wrong, by leave-one-out.
-SELECT * FROM knn_confusion('surface_model') \crosstabview
+-- How it does on 300 other loans, and the columns that matter most.
+SELECT rows, accuracy, baseline, auc FROM knn_score('risk', 'new_loans');
+SELECT * FROM knn_features('risk') WHERE used ORDER BY importance DESC LIMIT 4;
 
--- Why it predicts what it does for a new row.
-SELECT r.surface AS truth, n.* FROM new_regions r, knn_neighbors('surface_model', r) n WHERE r.id = 1;
+-- The riskiest new loan, why it is, and the earlier loans nearest to it.
+SELECT id AS riskiest, knn_probability('risk', l, 'bad') FROM new_loans l ORDER BY 2 DESC, 1 LIMIT 1 \gset
+SELECT id, checking_status, duration, credit_history, knn_predict('risk', l), class AS truth FROM new_loans l WHERE id = :riskiest;
+SELECT e.* FROM new_loans l, knn_explain('risk', l) e WHERE l.id = :riskiest LIMIT 4;
+SELECT old.id, old.checking_status, old.duration, old.credit_history, old.class
+FROM new_loans l, knn_neighbors('risk', l, l.id) n JOIN loans old ON old.id = n.id
+WHERE l.id = :riskiest ORDER BY n.distance LIMIT 5;
 
--- Score all the new rows.
-SELECT count(*), round(avg((knn_predict('surface_model', r) = surface)::int), 3) AS accuracy
-FROM new_regions r;
-
--- 3. BOREL KEYS. Reduce a patch's colour to one double, and put that in an ordinary B-tree.
+-- 3. BOREL KEYS. Reduce the colour of a patch of a photograph to one double, and put that in an ordinary B-tree.
 CREATE TABLE colours AS
 SELECT id, surface, rgb, borel_reduce(rgb, 0, 256) AS key
 FROM regions, LATERAL (SELECT ARRAY[rawred_mean, rawgreen_mean, rawblue_mean]) colour (rgb);
