@@ -109,5 +109,9 @@ UPDATE american SET usage = 'about 5' WHERE id = '7';
 UPDATE american SET joined = 1 + id::int % 12 || '/2/2020', amount = id || ',500';
 SELECT rows FROM knn_train('doubtful', 'american', 'churned', k => 1, scale => 'none');
 SELECT knn_predict('typed_m', a) FROM american a WHERE id = '7';
+CREATE VIEW spelt AS SELECT usage, plan || CASE WHEN id = 9 THEN ' ' ELSE '' END AS plan FROM typed;
+SELECT rows FROM knn_train('spelling', 'spelt', 'plan', k => 1, scale => 'none');
+CREATE VIEW totalled AS SELECT usage, age FROM typed UNION ALL SELECT NULL, 9999;
+SELECT count(*) FROM knn_train('total', 'totalled', 'age', score => 'rmse', k => 1, scale => 'none');
 
 DROP SCHEMA tables CASCADE;

@@ -74,14 +74,14 @@ def grid_search(train: Rows) -> GridSearchCV:
 
 def accuracy(db: Connection, options: argparse.Namespace) -> None:
     """Five folds; every choice is made on the training rows."""
-    heading("Set", "scikit-learn, tuned", "`knn_train`", "Its own estimate", "Commonest choice")
+    heading("Set", "`knn_train`", "Its own estimate", "Commonest choice")
     means = []
     for name in options.sets or csv_files(options.data):
         scores, choices = [], Counter[str]()
         for fold in range(FOLDS):
-            train, test = load(db, options, name, fold)
+            load(db, options, name, fold)
             scale, metric, estimate = train_model(db)
-            scores.append((grid_search(train).score(test.x, test.y), number(db, PREDICT), estimate))
+            scores.append((number(db, PREDICT), estimate))
             choices[f"{scale}, {metric}"] += 1
         means.append(100 * np.mean(scores, axis=0))
         show(name, *(f"{x:.1f}" for x in means[-1]), choices.most_common(1)[0][0])
@@ -109,14 +109,15 @@ def scoring(db: Connection, options: argparse.Namespace) -> None:
 
 def training(db: Connection, options: argparse.Namespace) -> None:
     """knn_train with its defaults, index included, against a grid search of five folds."""
-    heading("Set", "`GridSearchCV`, s", "`knn_train`, s", "Times as fast")
+    heading("Set", "`GridSearchCV`", "`knn_train`", "Its seconds", "Ours", "Times as fast")
     for name in options.sets or csv_files(options.data):
-        train, _ = load(db, options, name)
+        train, test = load(db, options, name)
         start = time.perf_counter()
-        grid_search(train)
+        search = grid_search(train)
         theirs = time.perf_counter() - start
         ours, _ = fastest(lambda: train_model(db)[2])
-        show(name, f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.0f}")
+        scores = (f"{100 * x:.1f}" for x in (search.score(test.x, test.y), number(db, PREDICT)))
+        show(name, *scores, f"{theirs:.3g}", f"{ours:.3g}", f"{theirs / ours:.1f}")
 
 
 def disagreements(

@@ -181,7 +181,7 @@ choose_by_profile(Chooser *chooser)
 	knn_measure_schema(schema);
 	knn_profile_columns(chooser->table, chooser->profiles, schema->count + 1,
 						schema->features == 1);
-	if (regression && schema->label.kind != KNN_NUMBER &&
+	if (regression && schema->label.kind != KNN_NUMBER && !label->blank &&
 		!knn_is_quantity_type(label->source.base_type))
 		kb_wrong_column_type(&label->source, "a number");
 	if (!OidIsValid(lookup_type_cache(label->source.base_type, TYPECACHE_EQ_OPR)->eq_opr))
@@ -305,23 +305,6 @@ draw_sample(Chooser *chooser)
 	return knn_sample(chooser->table, schema, chooser->request->score == KNN_RMSE);
 }
 
-/* A model of one column is expected to follow that column. */
-static void
-warn_of_leaks(const KnnSchema *schema, const KnnSample *sample)
-{
-	for (int i = 0, at = 0; i < schema->count && schema->features > 1; i++)
-		if (schema->columns[i].kind != KNN_UNUSED)
-		{
-			if (schema->columns[i].kind < KNN_VECTOR &&
-				kb_determines_label(&kb_palloc, &sample->examples, at))
-				ereport(WARNING,
-						errmsg("column \"%s\" alone predicts the label almost perfectly",
-							   schema->columns[i].name),
-						errhint("If it is not known before the label is, name it in \"exclude\"."));
-			at += schema->columns[i].width;
-		}
-}
-
 KnnSample *
 knn_choose_columns(Oid table, KnnMetadata *metadata, List *exclude)
 {
@@ -347,6 +330,5 @@ knn_choose_columns(Oid table, KnnMetadata *metadata, List *exclude)
 			request->features = lappend(request->features, (char *) schema->columns[i].name);
 	if (chooser.left_out->len > 0)
 		ereport(NOTICE, errmsg("columns left out: %s", chooser.left_out->data));
-	warn_of_leaks(schema, sample);
 	return sample;
 }

@@ -7,9 +7,12 @@
 
 /*
  * Fills in the metadata's schema, and the request's features and id where they are missing. Reports
- * the columns that it leaves out, and those that give the label away. SPI must be connected.
+ * the columns that it leaves out. SPI must be connected.
  */
 extern KnnSample *knn_choose_columns(Oid table, KnnMetadata *metadata, List *exclude);
+
+/* label_checks.c: warns of a label that would make a model useless without any error. */
+extern void knn_check_label(const KnnSchema *schema, const KnnSample *sample);
 
 /* What profile.c learns of a column by reading all of it. */
 typedef struct KnnProfile
@@ -17,6 +20,7 @@ typedef struct KnnProfile
 	KbColumn source;
 	KnnColumn *column;
 	bool wordy; /* is it text of several words a value? */
+	bool blank; /* is it text with no values? */
 } KnnProfile;
 
 /* Sets the kind of each text column, and the width of each vector, which is 0 if lengths differ. */

@@ -61,7 +61,7 @@ deal_rows(KnnFolds *folds)
 }
 
 KnnFolds *
-knn_fit_folds(const KnnSample *sample)
+knn_fit_folds(const KnnSample *sample, double rival_error)
 {
 	KnnFolds *folds = palloc(sizeof *folds);
 
@@ -69,8 +69,9 @@ knn_fit_folds(const KnnSample *sample)
 						.importance = palloc0(sample->examples.dims * sizeof(double)),
 						.places = palloc0(sample->set->count * sizeof(struct KnnPlace))};
 	deal_rows(folds);
-	folds->trees = kb_fit_trees(&kb_palloc, &folds->examples, folds->count,
-								sample->rows >= LARGE_TABLE, folds->importance);
+	folds->trees = kb_fit_trees(
+		&kb_palloc, &folds->examples,
+		(KbBoosting){folds->count, sample->rows >= LARGE_TABLE, rival_error}, folds->importance);
 	return folds;
 }
 

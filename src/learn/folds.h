@@ -18,7 +18,8 @@ typedef struct KnnFolds
 	struct KnnPlace *places;
 } KnnFolds;
 
-extern KnnFolds *knn_fit_folds(const KnnSample *sample);
+/* `rival_error` is the error rate of the best candidate so far, or NaN. */
+extern KnnFolds *knn_fit_folds(const KnnSample *sample, double rival_error);
 
 /* The trees for a row of the training table. Call it once for each copy of the row. */
 extern const KbTrees *knn_trees_for_row(KnnFolds *folds, KnnPoint point, double value);

@@ -173,7 +173,8 @@ settle_text(KnnProfile *profile, const Counts *counts)
 	KnnColumn *column = profile->column;
 
 	profile->wordy = counts->spaces > WORDY_SPACES * counts->present;
-	if (counts->present == 0)
+	profile->blank = counts->present == 0;
+	if (profile->blank)
 		return;
 	if (readable[AS_BOOLEAN] == counts->present)
 	{

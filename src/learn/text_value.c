@@ -7,6 +7,7 @@
 #include "common/string.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/datetime.h"
 #include "utils/formatting.h"
 
@@ -18,8 +19,6 @@
 #define MAX_NUMBER_LENGTH 400
 
 /* In UTF-8. */
-#define NO_BREAK_SPACE "\xc2\xa0"
-#define NARROW_SPACE "\xe2\x80\xaf"
 #define MINUS_SIGN "\xe2\x88\x92"
 
 static const char *const missing_words[] = {"na",  "n/a",  "#n/a", "<na>", "nan",
@@ -44,29 +43,32 @@ is_among(const char *word, const char *const *words)
 	return *words != NULL;
 }
 
+/* NFKC joins accents to their letters, and makes ASCII of no-break spaces and full-width forms. */
+static char *
+fold_unicode(char *word)
+{
+	if (GetDatabaseEncoding() == PG_UTF8)
+		word = TextDatumGetCString(DirectFunctionCall2(
+			unicode_normalize_func, CStringGetTextDatum(word), CStringGetTextDatum("NFKC")));
+	word = str_tolower(word, strlen(word), DEFAULT_COLLATION_OID);
+	return pg_server_to_any(word, (int) strlen(word), PG_UTF8);
+}
+
 char *
 knn_normalize(const char *string, size_t length)
 {
 	char *word = pnstrdup(string, length), *out;
 
 	if (!pg_is_ascii(word) && GetDatabaseEncoding() != PG_SQL_ASCII)
-	{
-		word = str_tolower(word, length, DEFAULT_COLLATION_OID);
-		word = pg_server_to_any(word, (int) strlen(word), PG_UTF8);
-	}
+		word = fold_unicode(word);
 	out = word;
-	for (const char *at = word; *at != '\0';)
-		if ((uint8) *at <= ' ' ? *at++ : skip(&at, NO_BREAK_SPACE) || skip(&at, NARROW_SPACE))
-		{
-			if (out > word && out[-1] != ' ')
-				*out++ = ' ';
-		}
-		else
-		{
+	for (const char *at = word; *at != '\0'; at++)
+		if ((uint8) *at > ' ')
 			*out++ = (char) (*at >= 'A' && *at <= 'Z' ? *at + ('a' - 'A') : *at);
-			at++;
-		}
+		else if (out > word && out[-1] != ' ')
+			*out++ = ' ';
 	out -= out > word && out[-1] == ' ';
+	out -= out > word + 1 && out[-1] == '.' && out[-2] >= 'a' && out[-2] <= 'z';
 	*out = '\0';
 	return out == word || (out - word <= 4 && is_among(word, missing_words)) ? NULL : word;
 }

@@ -3,8 +3,9 @@
 #define KB_LEARN_TEXT_VALUE_H
 
 /*
- * In lower case, with single spaces between words and none around them. NULL for a blank, or for a
- * word that stands for a missing value, such as NA. The functions below take the result.
+ * In lower case, with single spaces between words and none around them, and with no final period.
+ * NULL for a blank, or for a word that stands for a missing value, such as NA. The functions below
+ * take the result.
  */
 extern char *knn_normalize(const char *string, size_t length);
 

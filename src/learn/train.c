@@ -20,9 +20,6 @@
 #include "learn/choose.h"
 #include "learn/model_table.h"
 #include "learn/search.h"
-#include "learn/text_value.h"
-
-#define MANY_CLASSES 20
 
 enum
 {
@@ -165,23 +162,6 @@ summary(const KnnTraining *training, int64 rows)
 						BlessTupleDesc(descriptor)));
 }
 
-/* A measurement taken for a class trains without an error, to a useless model. */
-static void
-suggest_regression(const KnnSample *sample, const char *label)
-{
-	const int classes = sample->classes ? kb_class_count(sample->classes) : 0;
-	double x;
-
-	if (classes <= MANY_CLASSES ||
-		(2 * (int64) classes <= sample->rows && classes <= 10 * MANY_CLASSES))
-		return;
-	for (int number = 0; number < MANY_CLASSES; number++)
-		if (!knn_parse_number(kb_class_string(sample->classes, number), false, &x))
-			return;
-	ereport(NOTICE, errmsg("each distinct number in column \"%s\" is taken as a class", label),
-			errhint("To predict a quantity, train with score => 'rmse'."));
-}
-
 /* Makes the table only if `model` is invalid. SPI is connected on entry, and finished here. */
 static Datum
 train(KnnTraining training, List *exclude, Oid schema, const char *name)
@@ -195,10 +175,8 @@ train(KnnTraining training, List *exclude, Oid schema, const char *name)
 	training.sample = sample = knn_choose_columns(training.table, metadata, exclude);
 	/* Now, so that a missing right fails before the long part. */
 	if (earlier == NULL)
-	{
 		training.model = knn_create_model(&training, schema, name);
-		suggest_regression(sample, metadata->request.label);
-	}
+	knn_check_label(&metadata->schema, sample);
 	training.progress = sample->sampled_rows < (double) sample->rows ? NOTICE : DEBUG1;
 	ereport(training.progress, errmsg("choosing on a sample of %.0f of the %lld rows",
 									  sample->sampled_rows, (long long) sample->rows));

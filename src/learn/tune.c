@@ -233,7 +233,9 @@ try_boosted(Tuner *tuner, KbMetric metric)
 	double *x;
 
 	ereport(tuner->scorer.progress, errmsg("fitting trees"));
-	tuner->folds = knn_fit_folds(tuner->sample);
+	tuner->folds = knn_fit_folds(
+		tuner->sample,
+		tuner->scorer.count > 0 ? 1 - best_candidate(tuner)->scores[KNN_ACCURACY] : NAN);
 	examples = tuner->folds->examples;
 	examples.dims = identity->dims = identity->out_dims = kb_trees_dims(tuner->folds->trees);
 	examples.count =

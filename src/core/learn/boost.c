@@ -49,7 +49,11 @@
  */
 #define FEW_LEVELS 6
 
+/* In units of the gradients' variance. */
 #define NOISE_GAIN 30
+
+/* When the ensembles are compared with their rival. */
+#define EARLY_TREES 64
 
 typedef struct Booster
 {
@@ -330,6 +334,27 @@ add_tree(Booster *booster, KbTrees *trees, int fold, size_t t, float *gains)
 	return 0;
 }
 
+/* Do the ensembles misclassify over twice as many held-out rows as the rival does, beyond chance?
+ */
+static bool
+is_outclassed(const Booster *booster, double rival_error)
+{
+	const size_t rows = booster->examples->count, outputs = booster->outputs;
+	double errors = 0, total = 0;
+
+	for (size_t n = 0; n < rows; n++)
+	{
+		const float *sums = booster->sums + (n % booster->folds * rows + n) * outputs;
+		int best = outputs == 1 && *sums > 0;
+
+		for (size_t c = 1; c < outputs; c++)
+			best = sums[c] > sums[best] ? (int) c : best;
+		errors += best != booster->examples->groups[n] ? booster->weights[n] : 0;
+		total += booster->weights[n];
+	}
+	return errors > 2 * rival_error * total + 15;
+}
+
 /* Makes the first tree of every ensemble a constant: the log of each class's share. */
 static void
 start_from_priors(Booster *booster, KbTrees *ensembles)
@@ -382,9 +407,10 @@ keep_inputs(const Booster *booster, KbTrees *trees, const float *gains, bool lar
 }
 
 KbTrees *
-kb_fit_trees(const KbAllocator *allocator, const KbExamples *examples, int folds, bool large,
+kb_fit_trees(const KbAllocator *allocator, const KbExamples *examples, KbBoosting request,
 			 double *importance)
 {
+	const int folds = request.folds;
 	const size_t rows = examples->count, outputs = output_count(examples);
 	const int depth = (int) fmax(
 		MIN_DEPTH, fmin(MAX_DEPTH, log2((double) rows * (outputs > 1 ? 4 : 1) / ROWS_PER_LEAF)));
@@ -447,11 +473,13 @@ kb_fit_trees(const KbAllocator *allocator, const KbExamples *examples, int folds
 			last_progress = loss;
 			deadline = t + PATIENCE;
 		}
+		if (t + 1 == EARLY_TREES && is_outclassed(&booster, request.rival_error))
+			break;
 	}
 
 	final->count = best;
 	final->binnings = binnings + (size_t) folds * examples->dims;
-	keep_inputs(&booster, final, gains, large, importance);
+	keep_inputs(&booster, final, gains, request.large, importance);
 	for (int fold = 0; fold < folds; fold++)
 	{
 		const KbTrees own = ensembles[fold];
