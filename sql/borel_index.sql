@@ -41,6 +41,14 @@ SET enable_indexscan = off;
 SELECT scan('SELECT id FROM trips WHERE x = 5 AND y = 5', 'Node Type');
 RESET enable_indexscan;
 
+-- Arithmetic on a distance.
+SELECT scan(query, 'Index'), scan(query, 'Actual Rows')::numeric::int AS found FROM unnest(ARRAY[
+    $$SELECT id FROM trips WHERE 111 * (ARRAY[x, y] <-> '{20, 5}') <= 111$$,
+    $$SELECT id FROM trips WHERE 1 / (1 + (ARRAY[x, y] <-> '{20, 5}')) > 0.4$$,
+    $$SELECT id FROM trips WHERE ARRAY[x, y] <+> '{20, 5}' > 170$$,
+    $$SELECT id FROM trips ORDER BY 111 * (ARRAY[x, y] <-> '{20, 5}') LIMIT 2$$,
+    $$SELECT id FROM trips ORDER BY -2 * (ARRAY[x, y] <-> '{20, 5}') LIMIT 2$$]) query;
+
 -- Parameters, NULL among them, and joins.
 SET plan_cache_mode = force_generic_plan;
 PREPARE box (int, float8) AS SELECT count(*) FROM trips WHERE x BETWEEN $1 AND $1 + 2 AND y BETWEEN $2 AND $2 + 4;

@@ -53,6 +53,21 @@ like(
 sql('DROP INDEX fitted_borel_idx');
 is(sql($objects), $before, 'a dropped index leaves nothing behind');
 
+SKIP:
+{
+	skip 'pgvector is not installed', 4 unless sql("SELECT count(*) FROM pg_available_extensions WHERE name = 'vector'");
+	sql('CREATE EXTENSION vector');
+	for my $type (qw(vector halfvec))
+	{
+		sql(qq{
+			CREATE TABLE ${type}s AS SELECT ARRAY[x / 7.0, y / 3.0]::$type AS v FROM fitted;
+			SELECT "Odd schema".borel_index('${type}s', 'v'); ANALYZE ${type}s});
+		my $query = "SELECT v <-> '[3.3, 9.1]' d FROM ${type}s WHERE v <+> '[3, 9]' <= 1 ORDER BY d LIMIT 30";
+		like(sql("SET enable_sort = off; EXPLAIN $query"), qr/BorelScan.*Index Cond.*Order By/s, "$type: the plan");
+		is(sql("SET enable_sort = off; $query"), sql("SET enable_indexscan = off; $query"), "$type: the rows");
+	}
+}
+
 # Wide entries make a deep tree. Rows drift, so pages split at one end and are deleted at the other.
 sql(q{
 	ALTER DATABASE postgres SET search_path = public, "Odd schema";

@@ -1,46 +1,37 @@
 /* Matching index definitions, clauses and orders to a Borel key's coordinates. */
 #include "postgres.h"
 
-#include "access/htup_details.h"
+#include <math.h>
+
 #include "access/nbtree.h"
 #include "access/table.h"
 #include "catalog/pg_am.h"
-#include "catalog/pg_language.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "access/names.h"
 #include "borel/columns.h"
 #include "borel/scan/match.h"
+#include "types/distance_expr.h"
 
 /* No map of quantiles makes a stored expression this long; one of cells would be slow to parse. */
 #define LONGEST_DEFINITION 65536
 
-/* The C symbol of an extension's function, which no schema or name can imitate; otherwise "". */
+/* The C symbol of an extension's function, or "". */
 static const char *
 symbol_of(Oid function)
 {
-	const char *symbol = "";
-	HeapTuple tuple;
-	bool null;
+	const char *symbol = function >= FirstNormalObjectId ? kb_c_symbol(function) : NULL;
 
-	if (function < FirstNormalObjectId)
-		return symbol;
-	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-	if (((Form_pg_proc) GETSTRUCT(tuple))->prolang == ClanguageId)
-		symbol = TextDatumGetCString(SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &null));
-	ReleaseSysCache(tuple);
-	return symbol;
+	return symbol != NULL ? symbol : "";
 }
 
 /*
@@ -259,41 +250,55 @@ is_operand(PlannerInfo *root, const BorelIndex *index, Node *expression)
 			!contain_volatile_functions(expression));
 }
 
+/* Is it a Euclidean or L1 distance on the key's coordinates? If so, fills in the match. */
 static bool
-match_distance(PlannerInfo *root, const BorelIndex *index, Node *distance, BorelMatch *match)
+match_distance(const BorelIndex *index, const KbDistanceExpr *distance, BorelMatch *match)
 {
-	const char *symbol;
-	List *arguments;
-
-	if (IsA(distance, OpExpr))
-	{
-		symbol = symbol_of(get_opcode(((OpExpr *) distance)->opno));
-		arguments = ((OpExpr *) distance)->args;
-	}
-	else if (IsA(distance, FuncExpr))
-	{
-		symbol = symbol_of(((FuncExpr *) distance)->funcid);
-		arguments = ((FuncExpr *) distance)->args;
-	}
-	else
-		return false;
-	match->condition.l1 = strcmp(symbol, "knn_l1_distance") == 0;
-	if (!match->condition.l1 && strcmp(symbol, "knn_l2_distance") != 0)
-		return false;
-	for (int side = 0; side < 2; side++)
-	{
-		match->operands[0] = list_nth(arguments, 1 - side);
-		if (match_vector(index, list_nth(arguments, side), &match->condition) &&
-			is_operand(root, index, match->operands[0]))
-			return true;
-	}
-	return false;
+	match->condition.l1 = distance->function->metric == KB_L1;
+	match->condition.single = distance->function->external;
+	match->operands[0] = (Node *) distance->query;
+	return (match->condition.l1 || distance->function->metric == KB_L2) &&
+		   match_vector(index, (Node *) distance->column, &match->condition);
 }
 
-/* Matches `left OP right` for a B-tree operator: a coordinate's comparison, or a distance's bound.
- */
+/* Sets the operands of arithmetic on a distance, if they are all constants. */
 static bool
-match_operator(PlannerInfo *root, const BorelIndex *index, const OpExpr *clause, BorelMatch *match)
+set_constants(PlannerInfo *root, KbDistanceExpr *distance, double *bound)
+{
+	ListCell *cell;
+
+	foreach (cell, distance->operands)
+		if (lfirst(cell) != NULL && !IsA(lfirst(cell), Const))
+			return false;
+	return kb_estimate_operands(root, distance, bound);
+}
+
+/* Matches an upper bound on a distance, or a constant bound on arithmetic that implies one. */
+static bool
+match_ball(PlannerInfo *root, const BorelIndex *index, Node *clause, BorelMatch *match)
+{
+	KbDistanceExpr distance;
+	double bound;
+
+	if (!kb_match_distance_bound(root, index->info->rel->relid, clause, &distance))
+		return false;
+	*match = (BorelMatch){{BOREL_BALL}, {NULL, llast(distance.operands)}};
+	if (distance.chain.count > 0 || distance.strategy > BTEqualStrategyNumber ||
+		exprType(match->operands[1]) != FLOAT8OID)
+	{
+		if (!set_constants(root, &distance, &bound) || isnan(bound) ||
+			!((bound = kb_comparison_radius(&distance, bound).high) < INFINITY))
+			return false;
+		match->operands[1] = (Node *) makeConst(FLOAT8OID, -1, InvalidOid, sizeof(double),
+												Float8GetDatum(bound), false, FLOAT8PASSBYVAL);
+	}
+	return match_distance(index, &distance, match);
+}
+
+/* Matches a B-tree operator between a coordinate and an operand. */
+static bool
+match_comparison(PlannerInfo *root, const BorelIndex *index, const OpExpr *clause,
+				 BorelMatch *match)
 {
 	const Oid type =
 		list_length(clause->args) == 2 ? getBaseType(exprType(linitial(clause->args))) : InvalidOid;
@@ -320,10 +325,6 @@ match_operator(PlannerInfo *root, const BorelIndex *index, const OpExpr *clause,
 							 left};
 			return true;
 		}
-		*match = (BorelMatch){{BOREL_BALL}, {NULL, right}};
-		if (strategy <= BTEqualStrategyNumber && getBaseType(exprType(right)) == FLOAT8OID &&
-			match_distance(root, index, left, match) && is_operand(root, index, right))
-			return true;
 	}
 	return false;
 }
@@ -372,7 +373,8 @@ borel_match_clause(PlannerInfo *root, const BorelIndex *index, RestrictInfo *cla
 
 	if (clause->pseudoconstant ||
 		!(IsA(clause->clause, OpExpr)
-			  ? match_operator(root, index, (OpExpr *) clause->clause, &match)
+			  ? match_comparison(root, index, (OpExpr *) clause->clause, &match) ||
+					match_ball(root, index, (Node *) clause->clause, &match)
 			  : IsA(clause->clause, FuncExpr) &&
 					match_within(root, index, (FuncExpr *) clause->clause, &match)))
 		return NULL;
@@ -383,10 +385,18 @@ borel_match_clause(PlannerInfo *root, const BorelIndex *index, RestrictInfo *cla
 	return finish_match(&match);
 }
 
+/* Rows in order of distance are also in order of any arithmetic on it that never falls. */
 BorelMatch *
-borel_match_order(PlannerInfo *root, const BorelIndex *index, Node *distance)
+borel_match_order(PlannerInfo *root, const BorelIndex *index, Node *key)
 {
-	BorelMatch match = {{BOREL_ORDER}, .distance = distance};
+	BorelMatch match = {{BOREL_ORDER}};
+	KbDistanceExpr distance;
 
-	return match_distance(root, index, distance, &match) ? finish_match(&match) : NULL;
+	if (!kb_match_distance(root, index->info->rel->relid, key, &distance) ||
+		!match_distance(index, &distance, &match) ||
+		(distance.chain.count > 0 &&
+		 !(set_constants(root, &distance, NULL) && kb_chain_direction(&distance.chain) == 1)))
+		return NULL;
+	match.distance = (Node *) distance.call;
+	return finish_match(&match);
 }

@@ -40,6 +40,6 @@ extern int borel_match_coordinate(const BorelIndex *index, Node *expression);
 /* These return NULL if the index cannot help. An operand may refer to other relations. */
 extern BorelMatch *borel_match_clause(PlannerInfo *root, const BorelIndex *index,
 									  RestrictInfo *clause);
-extern BorelMatch *borel_match_order(PlannerInfo *root, const BorelIndex *index, Node *distance);
+extern BorelMatch *borel_match_order(PlannerInfo *root, const BorelIndex *index, Node *key);
 
 #endif
