@@ -160,6 +160,7 @@ clear_half(Pairs *pairs, int half, int first_row)
 	MemoryContextReset(pairs->id_memory[half]);
 }
 
+/* Finds the pairs within the batch in memory, and between it and each earlier one. */
 static void
 search_batch(Pairs *pairs)
 {
@@ -183,6 +184,7 @@ search_batch(Pairs *pairs)
 	clear_half(pairs, 1, batch);
 }
 
+/* Moves the batch in memory to the store of earlier ones. */
 static void
 spill_batch(Pairs *pairs)
 {
@@ -212,6 +214,7 @@ receive_row(void *state, const Datum *values, const bool *nulls)
 	return true;
 }
 
+/* Sets up the ids' conversion, and the store of earlier batches. */
 static void
 start_rows(Pairs *pairs, const KbColumn *id, Oid bitvec)
 {
@@ -238,15 +241,6 @@ start_rows(Pairs *pairs, const KbColumn *id, Oid bitvec)
 	TupleDescInitEntry(columns, 2, NULL, bitvec, -1, 0);
 	pairs->slot = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
 	pairs->earlier = tuplestore_begin_heap(false, false, 64);
-}
-
-static void
-end_rows(Pairs *pairs)
-{
-	if (pairs->count > 0)
-		search_batch(pairs);
-	ExecDropSingleTupleTableSlot(pairs->slot);
-	tuplestore_end(pairs->earlier);
 }
 
 /* The rows are read by an ordinary query, so privileges and row security apply. */
@@ -296,6 +290,9 @@ knn_pairs(PG_FUNCTION_ARGS)
 			AllocSetContextCreate(CurrentMemoryContext, "pairs ids", ALLOCSET_DEFAULT_SIZES);
 	start_rows(&pairs, &id, kb_own_type(fcinfo, "bitvec"));
 	kb_read_rows(&query, receive_row, &pairs);
-	end_rows(&pairs);
+	if (pairs.count > 0)
+		search_batch(&pairs);
+	ExecDropSingleTupleTableSlot(pairs.slot);
+	tuplestore_end(pairs.earlier);
 	return (Datum) 0;
 }
