@@ -84,6 +84,12 @@ FROM knn_score('r', 'new_sales'),
 SELECT bool_and(n.class::float8 = s.amount) AS their_targets FROM new_sales q, knn_neighbors('r', q, q.id) n JOIN sales s ON s.id = n.id WHERE q.id = 2001;
 SELECT count(*), bool_and(actual::float8 = amount) AS their_targets, count(probability) AS probabilities FROM knn_cross_validate('r', 0) JOIN sales USING (id);
 
+-- Where hundreds of rows tie, each is predicted by the mean of the others.
+CREATE TABLE coarse AS SELECT i AS id, i % 2 = 0 AS x, i % 2 * 10 + uniform(i, 0) AS y FROM generate_series(1, 600) i;
+SELECT count(*) FROM knn_train('c', 'coarse', 'x', 'y', score => 'rmse', scale => 'none', k => 3);
+SELECT max(abs(predicted::float8 - others)) < 1e-9 AS left_out, max(abs(knn_regress('c', t) - mean)) < 1e-9 AS predicted
+FROM knn_cross_validate('c', 0) JOIN (SELECT *, avg(y) OVER w AS mean, (sum(y) OVER w - y) / 299 AS others FROM coarse WINDOW w AS (PARTITION BY x)) t USING (id);
+
 -- Identifiers in a table sorted by its label, and columns that give the label away.
 CREATE TABLE sorted AS
 SELECT 1000 + 3 * n + (n * n % 3) AS ticket, n::float8 AS "Unnamed: 0", 7919 * n * n AS "AccountID", 'T-' || n AS code, (1e6 * uniform(row_no, 12))::int AS income, usage, churned

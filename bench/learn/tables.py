@@ -29,9 +29,11 @@ SQL_TYPES = {"i": "bigint", "f": "float8", "b": "boolean", "M": "date"}
 LARGE = """
 CREATE TABLE large AS
 SELECT *, random() < 1 / (1 + exp(1 - 4 * n1 * n2 - sin(6 * n3) - 0.7 * (length(c1) % 3 - 1)
-    - hashtext(c2) % 100 / 100.0 - b1::int * (2 * n4 - 1) - (extract(isodow FROM d1) > 5)::int / 2.0)) AS label
-FROM (SELECT i AS id, {numbers}, nullif((random() * 10)::int, 0) AS n14, random()::numeric(5, 3) AS n15,
-        repeat('x', (random() * 7)::int) AS c1, 'Town ' || (random() * 1000)::int AS c2, {categories},
+    - hashtext(c2) % 100 / 100.0 - b1::int * (2 * n4 - 1)
+    - (extract(isodow FROM d1) > 5)::int / 2.0)) AS label
+FROM (SELECT i AS id, {numbers}, nullif((random() * 10)::int, 0) AS n14,
+        random()::numeric(5, 3) AS n15, repeat('x', (random() * 7)::int) AS c1,
+        'Town ' || (random() * 1000)::int AS c2, {categories},
         random() < 0.5 AS b1, random() < 0.5 AS b2, random() < 0.1 AS b3,
         date '2020-01-01' + (random() * 1000)::int AS d1,
         timestamptz '2020-01-01' + random() * interval '900 days' AS d2

@@ -12,7 +12,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from data import FOLDS, Connection, Rows, connect, csv_files, heading, read_csv, read_fashion, show, store
+from data import (
+    FOLDS,
+    Connection,
+    Rows,
+    connect,
+    csv_files,
+    heading,
+    read_csv,
+    read_fashion,
+    show,
+    store,
+)
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline

@@ -223,35 +223,54 @@ knn_decide(KnnModel *model, KbNeighbor *tally, int count)
 	return (KnnVote){count, tally, tally[winner].value, tally[winner].weight};
 }
 
-/* Rows that tie differ in their targets and are not merged, so a vote among many is remembered. */
+static void
+remember_mean(KnnModel *model, KnnPoint encoded, double mean, double rows)
+{
+	MemoryContext caller = MemoryContextSwitchTo(model->context);
+	const int64 limit = 1 + work_mem * INT64CONST(1024) / (encoded.bytes + 64);
+
+	if (model->means == NULL)
+		model->means = kb_rowset_new(&kb_palloc, encoded.bytes, !model->reader->bits,
+									 (int) Min(INT_MAX / 8, limit), KB_POOLED_TARGETS);
+	kb_rowset_add(model->means, encoded.data, mean, rows);
+	MemoryContextSwitchTo(caller);
+}
+
+/*
+ * Rows that tie differ in their targets and are not merged, so a vote among many is remembered. For
+ * leave-one-out that is the mean and the count of the rows at the point, if no others vote.
+ */
 static KnnVote
 vote_on_target(KnnModel *model, KnnPoint encoded, const double *own)
 {
-	const int known =
-		model->means != NULL && own == NULL ? kb_rowset_find(model->means, encoded.data, 0) : -1;
+	const int known = model->means ? kb_rowset_find(model->means, encoded.data, 0) : -1;
+	const double offset = model->residuals ? *(const double *) encoded.data : 0;
+	const double unit = model->metadata->duplicates.unit;
 	KnnNeighbors found;
-	double mean;
+	double mean, rows = 0;
 
 	if (known >= 0)
-		return (KnnVote){1, NULL, model->means->rows[known].value};
+	{
+		const KbRow *row = &model->means->rows[known];
+
+		mean = own ? row->value + (row->value - *own) * unit / (row->copies - unit) : row->value;
+		return (KnnVote){1, NULL, mean + offset};
+	}
 	found = knn_model_neighbors(model, encoded, own);
 	if (found.count == 0)
 		return (KnnVote){0};
-	mean = kb_vote_mean(found.voters, found.count) +
-		   (model->residuals ? *(const double *) encoded.data : 0);
-	if (own == NULL && found.count > model->choice->k + MANY_TIES)
+	mean = kb_vote_mean(found.voters, found.count);
+	if (found.count > model->choice->k + MANY_TIES && own == NULL)
+		remember_mean(model, encoded, mean, 1);
+	else if (found.count > model->choice->k + MANY_TIES &&
+			 found.voters[found.count - 1].distance == 0)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(model->context);
-
-		if (model->means == NULL)
-			model->means =
-				kb_rowset_new(&kb_palloc, encoded.bytes, !model->reader->bits,
-							  (int) Min(INT_MAX / 8, 1 + work_mem * 1024L / (encoded.bytes + 64)),
-							  KB_POOLED_TARGETS);
-		kb_rowset_add(model->means, encoded.data, mean, 1);
-		MemoryContextSwitchTo(caller);
+		found = knn_find(model->search, encoded, 1);
+		for (int i = 0; i < found.count; i++)
+			rows += found.voters[i].weight;
+		remember_mean(model, encoded, kb_vote_mean(found.voters, found.count), rows);
 	}
-	return (KnnVote){1, NULL, mean};
+	return (KnnVote){1, NULL, mean + offset};
 }
 
 KnnVote

@@ -216,5 +216,6 @@ kb_determines_label(const KbAllocator *allocator, const KbExamples *examples, in
 	if (!examples->regression)
 		errors[0] -= examples->group_count - 1;
 	return examples->count >= LEAK_MIN_ROWS + 3 * examples->group_count && errors[1] > 0 &&
+		   isfinite(errors[1]) &&
 		   errors[0] <= (examples->regression ? LEAK_ERROR / 10 : LEAK_ERROR) * errors[1];
 }
