@@ -146,7 +146,7 @@ get_floats(const Fields *fields, int field, const char *name, int64 width, int *
 					(rows ? ARR_DIMS(array)[0] % width == 0 : ARR_DIMS(array)[0] == width),
 				name);
 	if (rows != NULL)
-		*rows = (int) (ARR_DIMS(array)[0] / width);
+		*rows = (int) (ARR_DIMS(array)[0] / Max(width, 1));
 	return (const double *) ARR_DATA_PTR(array);
 }
 

@@ -28,7 +28,8 @@
 static KbBinning
 bin_numbers(const KbAllocator *allocator, const KbHistogram *histogram)
 {
-	int left = (int) fmin(KB_BINS - 1, fmax(MIN_BINS, histogram->present.rows / ROWS_PER_BIN));
+	int left =
+		(int) fmin(KB_BINS - 1, fmax(MIN_BINS, histogram->present.rows / (double) ROWS_PER_BIN));
 	KbBinning binning = {.inputs = 1, .keys = allocator->alloc(left * sizeof(double))};
 	double rest = histogram->present.rows, filled = 0;
 

@@ -60,7 +60,7 @@ kb_fit_one_hot(const KbAllocator *allocator, const KbExamples *examples)
 		categories += examples->categorical[i];
 	for (int i = 0; i < examples->dims; i++)
 		columns[i] = fit_column(allocator, examples, i,
-								(int) fmin(MAX_LEVELS, 2 + MAX_INDICATORS / categories));
+								(int) fmin(MAX_LEVELS, 2 + MAX_INDICATORS / (double) categories));
 	return columns;
 }
 

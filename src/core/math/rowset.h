@@ -65,7 +65,7 @@ extern const void *kb_rowset_add(KbRowSet *set, const void *point, double value,
 extern int kb_rowset_find(KbRowSet *set, const void *point, double value);
 
 /* Borel maps and models depend on it, so it must not change. */
-extern uint64_t kb_hash_point(const void *point, int bytes);
+extern uint64_t kb_hash_point(const void *data, int bytes);
 
 /* Have more distinct rows been added than the limit? */
 static inline bool

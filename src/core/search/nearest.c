@@ -139,11 +139,12 @@ visit_rows(KbWalk *walk, uint32_t first, uint32_t within, const float *scores)
  * Lowers the limit to a little over the k-th least score, and drops the rows beyond it. Bisection
  * on a count is free of branches, and for a large k several times as fast as a heap.
  */
-static void
+static inline __attribute__((always_inline)) void
 select_reserve(KbNearest *nearest)
 {
 	const int k = nearest->upper_bounds.k, count = nearest->reserve;
 	float *restrict scores = nearest->scores, low = 0, high = nearest->walk.limit;
+	uint32_t *restrict places = nearest->places;
 	double bounds[2];
 	int kept = 0;
 
@@ -161,17 +162,21 @@ select_reserve(KbNearest *nearest)
 		enough = below >= k ? below : enough;
 	}
 	kb_distance_bounds(&nearest->projection, 0, high, bounds);
-	nearest->walk.limit =
+	high = nearest->walk.limit =
 		fminf(nearest->walk.limit, kb_score_limit(&nearest->projection, bounds[1]));
 	for (int n = 0; n < count; n++)
 	{
-		scores[kept] = scores[n];
-		nearest->places[kept] = nearest->places[n];
-		kept += scores[n] <= nearest->walk.limit;
+		const float score = scores[n];
+
+		scores[kept] = score;
+		places[kept] = places[n];
+		kept += score <= high;
 	}
 	nearest->reserve = kept;
 	nearest->select_at = 2 * kept;
 }
+
+KB_VARIANTS(select_reserve, KbNearest *);
 
 /* Makes the capacity of the reserve, and of the candidates, at least `count`. */
 static void
@@ -210,7 +215,7 @@ reserve_rows(KbWalk *walk, uint32_t first, uint32_t within, const float *scores)
 	}
 	nearest->reserve = count;
 	if (count >= nearest->select_at)
-		select_reserve(nearest);
+		select_reserve_for[kb_kernels->isa](nearest);
 }
 
 /* Leaves the candidates in `found`. */
@@ -223,11 +228,14 @@ walk_tree(KbNearest *nearest)
 	for (int i = 0; i < nearest->visits && i < DELAY; i++)
 		visit_row(nearest, nearest->waiting[i], 0);
 	if (nearest->reserve > nearest->upper_bounds.k)
-		select_reserve(nearest);
+		select_reserve_for[kb_kernels->isa](nearest);
 	for (int n = 0; n < nearest->reserve; n++)
 	{
 		nearest->found[nearest->found_count++] = (KbNeighbor){.row = nearest->places[n]};
 		__builtin_prefetch(&nearest->rows[nearest->places[n]]);
+		if (nearest->bytes <= MAX_COPIED_BYTES)
+			__builtin_prefetch((const char *) (nearest->rows + nearest->count) +
+							   (size_t) nearest->places[n] * nearest->bytes);
 	}
 }
 
