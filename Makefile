@@ -18,7 +18,7 @@ PG_CFLAGS = -ffp-contract=off -fno-math-errno -Wno-declaration-after-statement -
 override with_llvm = no
 
 # These targets install what they need, so they must work before PGXS is there.
-STANDALONE = demo test test-all test-packages lint dist deb
+STANDALONE = demo test test-all test-frameworks test-packages lint dist deb
 .PHONY: $(STANDALONE) FORCE
 
 ifeq ($(filter $(STANDALONE),$(MAKECMDGOALS)),)
@@ -55,6 +55,9 @@ test:
 
 test-all:
 	@test/versions
+
+test-frameworks:
+	@VERSIONS="$${VERSIONS:-18}" ONLY=frameworks test/versions
 
 test-packages:
 	@test/packages
