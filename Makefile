@@ -47,6 +47,8 @@ $(OBJS): .built-with
 -include $(OBJS:.o=.d)
 endif
 
+# The text search needs pgvector, so the server that test-all installed with it is preferred.
+demo: export PG_CONFIG ?= $(shell d=/var/tmp/knn_borel-$$(id -u); [ -O $$d ] && [ ! -L $$d ] && ls $$d/pg18/bin/pg_config 2>/dev/null)
 demo:
 	@test/cluster run -c shared_buffers=512MB -c maintenance_work_mem=512MB docs/demo/run
 

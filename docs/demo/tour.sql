@@ -1,6 +1,6 @@
 \timing on
 
--- 1. SEARCH. Index 60,000 images of clothes, each of 784 pixels.
+-- 2. IMAGE SEARCH. Index 60,000 images of clothes, each of 784 pixels.
 CREATE INDEX images_kann ON images USING kann (pixels);
 
 -- Take an image that is not among them, and find its nearest neighbours.
@@ -18,7 +18,7 @@ SELECT * FROM kann_recall('images_kann', k => 10, queries => 'SELECT pixels FROM
 -- The instruction set in use.
 SHOW kann.kernel;
 
--- 2. CLASSIFICATION. 700 loans, each with 13 text columns and 7 numbers, turned out good or bad.
+-- 3. CLASSIFICATION. 700 loans, each with 13 text columns and 7 numbers, turned out good or bad.
 SELECT checking_status, duration, purpose, credit_amount, employment, class FROM loans LIMIT 3;
 SELECT * FROM knn_train('risk', 'loans', label => 'class');
 
@@ -34,20 +34,15 @@ SELECT old.id, old.checking_status, old.duration, old.credit_history, old.class
 FROM new_loans l, knn_neighbors('risk', l, l.id) n JOIN loans old ON old.id = n.id
 WHERE l.id = :riskiest ORDER BY n.distance LIMIT 5;
 
--- 3. BOREL KEYS. Reduce the colour of a patch of a photograph to one double, and put that in an ordinary B-tree.
-CREATE TABLE colours AS
-SELECT id, surface, rgb, borel_reduce(rgb, 0, 256) AS key
-FROM regions, LATERAL (SELECT ARRAY[rawred_mean, rawgreen_mean, rawblue_mean]) colour (rgb);
-CREATE INDEX ON colours (key);
-ANALYZE colours;
+-- 4. BOREL KEYS. One call puts the colour of each patch of a photograph, three columns, in an ordinary B-tree.
+SELECT borel_index('regions', 'rawred_mean, rawgreen_mean, rawblue_mean');
 
--- A box of colours is a few ranges of keys. What is light blue?
-PREPARE light_blue AS SELECT surface, count(*)
-FROM borel_ranges('{100,110,130}', '{120,130,150}', 0, 256) JOIN colours ON key BETWEEN key_lo AND key_hi
-WHERE rgb[1] BETWEEN 100 AND 120 AND rgb[2] BETWEEN 110 AND 130 AND rgb[3] BETWEEN 130 AND 150
+-- It serves ranges on all three at once. What is light blue?
+PREPARE light_blue AS SELECT surface, count(*) FROM regions
+WHERE rawred_mean BETWEEN 100 AND 120 AND rawgreen_mean BETWEEN 110 AND 130 AND rawblue_mean BETWEEN 130 AND 150
 GROUP BY surface;
 EXECUTE light_blue;
 EXPLAIN (COSTS OFF) EXECUTE light_blue \g (format=unaligned)
 
--- Near keys are near colours, so the B-tree classifies too. What is dark green?
-SELECT borel_classify('colours', 'key', 'surface', borel_reduce('{12,20,13}'::float8[], 0, 256));
+-- And nearest rows. What is dark green?
+SELECT id, surface FROM regions ORDER BY ARRAY[rawred_mean, rawgreen_mean, rawblue_mean] <-> '{12, 20, 13}' LIMIT 3;
