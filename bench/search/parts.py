@@ -11,13 +11,13 @@ import numpy as np
 from .datasets import QUERIES, TAGS, Dataset, distances
 from .memory import Faiss
 from .server import Connection, Server, configured, value
-from .tables import HNSW, HNSW_PLAIN, IVFFLAT, KANN, System, Table
+from .tables import HNSW, HNSW_PLAIN, IVFFLAT, KANN, KANN_OWN, System, Table
 from .timing import Loop, Row, Search, Sweepable, sweep
 
-REAL = ("fashion", "sift", "words", "orb", "fingerprints", "sentences", "text768", "text1536")
+REAL = ("fashion", "sift", "words", "orb", "fingerprints", "sentences", "retrieval", "text768", "text1536")
 # Never used for tuning, so that their figures say what to expect on new data.
 HELD_ASIDE = ("mpnet", "hog", "akaze")
-VARIANTS = ("kann_avx2", "kann_no_sketch", "kann_parity")
+VARIANTS = ("kann_own", "kann_avx2", "kann_no_sketch", "kann_parity")
 SYSTEMS = ("kann", *VARIANTS, "hnsw", "hnsw_plain", "ivfflat", "faiss")
 MAIN_SYSTEMS = ("kann", "hnsw", "ivfflat")
 FILTERS = (500, 50, 5)
@@ -96,7 +96,7 @@ def build(b: Bench) -> Iterator[Row]:
 @part(*REAL, *HELD_ASIDE)
 def headline(b: Bench) -> Iterator[Row]:
     """Top-10 inside the server, every system, up to recall 0.99."""
-    tables = [b.ready(system) for system in b.chosen(KANN, HNSW, HNSW_PLAIN, IVFFLAT)]
+    tables = [b.ready(system) for system in b.chosen(KANN, KANN_OWN, HNSW, HNSW_PLAIN, IVFFLAT)]
     searches: list[Sweepable] = [Search(b.db, table) for table in tables]
     if "kann_avx2" in b.systems:
         avx2 = {"kann.kernel": "avx2"}
@@ -134,18 +134,6 @@ def client(b: Bench) -> Iterator[Row]:
             for search, row in points:
                 timed = search.from_clients(clients, prepared, row["setting"], 200)
                 yield row | timed | {"case": name}
-
-
-@part("fashion", "sift", "words", "orb")
-def filtered(b: Bench) -> Iterator[Row]:
-    """Top-10 under filters, against iterative scans."""
-    tables = [b.ready(system) for system in b.chosen(KANN, HNSW, IVFFLAT)]
-    for tags in FILTERS:
-        # Under a narrow filter our planner may rightly prefer the table; the result says so.
-        searches = [Search(b.db, t, tags=tags, indexed=None if t.ours else True) for t in tables]
-        for search in searches:
-            search.default = None
-        yield from case(f"{tags / TAGS:.1%} pass", sweep(searches, 0.95, 50))
 
 
 @part(*REAL)

@@ -11,6 +11,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from .datasets import RECIPES
 from .parts import HELD_ASIDE, MAIN_SYSTEMS, REAL
+from .shapes import SHAPES
 from .timing import Row
 
 NAMES = {
@@ -18,6 +19,7 @@ NAMES = {
     "hnsw": "HNSW",
     "ivfflat": "IVFFlat",
     "hnsw_plain": "HNSW, PLAIN",
+    "kann_own": "kann, own types",
     "kann_avx2": "kann, AVX2",
     "kann_no_sketch": "kann, full codes",
     "kann_parity": "kann, parity only",
@@ -59,7 +61,7 @@ def field(system: str, key: str, **wanted: object) -> Cell:
 
 
 def ratio(cell: Callable[[str], Cell], over: str, under: str = "kann", unit: str = "") -> Column:
-    heading = f"{NAMES[over]} / {NAMES[under]}{unit}"
+    heading = f"{NAMES.get(over, over)} / {NAMES.get(under, under)}{unit}"
     return heading, lambda rows: float(cell(over)(rows)) / float(cell(under)(rows))
 
 
@@ -134,7 +136,7 @@ def tables() -> Iterable[tuple[str, str, list[Column]]]:
         yield "headline", f"Top-10 at recall {recall}", equal_recall(recall, "hnsw", "ivfflat")
     yield "headline", "Defaults", defaults()
     yield "headline", "Latency at recall 0.95, ms", tails(0.95)
-    variants = equal_recall(0.95, "hnsw_plain", "kann_no_sketch", "kann_parity", "faiss")
+    variants = equal_recall(0.95, "kann_own", "hnsw_plain", "kann_no_sketch", "kann_parity", "faiss")
     avx2 = [
         ("kann, AVX2, ms", at("kann_avx2", 0.95)),
         ratio(lambda s: at(s, 0.95), "hnsw", "kann_avx2"),
@@ -147,11 +149,10 @@ def tables() -> Iterable[tuple[str, str, list[Column]]]:
     yield "client", "From clients, at recall 0.95", against_hnsw
     yield "buffers", "shared_buffers a quarter of our index, at recall 0.95", against_hnsw
     plan: Column = "Our plan", our_plan
-    yield (
-        "filtered",
-        "Filtered top-10 at recall 0.95",
-        [*equal_recall(0.95, "hnsw", "ivfflat"), plan],
-    )
+    yield "shapes", "Query shapes", [
+        ("plain, ms", field("plain", "ms")),
+        *(ratio(lambda s: field(s, "ms"), shape, "plain") for shape in list(SHAPES)[1:]),
+    ]
     yield "exact", "Exact top-10", measured("ms", "ms", "pgvector_scan")
     yield "radius", "Radius 8", measured("ms", "ms", "kann_scan", "pgvector_scan")
     yield "tiny", "1,000 rows", [*measured("ms", "ms", "kann_scan"), plan]
@@ -199,6 +200,25 @@ def print_held_aside(rows: list[Row]) -> None:
         for heading, cell in columns
     ]
     print_table("Held aside", ["Figure", *HELD_ASIDE], lines)
+
+
+def print_filters(rows: list[Row]) -> None:
+    """The peer's time is that of its better plan."""
+    lines: list[Sequence[float | str]] = []
+    for case in dict.fromkeys(row["case"] for row in rows):
+        plain, columns, hnsw, exact = (
+            at(system, 0.95)(select(rows, case=case))
+            for system in ("kann", "kann_columns", "hnsw", "no_index")
+        )
+        peer = float(np.nanmin([hnsw, exact]))
+        lines.append([case, plain, columns, hnsw, exact, peer / float(plain), peer / float(columns)])
+    means = [statistics.geometric_mean(float(line[n]) for line in lines[1:]) for n in (5, 6)]
+    headings = ["Filter", "kann", "with filter columns", "HNSW", "no vector index"]
+    print_table(
+        "Filtered top-10 at recall 0.95, ms",
+        [*headings, "peer / kann", "peer / with filter columns"],
+        [*lines, ["geometric mean", "", "", "", "", *means]],
+    )
 
 
 def print_grid(rows: list[Row]) -> None:
@@ -254,6 +274,8 @@ def report(rows: list[Row], plots: Path) -> None:
             )
     if len(tuned) < len(rows):
         print_held_aside(rows)
+    if filtered := select(rows, part="filtered"):
+        print_filters(filtered)
     if grid := select(rows, part="grid"):
         print_grid(grid)
     headline = select(rows, part="headline")

@@ -35,12 +35,17 @@ class System:
     ladder: tuple[float, ...]
     storage: str = ""
     own_types: bool = False  # float8[] and bitvec, in place of pgvector's vector and bit
+    filter_columns: str = ""
 
 
 EF_SEARCH = (10, 20, 40, 80, 160, 320, 640, 1000)
 RECALLS = (0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
 KANN = System("kann", "kann", "kann.recall", RECALLS)
 KANN_OWN = System("kann_own", "kann", "kann.recall", RECALLS, own_types=True)
+KANN_COLUMNS = System(
+    "kann_columns", "kann", "kann.recall", RECALLS,
+    filter_columns=", half, tenant, bucket, topic, subtopic, doc",
+)
 HNSW = System("hnsw", "hnsw", "hnsw.ef_search", EF_SEARCH)
 HNSW_PLAIN = System("hnsw_plain", "hnsw", "hnsw.ef_search", EF_SEARCH, "STORAGE PLAIN")
 IVFFLAT = System("ivfflat", "ivfflat", "ivfflat.probes", tuple(2**i for i in range(10)))
@@ -78,7 +83,7 @@ class Table:
             self.type = "float8[]" if system.own_types else "vector"
         parts = [data.name, self.type.removesuffix("[]"), "plain" * bool(system.storage), variant]
         self.name = "_".join(filter(None, parts))
-        self.index = f"{self.name}_{system.method}"
+        self.index = f"{self.name}_{system.method}" + "_columns" * bool(system.filter_columns)
         self.column = self.type if self.type == "float8[]" else f"{self.type}({data.dimensions})"
         # An expression that copies v out of TOAST, so that no timing includes fetching it.
         self.detoasted = (
@@ -140,7 +145,7 @@ class Table:
         # Workers are granted by heap size, and toasted vectors leave the heap tiny.
         db.execute("SET min_parallel_table_scan_size = 1")
         start, cpu = time.perf_counter(), cpu_seconds(leader)
-        using = f"{self.system.method} (v {opclass}) {options}"
+        using = f"{self.system.method} (v {opclass}{self.system.filter_columns}) {options}"
         db.execute(f"CREATE INDEX {self.index} ON {self.name} USING {using}")
         seconds = time.perf_counter() - start
         done.set()

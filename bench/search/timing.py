@@ -44,6 +44,7 @@ DECLARE
 BEGIN
     FOR given IN SELECT id, tag, {detoasted} AS v FROM {source}
                  WHERE id >= first AND id < first + count LOOP
+        PERFORM set_config('bench.n', given.id::text, false);
         started := clock_timestamp();
         {statement};
         id := -1 - date_part('epoch', clock_timestamp() - started) * 1e6;
@@ -125,6 +126,7 @@ class Search:
                 f"CREATE TEMP TABLE {source} (id int, tag int, v {table.column} STORAGE EXTERNAL)"
             )
             table.copy(db, source, table.data.queries)
+            db.execute(f"GRANT SELECT ON {source} TO PUBLIC")
         statement = "RETURN QUERY " + self.sql.replace("$1", "given.v")
         self.loop = Loop(db, f"(SELECT * FROM {source} ORDER BY id) s", table.detoasted, statement)
         table.activate(db)
