@@ -211,6 +211,15 @@ kb_curve_ood_share(const KbRecallCurve *curve, double k, double radius, double m
 }
 
 double
+kb_curve_radius_ratio(const KbRecallCurve *curve, double k, double radius)
+{
+	const int b = bucket_of(k);
+
+	return k <= curve_k[b] && curve->radius[b] > 0 ? fmin(fmax(radius / curve->radius[b], 1), 2)
+												   : 1;
+}
+
+double
 kb_curve_depth(const KbRecallCurve *curve, KbDepth depth, double k, double missed, uint32_t cells)
 {
 	double step, growth = fmax((double) cells / curve->cells, 1);

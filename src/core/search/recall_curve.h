@@ -107,6 +107,13 @@ kb_curve_cells(const KbRecallCurve *curve, double k, double missed, uint32_t cel
 extern double kb_curve_ood_share(const KbRecallCurve *curve, double k, double radius,
 								 double missed);
 
+/*
+ * A query's k-th distance over that of the average stored row, from 1 to 2. Queries unlike the
+ * rows, such as questions among passages, have their neighbours in deeper cells by about this
+ * factor.
+ */
+extern double kb_curve_radius_ratio(const KbRecallCurve *curve, double k, double radius);
+
 /* About how many rows lie within this radius of a stored row. 0 if that is not known. */
 extern double kb_curve_rows(const KbRecallCurve *curve, double radius);
 

@@ -369,7 +369,8 @@ terminates(Round *round, const KbCellVisit *visit, double radius)
 	/* A filter may pass only the last of those rows, which are missed more than the average. */
 	round->max_score =
 		kb_curve_depth(&meta->curve, KB_TERMINATION_SCORE, rank,
-					   round->missed * (0.5 + 0.5 * round->due.k / rank), meta->cells[0]);
+					   round->missed * (0.5 + 0.5 * round->due.k / rank), meta->cells[0]) *
+		kb_curve_radius_ratio(&meta->curve, rank, radius);
 	return score > round->max_score &&
 		   (desc->metric == KB_INNER ||
 			visit->rank > ceil(meta->cells[0] *
@@ -511,7 +512,7 @@ run_round(Round *round, KannEffort effort)
 	start_probe(search, take_candidates, round, k);
 	if (!exact && effort.slack < 0)
 	{
-		probe->z = Max(normal_quantile(1 - effort.recall), 1);
+		probe->z = Max(normal_quantile((1 - effort.recall) / 2), 1);
 		round->missed = CELL_SHARE * (1 - effort.recall);
 	}
 	else if (!exact)
