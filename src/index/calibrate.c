@@ -343,9 +343,10 @@ kann_calibrate_after_insert(KannIndex *index, const KannValue *row)
 	KbRandom random = kb_random(meta->params.seed + meta->cells[0], kann_row_key(row->ref));
 	Series series;
 
-	/* The leaves of a grown index hold about 4/3 of cell_rows. */
+	/* A series for each half of the rows: the leaves of a grown index hold about 4/3 of cell_rows.
+	 */
 	if (!needs_curve(index) || kb_random_unit(&random) * meta->cells[0] * index->desc->cell_rows >
-								   3 * KB_CALIBRATION_QUERIES)
+								   1.5 * KB_CALIBRATION_QUERIES)
 		return;
 	kann_calibration_read(&index->store, &series.calibration);
 	series.next = series.calibration.count;

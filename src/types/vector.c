@@ -4,9 +4,11 @@
 #include <math.h>
 
 #include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
 
 #include "core/simd/kernels.h"
 #include "types/detoast.h"
@@ -20,20 +22,24 @@
 static const double *
 widen_elements(ArrayType *array, int dims)
 {
+	const Oid type = ARR_ELEMTYPE(array) < FirstNormalObjectId ? ARR_ELEMTYPE(array)
+															   : getBaseType(ARR_ELEMTYPE(array));
 	const char *data = ARR_DATA_PTR(array);
 	double *x = palloc(sizeof(double) * dims);
 
-	if (ARR_ELEMTYPE(array) == FLOAT4OID)
+	if (type == FLOAT4OID)
 		WIDEN(float4);
-	else if (ARR_ELEMTYPE(array) == INT2OID)
+	else if (type == FLOAT8OID)
+		WIDEN(float8);
+	else if (type == INT2OID)
 		WIDEN(int16);
-	else if (ARR_ELEMTYPE(array) == INT4OID)
+	else if (type == INT4OID)
 		WIDEN(int32);
-	else if (ARR_ELEMTYPE(array) == INT8OID)
+	else if (type == INT8OID)
 		WIDEN(int64);
 	else
 	{
-		Assert(ARR_ELEMTYPE(array) == NUMERICOID);
+		Assert(type == NUMERICOID);
 		for (int i = 0; i < dims; i++, data += INTALIGN(VARSIZE_ANY(data)))
 			x[i] = DatumGetFloat8(DirectFunctionCall1(numeric_float8, PointerGetDatum(data)));
 	}

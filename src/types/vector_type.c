@@ -146,6 +146,9 @@ kb_vector_type(Oid type)
 		case VARBITOID:
 			return &kb_varbit_type;
 		default:
+			/* An array of a domain over a number, or an extension's type. */
+			if (type_is_array(type) && get_typtype(get_element_type(type)) == TYPTYPE_DOMAIN)
+				return kb_vector_type(get_array_type(getBaseType(get_element_type(type))));
 			return extension_type(type);
 	}
 }

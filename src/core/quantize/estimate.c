@@ -146,11 +146,12 @@ kb_estimator_floor(const KbEstimator *e, float score)
 	double floor;
 
 	if (e->metric == KB_INNER)
-		floor = score * e->whole.unit * e->residual.unit + e->shift -
+		floor = score * e->whole.unit * e->residual.unit + e->shift - e->shift_error -
 				whole_length(e) * e->shift_allowed;
 	else
 	{
-		floor = sqrt(score + e->residual.norm2 * (1 - SKETCH_MARGIN) - e->square_allowed) *
+		floor = (sqrt(score + e->residual.norm2 * (1 - SKETCH_MARGIN) - e->square_allowed) -
+				 LOST_SQUARES) *
 					e->residual.unit -
 				e->shift_allowed;
 		floor = e->metric == KB_COSINE ? floor * fabs(floor) / 2 : floor;

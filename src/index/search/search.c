@@ -512,7 +512,7 @@ run_round(Round *round, KannEffort effort)
 	start_probe(search, take_candidates, round, k);
 	if (!exact && effort.slack < 0)
 	{
-		probe->z = Max(normal_quantile((1 - effort.recall) / 2), 1);
+		probe->z = Max(normal_quantile(1 - effort.recall), 1);
 		round->missed = CELL_SHARE * (1 - effort.recall);
 	}
 	else if (!exact)

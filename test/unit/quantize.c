@@ -1,0 +1,112 @@
+/* Codes decode within their stated error; certain bounds hold the true distance; and the recall
+ * curve gives the depth of a known distribution. */
+#include "arena.h"
+
+#include "core/quantize/estimate.h"
+#include "core/search/recall_curve.h"
+
+#define ROWS 64
+#define MOST_DIMS 300
+
+static void
+check_cell(const KbCoder *coder, KbMetric metric, double scale, KbRandom *random)
+{
+	static double rows[ROWS][MOST_DIMS], centroid[MOST_DIMS], query[MOST_DIMS], decoded[MOST_DIMS];
+	static float scratch[1024];
+	const int dims = coder->dims, bytes = kb_code_bytes(coder);
+	char *codes = test_alloc((size_t) ROWS * bytes);
+	uint32_t sketch[32];
+	KbBall ball = {0};
+	KbEstimator estimator;
+
+	for (int i = 0; i < dims; i++)
+	{
+		centroid[i] = 3 * scale * random_signed(random);
+		query[i] = centroid[i] + scale * random_signed(random);
+	}
+	for (int r = 0; r < ROWS; r++)
+	{
+		for (int i = 0; i < dims; i++)
+			rows[r][i] =
+				centroid[i] + scale * random_signed(random) * (r == 5 && i == 0 ? 1e15 : 1);
+		kb_encode(coder, centroid, rows[r], 0, &ball, (KbCode *) (codes + (size_t) r * bytes),
+				  sketch, scratch);
+	}
+	kb_estimator_init(&estimator, &arena_host, coder, false);
+	kb_estimator_start(&estimator, metric, query);
+	CHECK(kb_estimator_enter(&estimator, centroid, &ball, INFINITY), "no limit");
+	for (int r = 0; r < ROWS; r++)
+	{
+		const KbCode *code = (KbCode *) (codes + (size_t) r * bytes);
+		const double error = kb_decode(coder, centroid, code, decoded);
+		const double distance = kb_float_distance(metric, rows[r], query, dims);
+		KbBounds bounds;
+
+		CHECK(kb_float_distance(coder->l1 ? KB_L1 : KB_L2, decoded, rows[r], dims) <= error,
+			  "row %d of %d dimensions at scale %g", r, dims, scale);
+		CHECK(r == 5 || error < 0.01 * scale * kb_diagonal(coder), "error %g", error);
+		CHECK(kb_estimate(&estimator, code, INFINITY, &bounds) && bounds.low <= distance &&
+				  distance <= bounds.high,
+			  "metric %d, row %d of %d dimensions at scale %g", metric, r, dims, scale);
+	}
+	free(codes);
+}
+
+static void
+bounds_hold(void)
+{
+	static const int lengths[] = {1, 3, 33, 128, MOST_DIMS};
+	static const double scales[] = {1e-100, 1, 1e100}, zeros[MOST_DIMS];
+	static const KbMetric metrics[] = {KB_L2, KB_L1, KB_INNER};
+	KbRandom random = kb_random(1, 0);
+
+	for (int i = 0; i < COUNT_OF(lengths) * 18; i++)
+	{
+		const KbMetric metric = metrics[i % 3];
+		const int dims = lengths[i / 18];
+		const KbRotation *rotation = kb_rotation_create(&arena_host, dims, i);
+		const KbCoder coder = {dims, metric == KB_L1, i / 3 % 2, rotation->padded / 32, rotation,
+							   zeros};
+
+		check_cell(&coder, metric, scales[i / 6 % 3], &random);
+		arena_clear();
+	}
+}
+
+/* Each neighbour is in the cell of rank r with chance 2^-r, so depth d misses 2^-d of them. */
+static void
+curve_follows_ranks(void)
+{
+	static KbCalibration calibration;
+	static double distance[1000];
+	static KbCellVisit visit[1000];
+	KbRandom random = kb_random(2, 0);
+	KbRecallCurve curve;
+
+	for (uint32_t n = 0; n < KB_CALIBRATION_QUERIES; n++)
+	{
+		for (int i = 0; i < kb_calibration_k(n); i++)
+		{
+			distance[i] = 1;
+			visit[i].rank = 1 + (uint32_t) -log2(1 - kb_random_unit(&random));
+		}
+		kb_calibration_add(&calibration, kb_calibration_kind(n), KB_INNER, 8, distance, visit,
+						   kb_calibration_k(n), 100);
+	}
+	kb_curve_make(&calibration, &curve);
+	for (int depth = 2; depth <= 6; depth++)
+	{
+		const double cells = kb_curve_depth(&curve, KB_RANK, 10, exp2(-depth), 100);
+
+		CHECK(fabs(cells - depth) <= 1.2, "%g cells for depth %d", cells, depth);
+		CHECK(kb_curve_depth(&curve, KB_RANK, 10, exp2(-depth), 200) > cells, "after growth");
+	}
+}
+
+int
+main(void)
+{
+	with_each_kernel_table(bounds_hold);
+	curve_follows_ranks();
+	return 0;
+}
