@@ -53,7 +53,7 @@ CREATE POLICY granted ON {t} TO by_grant USING (EXISTS (
 
 
 def make_table(b: Bench, table: Table) -> None:
-    """A row's topic is the nearest of the set's first 14 rows, and its subtopic of the first 200."""
+    """A row's topic is the nearest of the first 14 rows, and its subtopic of the first 200."""
     table.load(b.db)
     similarity = b.data.base @ b.data.base[:200].T
     b.db.execute(
@@ -71,7 +71,9 @@ def climb(search: Search, truth: list[list[int]], give_up_ms: float) -> Iterator
     for setting in search.ladder:
         row, found = search.run(setting, 4)
         if row["ms"] < 3 * give_up_ms:
-            row, found = min((search.run(setting, QUERIES) for _ in range(3)), key=lambda r: r[0]["ms"])
+            row, found = min(
+                (search.run(setting, QUERIES) for _ in range(3)), key=lambda r: r[0]["ms"]
+            )
         shares = [len({*f} & {*t}) / len(t) for f, t in zip(found, truth, strict=False) if t]
         yield row | {"recall": np.mean(shares)}
         if np.mean(shares) >= 0.95 or row["ms"] > give_up_ms:

@@ -14,7 +14,17 @@ from .server import Connection, Server, configured, value
 from .tables import HNSW, HNSW_PLAIN, IVFFLAT, KANN, KANN_OWN, System, Table
 from .timing import Loop, Row, Search, Sweepable, sweep
 
-REAL = ("fashion", "sift", "words", "orb", "fingerprints", "sentences", "retrieval", "text768", "text1536")
+REAL = (
+    "fashion",
+    "sift",
+    "words",
+    "orb",
+    "fingerprints",
+    "sentences",
+    "retrieval",
+    "text768",
+    "text1536",
+)
 # Never used for tuning, so that their figures say what to expect on new data.
 HELD_ASIDE = ("mpnet", "hog", "akaze")
 VARIANTS = ("kann_own", "kann_avx2", "kann_no_sketch", "kann_parity")

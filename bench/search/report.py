@@ -136,7 +136,9 @@ def tables() -> Iterable[tuple[str, str, list[Column]]]:
         yield "headline", f"Top-10 at recall {recall}", equal_recall(recall, "hnsw", "ivfflat")
     yield "headline", "Defaults", defaults()
     yield "headline", "Latency at recall 0.95, ms", tails(0.95)
-    variants = equal_recall(0.95, "kann_own", "hnsw_plain", "kann_no_sketch", "kann_parity", "faiss")
+    variants = equal_recall(
+        0.95, "kann_own", "hnsw_plain", "kann_no_sketch", "kann_parity", "faiss"
+    )
     avx2 = [
         ("kann, AVX2, ms", at("kann_avx2", 0.95)),
         ratio(lambda s: at(s, 0.95), "hnsw", "kann_avx2"),
@@ -149,10 +151,14 @@ def tables() -> Iterable[tuple[str, str, list[Column]]]:
     yield "client", "From clients, at recall 0.95", against_hnsw
     yield "buffers", "shared_buffers a quarter of our index, at recall 0.95", against_hnsw
     plan: Column = "Our plan", our_plan
-    yield "shapes", "Query shapes", [
-        ("plain, ms", field("plain", "ms")),
-        *(ratio(lambda s: field(s, "ms"), shape, "plain") for shape in list(SHAPES)[1:]),
-    ]
+    yield (
+        "shapes",
+        "Query shapes",
+        [
+            ("plain, ms", field("plain", "ms")),
+            *(ratio(lambda s: field(s, "ms"), shape, "plain") for shape in list(SHAPES)[1:]),
+        ],
+    )
     yield "exact", "Exact top-10", measured("ms", "ms", "pgvector_scan")
     yield "radius", "Radius 8", measured("ms", "ms", "kann_scan", "pgvector_scan")
     yield "tiny", "1,000 rows", [*measured("ms", "ms", "kann_scan"), plan]
@@ -211,7 +217,9 @@ def print_filters(rows: list[Row]) -> None:
             for system in ("kann", "kann_columns", "hnsw", "no_index")
         )
         peer = float(np.nanmin([hnsw, exact]))
-        lines.append([case, plain, columns, hnsw, exact, peer / float(plain), peer / float(columns)])
+        lines.append(
+            [case, plain, columns, hnsw, exact, peer / float(plain), peer / float(columns)]
+        )
     means = [statistics.geometric_mean(float(line[n]) for line in lines[1:]) for n in (5, 6)]
     headings = ["Filter", "kann", "with filter columns", "HNSW", "no vector index"]
     print_table(

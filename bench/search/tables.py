@@ -43,7 +43,10 @@ RECALLS = (0.5, 0.65, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
 KANN = System("kann", "kann", "kann.recall", RECALLS)
 KANN_OWN = System("kann_own", "kann", "kann.recall", RECALLS, own_types=True)
 KANN_COLUMNS = System(
-    "kann_columns", "kann", "kann.recall", RECALLS,
+    "kann_columns",
+    "kann",
+    "kann.recall",
+    RECALLS,
     filter_columns=", half, tenant, bucket, topic, subtopic, doc",
 )
 HNSW = System("hnsw", "hnsw", "hnsw.ef_search", EF_SEARCH)

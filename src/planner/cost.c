@@ -71,8 +71,8 @@ kann_cost_scan(PlannerInfo *root, KannScanPath *scan, bool limited)
 	const KannIndex index = peek(scan->index);
 	const KannMeta *meta = &index.store.meta;
 	const double rows = Max(scan->index->tuples, 1);
-	const double within = clamp_row_est(
-		rows * clauselist_selectivity(root, scan->bounds, 0, JOIN_INNER, NULL));
+	const double within =
+		clamp_row_est(rows * clauselist_selectivity(root, scan->bounds, 0, JOIN_INNER, NULL));
 	const double share = Min(path->rows / within, 1);
 	const double rank =
 		scan->flags & KANN_SCAN_ORDERED ? Min(KANN_USUAL_LIMIT / share, within) : within;

@@ -1,4 +1,6 @@
 /* Random chains: a direction that is claimed holds, and so do both ends of a radius. */
+#include <math.h>
+
 #include "check.h"
 
 #include "core/math/monotone.h"
