@@ -28,6 +28,12 @@ SET kann.recall = 1;
 SELECT chosen('SELECT id FROM items ORDER BY ' || :'d' || ' LIMIT 10') AS exact;
 RESET kann.recall;
 
+-- A filter without statistics is taken to pass few rows, but may pass many.
+CREATE TABLE tagged AS SELECT jsonb_build_object('topic', id % 3) AS meta, v, repeat('x', 1000) FROM items WHERE id <= 5000;
+CREATE INDEX ON tagged USING kann (v);
+ANALYZE tagged;
+SELECT chosen('SELECT * FROM tagged WHERE meta ->> ''topic'' = ''1'' ORDER BY ' || :'d' || ' LIMIT 10');
+
 -- A KannSort is there only if more than the scan decides the page.
 SELECT nodes('SELECT id FROM items WHERE id > 5 ORDER BY ' || :'d' || rest)
 FROM unnest(ARRAY[' LIMIT 10', ', id LIMIT 10', ' LIMIT 10 FOR UPDATE']) rest;

@@ -108,13 +108,16 @@ kann_cost_scan(PlannerInfo *root, KannScanPath *scan, bool limited)
 			Min(index_pages_fetched(path->rows, rel->pages, scan->index->pages, root), rel->pages);
 
 	/*
-	 * PostgreSQL's own plan for the bitmap starts a little faster, but cannot change to a search if
-	 * the estimate is wrong. So it is preferred only for a few dozen rows.
+	 * PostgreSQL's own sort of a bitmap or table scan starts a little faster, but cannot change to
+	 * a search if the estimate is wrong. So it is preferred only for a few dozen rows.
 	 */
-	if (scan->bitmap != NULL && limited)
+	if (limited && (scan->bitmap != NULL || failures > 0))
 	{
-		const Cost sort = 0.9 * (scan->bitmap->path.total_cost + path->rows * distance.per_tuple) +
-						  3 * random_cost;
+		const Cost rows_cost =
+			scan->bitmap != NULL
+				? scan->bitmap->path.total_cost
+				: sequential_cost * rel->pages + (cpu_tuple_cost + quals.per_tuple) * rel->tuples;
+		const Cost sort = 0.9 * (rows_cost + path->rows * distance.per_tuple) + 3 * random_cost;
 
 		path->startup_cost = Min(path->startup_cost, sort);
 		path->total_cost = Min(path->total_cost, sort + path->rows * cpu_tuple_cost);
