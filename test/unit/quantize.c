@@ -1,5 +1,7 @@
-/* Codes decode within their stated error; certain bounds hold the true distance; and the recall
- * curve gives the depth of a known distribution. */
+/*
+ * Codes decode within their stated error, certain bounds hold the true distance, a sketch hides a
+ * row no more often than its z allows, and the recall curve gives a known distribution's depths.
+ */
 #include "arena.h"
 
 #include "core/quantize/estimate.h"
@@ -8,6 +10,21 @@
 #define ROWS 64
 #define MOST_DIMS 300
 
+static int tried, hidden;
+
+/* Does a row's sketch pass the filter for its own distance? */
+static bool
+passes(KbEstimator *estimator, const uint32_t *sketch, double z, double distance)
+{
+	static _Alignas(64) uint32_t block[32 * KB_BLOCK_ROWS];
+	KbSignFilter filter = kb_estimator_filter(estimator, z, false, distance);
+	KbHit hits[2 * KB_BLOCK_ROWS];
+
+	for (int word = 0; word < filter.words + 2; word++)
+		block[(size_t) word * KB_BLOCK_ROWS] = sketch[word];
+	return kb_kernels->filter_signs(&filter, block, 0, 1, hits) == 1;
+}
+
 static void
 check_cell(const KbCoder *coder, KbMetric metric, double scale, KbRandom *random)
 {
@@ -15,7 +32,7 @@ check_cell(const KbCoder *coder, KbMetric metric, double scale, KbRandom *random
 	static float scratch[1024];
 	const int dims = coder->dims, bytes = kb_code_bytes(coder);
 	char *codes = test_alloc((size_t) ROWS * bytes);
-	uint32_t sketch[32];
+	uint32_t sketches[ROWS][32];
 	KbBall ball = {0};
 	KbEstimator estimator;
 
@@ -30,7 +47,7 @@ check_cell(const KbCoder *coder, KbMetric metric, double scale, KbRandom *random
 			rows[r][i] =
 				centroid[i] + scale * random_signed(random) * (r == 5 && i == 0 ? 1e15 : 1);
 		kb_encode(coder, centroid, rows[r], 0, &ball, (KbCode *) (codes + (size_t) r * bytes),
-				  sketch, scratch);
+				  sketches[r], scratch);
 	}
 	kb_estimator_init(&estimator, &arena_host, coder, false);
 	kb_estimator_start(&estimator, metric, query);
@@ -48,6 +65,10 @@ check_cell(const KbCoder *coder, KbMetric metric, double scale, KbRandom *random
 		CHECK(kb_estimate(&estimator, code, INFINITY, &bounds) && bounds.low <= distance &&
 				  distance <= bounds.high,
 			  "metric %d, row %d of %d dimensions at scale %g", metric, r, dims, scale);
+		CHECK(passes(&estimator, sketches[r], KB_CERTAIN, distance), "metric %d, row %d", metric,
+			  r);
+		tried += metric != KB_L1;
+		hidden += metric != KB_L1 && !passes(&estimator, sketches[r], 2, distance);
 	}
 	free(codes);
 }
@@ -107,6 +128,8 @@ int
 main(void)
 {
 	with_each_kernel_table(bounds_hold);
+	/* A normal variable exceeds 2 with chance 0.023. */
+	CHECK(hidden > 0 && hidden < 0.03 * tried, "%d hidden of %d", hidden, tried);
 	curve_follows_ranks();
 	return 0;
 }
