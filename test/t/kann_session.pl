@@ -65,4 +65,16 @@ is( sql($node, q{
 		EXPLAIN SELECT id FROM p WHERE v <-> '{0,0,0,0,0,0,0,0}' <= 0.1 ORDER BY id}) =~ /rows=(\d+)/ && $1 < 200,
 	1, 'a small radius is estimated to hold few rows of a partitioned table');
 
+# The sanitizers' own memory would hide ours.
+SKIP:
+{
+	skip 'under sanitizers', 1 if $ENV{SANITIZE};
+	my $peak = q{SELECT substring(pg_read_file('/proc/self/status') FROM 'VmHWM:\s*(\d+)');};
+	sql($node, q{CREATE TABLE longest AS
+		SELECT (live.code(i, 64)::varbit::bit(65536) >> i * 100)::bitvec AS v FROM generate_series(1, 600) i});
+	my ($least, $most) = split /\n/, sql($node, "SET maintenance_work_mem = '16MB'; $peak
+		CREATE INDEX ON longest USING kann (v) WITH (sketch_bits = 2048, repeats = 8); $peak");
+	cmp_ok($most - $least, '<', (32 + 48) * 1024, 'the largest sketches take little beyond shared_buffers');
+}
+
 done_testing();
