@@ -19,9 +19,7 @@ def load(texts: list[str], topics: list[str], embeddings: list[list[float]]) -> 
     rows = zip(texts, topics, embeddings, strict=True)
     store.write_documents([Document(content=c, meta={"topic": t}, embedding=v) for c, t, v in rows])
     with psycopg.connect() as connection:
-        connection.execute(
-            "CREATE INDEX ON chunks USING kann (embedding vector_cosine_ops, (meta->>'topic'))"
-        )
+        connection.execute("CREATE INDEX ON chunks USING kann (embedding vector_cosine_ops)")
 
 
 def search(query: list[float], topic: str | None = None) -> list[str]:

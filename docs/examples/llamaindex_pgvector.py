@@ -13,10 +13,7 @@ def load(texts: list[str], topics: list[str], embeddings: list[list[float]]) -> 
     rows = zip(texts, topics, embeddings, strict=True)
     store.add([TextNode(text=text, metadata={"topic": t}, embedding=v) for text, t, v in rows])
     with psycopg.connect() as connection:
-        connection.execute(
-            "CREATE INDEX ON data_chunks"
-            " USING kann (embedding vector_cosine_ops, (metadata_->>'topic'))"
-        )
+        connection.execute("CREATE INDEX ON data_chunks USING kann (embedding vector_cosine_ops)")
 
 
 def search(query: list[float], topic: str | None = None) -> list[str]:
