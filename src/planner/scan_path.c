@@ -39,6 +39,7 @@ find_bitmap(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *implied)
 		IndexOptInfo *index =
 			memcpy(palloc(sizeof(IndexOptInfo)), lfirst(item), sizeof(IndexOptInfo));
 
+		index->rel = copy;
 		index->amhasgettuple = false;
 		if (implied != NULL)
 			index->indrestrictinfo = lappend(list_copy(index->indrestrictinfo), implied);
@@ -116,6 +117,25 @@ has_policy(PlannerInfo *root, const RelOptInfo *rel)
 		   planner_rt_fetch(rel->relid, root)->securityQuals != NIL;
 }
 
+/*
+ * A join's keys come from an initplan, as ARRAY(SELECT ...) would. Its query level is a copy of
+ * this one that may use this one's initplans, and has no AppendRelInfos for setrefs.c to renumber.
+ */
+static void
+make_keys_initplan(PlannerInfo *root, Plan *keys, Param *array)
+{
+	PlannerInfo *level = memcpy(palloc(sizeof(PlannerInfo)), root, sizeof(PlannerInfo));
+	ListCell *initplan, *param;
+
+	level->append_rel_list = NIL;
+	level->outer_params = bms_copy(root->outer_params);
+	foreach (initplan, root->init_plans)
+		foreach (param, lfirst_node(SubPlan, initplan)->setParam)
+			level->outer_params = bms_add_member(level->outer_params, lfirst_int(param));
+	SS_make_initplan_from_plan(root, level, keys, array);
+	llast_node(SubPlan, root->init_plans)->subLinkType = ARRAY_SUBLINK;
+}
+
 static Plan *
 plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *custom, List *tlist, List *clauses,
 		  List *children)
@@ -169,13 +189,9 @@ plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *custom, List *tlist, L
 			scan = outerPlan(scan);
 		plan->custom_plans = list_make1(outerPlan(scan));
 	}
-	/* A join's keys come from an initplan, as ARRAY(SELECT ...) would. */
 	if (path->keys != NULL)
-	{
-		SS_make_initplan_from_plan(root, root, llast(children),
-								   lsecond(((ScalarArrayOpExpr *) path->implied->clause)->args));
-		llast_node(SubPlan, root->init_plans)->subLinkType = ARRAY_SUBLINK;
-	}
+		make_keys_initplan(root, llast(children),
+						   lsecond(((ScalarArrayOpExpr *) path->implied->clause)->args));
 	return &plan->scan.plan;
 }
 
