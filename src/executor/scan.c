@@ -62,6 +62,8 @@ init_distance_exprs(KannScanState *scan, Index varno)
 	if (!kb_match_distance(NULL, varno, table_expr(scan, KANN_SCAN_KEY), &scan->key.match))
 		elog(ERROR, "the key of a KannScan is not a distance");
 	scan->key.operands = ExecInitExprList(scan->key.match.operands, ps);
+	if (!kb_has_constant_operands(&scan->key.match))
+		scan->key_value = ExecInitExpr((Expr *) table_expr(scan, KANN_SCAN_KEY), ps);
 	scan->query = ExecInitExpr(scan->key.match.query, ps);
 	scan->distance_qual = ExecInitQual(bounds, ps);
 	foreach (item, bounds)
@@ -123,6 +125,8 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	scan->count = ExecInitExpr((Expr *) kann_scan_expr(scan, KANN_SCAN_COUNT), ps);
 	scan->offset = ExecInitExpr((Expr *) kann_scan_expr(scan, KANN_SCAN_OFFSET), ps);
 	init_row_exprs(scan);
+	if (estate->es_epq_active != NULL)
+		scan->marked_row = table_slot_create(node->ss.ss_currentRelation, &estate->es_tupleTable);
 
 	/* ExecScan is left only to fetch rows, since it gives the table's row and not the scan slot. */
 	scan->project = ps->ps_ProjInfo;
@@ -216,13 +220,22 @@ run_bitmap(void *argument)
 }
 
 /* For a key whose operands turn out not to make it rise with the distance. */
-static double
-sort_key(void *argument, double distance)
+static bool
+sort_key(void *argument, TupleTableSlot *row, double *key)
 {
 	const KannScanState *scan = argument;
-	const double value = kb_chain_value(&scan->key.match.chain, distance);
+	MemoryContext caller = MemoryContextSwitchTo(scan->row_context->ecxt_per_tuple_memory);
+	Datum value;
+	bool null;
 
-	return scan->flags & KANN_SCAN_DESCENDING ? -value : value;
+	scan->row_context->ecxt_scantuple = row;
+	value = ExecEvalExpr(scan->key_value, scan->row_context, &null);
+	*key = null ? 0 : kb_operand_value(value, exprType((Node *) scan->key_value->expr));
+	if (scan->flags & KANN_SCAN_DESCENDING)
+		*key = -*key;
+	MemoryContextSwitchTo(caller);
+	ResetExprContext(scan->row_context);
+	return !null;
 }
 
 static bool
@@ -285,7 +298,7 @@ start(KannScanState *scan)
 	scan->started = true;
 	request.query = ExecEvalExpr(scan->query, scan->row_context, &request.query_is_null);
 	bind_limit(scan, &request);
-	if (request.ordered && bind_operands(scan, &scan->key, NULL) &&
+	if (request.ordered && scan->key_value != NULL && bind_operands(scan, &scan->key, NULL) &&
 		kb_chain_direction(&scan->key.match.chain) != direction)
 		request.sort_key = sort_key;
 	scan->tests_keys = scan->keys != NULL && has_few_keys(scan);
@@ -315,6 +328,20 @@ static bool
 recheck_row(ScanState *node, TupleTableSlot *slot)
 {
 	return passes(node, slot, true);
+}
+
+/* EvalPlanQual fetches a row that is not locked into the scan slot, so that must be the table's. */
+static TupleTableSlot *
+fetch_row(KannScanState *scan)
+{
+	ScanState *node = &scan->node.ss;
+	TupleTableSlot *scan_slot = node->ss_ScanTupleSlot, *row;
+
+	if (scan->marked_row != NULL)
+		node->ss_ScanTupleSlot = scan->marked_row;
+	row = ExecScan(node, next_row, recheck_row);
+	node->ss_ScanTupleSlot = scan_slot;
+	return row;
 }
 
 static void
@@ -347,7 +374,7 @@ exec_scan(CustomScanState *node)
 	/* Volatile quals are tested once, on rows in the order of output. */
 	for (;;)
 	{
-		TupleTableSlot *row = ExecScan(&node->ss, next_row, recheck_row);
+		TupleTableSlot *row = fetch_row(scan);
 
 		if (TupIsNull(row))
 			return NULL;
@@ -355,7 +382,8 @@ exec_scan(CustomScanState *node)
 		context->ecxt_scantuple = node->ss.ss_ScanTupleSlot;
 		if (ExecQual(scan->volatile_qual, context))
 			return scan->project ? ExecProject(scan->project) : node->ss.ss_ScanTupleSlot;
-		InstrCountFiltered1(node, 1);
+		if (!(scan->flags & KANN_SCAN_ROW_SECURITY))
+			InstrCountFiltered1(node, 1);
 	}
 }
 

@@ -25,17 +25,19 @@ typedef struct KannScanState
 
 	ExprState *count, *offset, *query;
 	KannBoundExpr key;
-	List *bounds; /* of KannBoundExpr */
+	ExprState *key_value; /* NULL if the planner knew the key's direction */
+	List *bounds;         /* of KannBoundExpr */
 	ExprState *qual, *distance_qual, *volatile_qual;
 	KannColumnFilter *columns;
 	PlanState *bitmap;
 	ExprState *implied, *keys;
 	bool tests_keys; /* are they few enough to compare each candidate with? */
 
-	ExprContext *row_context; /* for expressions on the table's row */
-	ProjectionInfo *fill;     /* from that row to the scan slot */
-	ExprState *distance;      /* NULL if nothing reads it */
-	ProjectionInfo *project;  /* from the scan slot to the result; may be NULL */
+	ExprContext *row_context;   /* for expressions on the table's row */
+	ProjectionInfo *fill;       /* from that row to the scan slot */
+	ExprState *distance;        /* NULL if nothing reads it */
+	ProjectionInfo *project;    /* from the scan slot to the result; may be NULL */
+	TupleTableSlot *marked_row; /* only under EvalPlanQual */
 	int64 removed;
 } KannScanState;
 

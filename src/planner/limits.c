@@ -290,7 +290,8 @@ add_limited_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output,
 			continue;
 		limit = (Path *) create_limit_path(
 			root, output, path, demand.offset, demand.count, query->limitOption, 0,
-			extra->count_est < 0 ? KANN_USUAL_LIMIT : extra->count_est);
+			extra->count_est < 0 && path->rows > 10 * KANN_USUAL_LIMIT ? KANN_USUAL_LIMIT
+																	   : extra->count_est);
 		/* The exact form of this path has the same costs, which are not its own. */
 		foreach (exact, output->pathlist)
 		{

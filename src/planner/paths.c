@@ -143,6 +143,11 @@ make_ordered_path(PlannerInfo *root, IndexOptInfo *index)
 			(kb_estimate_operands(root, &match, NULL) & (kb_chain_direction(&match.chain) == 0)) ||
 			kb_chain_direction(&match.chain) == (descending ? 1 : -1))
 			continue;
+		/* If it is not, the scan computes keys, which may fail on rows that a volatile clause
+		 * hides. */
+		if (!kb_has_constant_operands(&match) &&
+			contain_volatile_functions((Node *) index->rel->baserestrictinfo))
+			continue;
 		path = make_path(root, index, lfirst(item), &match, index->rel->lateral_relids);
 		path->custom.path.pathkeys = list_make1(key);
 		path->flags |= KANN_SCAN_ORDERED | (descending ? KANN_SCAN_DESCENDING : 0) |

@@ -123,26 +123,35 @@ without_aggregates(Node *node, void *unused)
 	return expression_tree_mutator(node, without_aggregates, NULL);
 }
 
-/* Does the aggregate pick its argument's value at the least distance, whatever the parameters? */
+/* Do the chain's steps, from this one on, give many distances the same value? */
 static bool
-picks_nearest(PlannerInfo *root, const KannGrouping *grouping)
+rounds(const KbChain *chain, int step)
+{
+	for (; step < chain->count; step++)
+		if (chain->steps[step].kind == KB_STEP_ROUND || chain->steps[step].single)
+			return true;
+	return false;
+}
+
+/*
+ * Does a group's first row in the order of `key` give its aggregate, whatever the parameters? A
+ * merge of partitions keeps the order of the key only, and not that of the distance.
+ */
+static bool
+picks_nearest(PlannerInfo *root, const KannGrouping *grouping, Node *key)
 {
 	Node *argument = without_aggregates((Node *) grouping->aggregate, NULL);
-	KbDistanceExpr match;
-	ListCell *item;
+	KbDistanceExpr inner, whole;
 	int varno = -1;
 
 	for (Relids varnos = pull_varnos(root, argument);
 		 (varno = bms_next_member(varnos, varno)) >= 0;)
-	{
-		if (!kb_match_distance(root, varno, argument, &match))
-			continue;
-		foreach (item, match.operands)
-			if (lfirst(item) != NULL && !IsA(lfirst(item), Const))
-				return false;
-		return kb_estimate_operands(root, &match, NULL) &&
-			   kb_chain_direction(&match.chain) == (grouping->is_min ? 1 : -1);
-	}
+		if (kb_match_distance(root, varno, argument, &inner))
+			return kb_match_distance(root, varno, without_aggregates(key, NULL), &whole) &&
+				   kb_has_constant_operands(&whole) &&
+				   !(root->append_rel_list != NIL && rounds(&whole.chain, inner.chain.count)) &&
+				   kb_estimate_operands(root, &inner, NULL) &&
+				   kb_chain_direction(&inner.chain) == (grouping->is_min ? 1 : -1);
 	return false;
 }
 
@@ -174,7 +183,7 @@ kann_match_grouping(PlannerInfo *root, KannGrouping *grouping)
 	grouping->is_min = grouping->aggregate->aggfnoid == F_MIN_FLOAT8;
 	first_key = get_sortgroupclause_expr(linitial(query->sortClause), root->processed_tlist);
 	if (!(grouping->is_min || grouping->aggregate->aggfnoid == F_MAX_FLOAT8) ||
-		!contain_agg_clause(first_key) || !picks_nearest(root, grouping))
+		!contain_agg_clause(first_key) || !picks_nearest(root, grouping, first_key))
 		return false;
 	grouping->pathkeys = make_pathkeys_for_sortclauses(
 		root, query->sortClause, (List *) without_aggregates((Node *) root->processed_tlist, NULL));

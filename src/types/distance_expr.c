@@ -195,6 +195,17 @@ kb_same_distance(const KbDistanceExpr *a, const KbDistanceExpr *b)
 		   equal(a->column, b->column) && equal(a->query, b->query);
 }
 
+bool
+kb_has_constant_operands(const KbDistanceExpr *match)
+{
+	ListCell *item;
+
+	foreach (item, match->operands)
+		if (lfirst(item) != NULL && !IsA(lfirst(item), Const))
+			return false;
+	return true;
+}
+
 double
 kb_operand_value(Datum value, Oid type)
 {

@@ -37,6 +37,9 @@ extern bool kb_match_distance_bound(PlannerInfo *root, Index varno, Node *clause
 /* Are these the same metric's distances from the same query? */
 extern bool kb_same_distance(const KbDistanceExpr *a, const KbDistanceExpr *b);
 
+/* Are the operands the same in every execution? */
+extern bool kb_has_constant_operands(const KbDistanceExpr *match);
+
 /* An operand's value as a double. */
 extern double kb_operand_value(Datum value, Oid type);
 

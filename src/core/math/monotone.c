@@ -110,14 +110,6 @@ image(const KbChain *chain, KbBounds *x)
 	return direction;
 }
 
-double
-kb_chain_value(const KbChain *chain, double distance)
-{
-	for (int i = 0; i < chain->count; i++)
-		distance = apply(chain->steps[i], distance);
-	return distance;
-}
-
 int
 kb_chain_direction(const KbChain *chain)
 {

@@ -39,9 +39,6 @@ typedef struct KbChain
 /* The distances that a metric can give. */
 extern KbBounds kb_metric_range(KbMetric metric);
 
-/* The chain's value in double precision, with no rounding to decimal places. */
-extern double kb_chain_value(const KbChain *chain, double distance);
-
 /* 1 if the chain never falls over its domain, -1 if it never rises, and 0 if that is not certain.
  */
 extern int kb_chain_direction(const KbChain *chain);

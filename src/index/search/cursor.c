@@ -113,6 +113,18 @@ null_group(const KannRequest *request)
 	return request->nulls_first ? -2 : 2;
 }
 
+/* Makes the row name its visible version, if it does not yet. False if that does not qualify. */
+static bool
+qualify(KannSearch *search, KannRow *row)
+{
+	if (row->ref.tag & KANN_ROW_VERSION)
+		return true;
+	if (!kann_fetch_qualified(search, row->ref, row->bounds))
+		return false;
+	row->ref = kann_heap_version(search->heap);
+	return true;
+}
+
 /* Adds a row to the sort, if it is the present phase's. */
 static void
 spill_row(KannCursor *cursor, KannRow row)
@@ -120,8 +132,14 @@ spill_row(KannCursor *cursor, KannRow row)
 	const KannRequest *request = &cursor->request;
 	double key = request->ordered ? row.bounds.low : 0;
 
-	if (request->sort_key != NULL && row.group == 0)
-		key = request->sort_key(request->argument, key);
+	if (request->sort_key != NULL)
+	{
+		if (!qualify(&cursor->search, &row))
+			return;
+		row.group = request->sort_key(request->argument, cursor->search.heap->slot, &key)
+						? 0
+						: null_group(request);
+	}
 	if (isnan(key) && row.group == 0)
 		row.group = nan_group(request);
 	if (!cursor->sorts_all && (row.group < 0) != (cursor->phase == LEADING))
@@ -344,17 +362,10 @@ next_in_phase(KannCursor *cursor, KannRow *row)
 			return true;
 	}
 	while (cursor->spill != NULL && kann_spill_next(cursor->spill, row))
-	{
-		if (!(row->ref.tag & KANN_ROW_VERSION))
-		{
-			if (!kann_fetch_qualified(search, row->ref, row->bounds))
-				continue;
-			row->ref = kann_heap_version(search->heap);
-		}
-		if (kann_set_lookup(cursor->returned, kann_row_key(row->ref)) == NULL &&
+		if (qualify(search, row) &&
+			kann_set_lookup(cursor->returned, kann_row_key(row->ref)) == NULL &&
 			!(cursor->led && cursor->phase == TRAILING && row->group < 0))
 			return true;
-	}
 	return false;
 }
 

@@ -22,7 +22,9 @@ typedef struct KannRequest
 
 	bool ordered;
 	bool nan_first, nulls_first;
-	double (*sort_key)(void *argument, double distance); /* to order by instead; may be NULL */
+
+	/* If set, rows are ordered by this key of theirs instead. It returns false for NULL. */
+	bool (*sort_key)(void *argument, TupleTableSlot *row, double *key);
 	void *argument;
 
 	/*
