@@ -50,21 +50,22 @@ BEGIN
 END $$;
 
 -- Near the row that `pick` chooses, the index must answer as a table scan does.
-CREATE FUNCTION live.agrees(index regclass, pick int DEFAULT 0) RETURNS boolean STABLE
-LANGUAGE plpgsql SET kann.recall = 0.98 AS $$
+CREATE FUNCTION live.agrees(index regclass, pick int DEFAULT 0, condition text DEFAULT 'true')
+RETURNS boolean STABLE LANGUAGE plpgsql SET kann.recall = 0.98 AS $$
 DECLARE
     d record := live.describe(index);
     distance text := format('v %s %L::%s', d.op, live.by_table(format(
         'SELECT v FROM %s WHERE v IS NOT NULL ORDER BY live.noise(id, %s) LIMIT 1', d.tbl, pick)),
         d.type);
-    ordered text := format('SELECT id, %s AS d FROM %s ORDER BY d', distance, d.tbl);
+    ordered text := format('SELECT id, %s AS d FROM %s WHERE %s ORDER BY d', distance, d.tbl, condition);
     radius text := live.by_table(format('SELECT max(d) FROM (%s LIMIT 50) s', ordered));
 BEGIN
     PERFORM live.compare(index, format(
         'SELECT (count(*), count(DISTINCT id), sum(hashint8(id))) FROM (%s) s', ordered));
     PERFORM live.compare(index, format('SELECT count(DISTINCT id) FROM (%s LIMIT 20) s', ordered));
     PERFORM live.compare(index, format(
-        'SELECT (count(*), sum(hashint8(id))) FROM %s WHERE %s <= %L', d.tbl, distance, radius));
+        'SELECT (count(*), sum(hashint8(id))) FROM %s WHERE %s AND %s <= %L',
+        d.tbl, condition, distance, radius));
     PERFORM set_config('kann.recall', '1', true);
     PERFORM live.compare(index, format('SELECT array_agg(d) FROM (%s LIMIT 20) s', ordered));
     RETURN true;

@@ -16,13 +16,13 @@ my %batch = (reals => 200, wide => 20, unlogged => 50);
 sub insert
 {
 	my ($table) = @_;
-	return "INSERT INTO $table SELECT i, $vector{$table}
+	return "INSERT INTO $table SELECT i, $vector{$table}, i % 7, repeat('x', i % 50)
 		FROM (SELECT nextval('ids')::int i FROM generate_series(1, $batch{$table})) s;";
 }
 
 sql($node, 'CREATE SEQUENCE ids');
-sql($node, 'CREATE ' . ($_ eq 'unlogged' ? 'UNLOGGED' : '') . " TABLE $_ (id int, v float8[]);
-	CREATE INDEX ${_}_i ON $_ USING kann (v);" . insert($_))
+sql($node, 'CREATE ' . ($_ eq 'unlogged' ? 'UNLOGGED' : '') . " TABLE $_ (id int, v float8[], tenant int, note text);
+	CREATE INDEX ${_}_i ON $_ USING kann (v" . ($_ eq 'reals' ? ', tenant, note);' : ');') . insert($_))
   for keys %vector;
 
 for my $round (1 .. 4)
@@ -52,6 +52,8 @@ for my $round (1 .. 4)
 	cmp_ok(sql($node, 'SELECT max(id) FROM reals'), '>=', $committed, "stop $round: commits survive");
 	is(sql($node, "SELECT live.sound('reals_i'), live.strays('reals_i', 10), kann_check('wide_i', true)"),
 		't|0|', "stop $round: no row is lost or doubled");
+	is(sql($node, q{SELECT live.agrees('reals_i', condition => $$tenant = 3 AND note < 'xxxxxxxxx'$$)}),
+		't', "stop $round: the filter columns are the rows' own");
 	is(sql($node, "SELECT rows FROM kann_info('unlogged_i');" . insert('unlogged') . "SELECT live.sound('unlogged_i')"),
 		"0\nt", "stop $round: the unlogged index is empty, and usable");
 }

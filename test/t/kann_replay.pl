@@ -17,7 +17,7 @@ sql($node, q{
 	ALTER DATABASE template0 IS_TEMPLATE false; DROP DATABASE template0;
 	ALTER DATABASE template1 IS_TEMPLATE false; DROP DATABASE template1;
 	CREATE TABLE t (id int, v bitvec) WITH (vacuum_truncate = off);
-	CREATE INDEX i ON t USING kann (v);
+	CREATE INDEX i ON t USING kann (v, id);
 	CREATE FUNCTION vector(n int) RETURNS bitvec IMMUTABLE
 		RETURN bitvec_project(ARRAY[sin(n / 1e3), cos(n / 1e3), live.noise(n, 0) / 4, live.noise(n, 1) / 4], 256)});
 my $file = sql($node, "SELECT pg_relation_filepath('i')");
@@ -44,7 +44,7 @@ sub approach
 	my ($measure) = @_;
 	my $last = sql($node, qq{
 		CREATE TEMP TABLE t (LIKE public.t);
-		CREATE INDEX i ON t USING kann (v);
+		CREATE INDEX i ON t USING kann (v, id);
 		CREATE FUNCTION pg_temp.next() RETURNS int LANGUAGE plpgsql AS \$\$
 		DECLARE
 			before bigint;
@@ -93,13 +93,14 @@ sub crash_throughout
 		my @repairs = ("INSERT INTO t SELECT -n, vector(n) FROM generate_series(1, $rows, 8) n;", 'VACUUM t;');
 		my $check = "SET client_min_messages = debug1; SELECT live.sound('i'); RESET client_min_messages;";
 		my (undef, $out, $log) = $victim->psql('postgres', join "\n",
-			$check, "SELECT live.strays('i', 10);", ($n % 2 ? @repairs : reverse @repairs),
+			$check, "SELECT live.strays('i', 10), live.agrees('i', condition => 'id > $rows * 4 / 5');",
+			($n % 2 ? @repairs : reverse @repairs),
 			'\warn repaired', $check, 'CHECKPOINT;');
 		my ($before, $after) = split /^repaired$/m, $log;
 		$unfinished += $before =~ /unfinished/;
 		is_deeply(
 			[ $out, grep(/ERROR|unfinished/, $after // $before), count_pages($victim, \&is_orphan) ],
-			[ "t\n0\nt", 0 ],
+			[ "t\n0|t\nt", 0 ],
 			"$name, record $n of " . @ends . ': sound, then mended, with no page lost');
 		$victim->stop('immediate');
 	}
