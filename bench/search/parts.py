@@ -188,6 +188,7 @@ def tiny(b: Bench) -> Iterator[Row]:
     """A table of 1,000 rows, without the index and with it."""
     table = b.table(KANN, "tiny")
     table.load(b.db, 1000)
+    b.db.execute("LOAD 'knn_borel'")
     yield Search(b.db, table, label="kann_scan", indexed=None).run(None, 200)[0]
     table.build(b.db)
     yield Search(b.db, table, indexed=None).run(None, 200)[0]
