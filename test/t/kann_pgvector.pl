@@ -1,4 +1,4 @@
-# Every shape of query over pgvector's types and operators, against a table scan.
+# pgvector's types and operators against a table scan: every shape of query, a crash, and extremes.
 use strict;
 use warnings;
 use PostgreSQL::Test::Cluster;
@@ -38,6 +38,17 @@ for (
 	my @metrics = sort keys %$metrics;
 	sql("CALL make_tables('$type', \$\$$value\$\$, '{" . join(',', map { "${name}_${_}_ops" } @metrics) . "}')");
 	is(sql('SELECT faults(' . join(', ', map { "'$_'" } @{ $metrics->{$_} }) . ')'), '', "$name, $_") for @metrics;
+
+	# Half of the rows go, and some come back by inserts that only WAL holds.
+	sql("DELETE FROM t WHERE id % 40 BETWEEN 20 AND 39; VACUUM t; CHECKPOINT;
+		 INSERT INTO t SELECT id, id % 301, ($value)::$type FROM points WHERE id % 40 >= 20 AND id <= 3000");
+	$node->stop('immediate');
+	$node->start;
+	is( sql(qq{
+			SELECT count(kann_check(indexrelid, true)) FROM pg_index WHERE indrelid = 't'::regclass;
+			SELECT DISTINCT ordered('t', format('v %s %L', op, v), 20)
+			FROM t, unnest('{@{[ join ',', map { $_->[0] } values %$metrics ]}}'::text[]) op WHERE id = 21}),
+		@metrics . "\nok", "$name: sound after VACUUM, inserts and a crash");
 	next unless $scales;
 
 	sql("INSERT INTO t SELECT 9000 + n * 10 + i, -n, ARRAY(SELECT x * scale FROM unnest(near(i, 6)) x)::$type
