@@ -253,7 +253,8 @@ def plot(rows: list[Row], sets: Sequence[str], file: Path) -> None:
         axis.remove()
     for axis, name in zip(axes.flat, sets, strict=False):
         for system, style in ("kann", "C3-"), ("hnsw", "C0-"), ("ivfflat", "C2-"), ("faiss", "C7:"):
-            points = select(rows, set=name, system=system)
+            if not (points := select(rows, set=name, system=system)):
+                continue
             x, y = [nines(p["recall"]) for p in points], [1000 / p["ms"] for p in points]
             label = {"kann": "knn_borel", "faiss": "Faiss, in memory"}.get(system)
             axis.plot(x, y, style, marker=".", label=label or f"pgvector {NAMES[system]}")
