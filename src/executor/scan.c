@@ -298,7 +298,8 @@ start(KannScanState *scan)
 	scan->started = true;
 	request.query = ExecEvalExpr(scan->query, scan->row_context, &request.query_is_null);
 	bind_limit(scan, &request);
-	if (request.ordered && scan->key_value != NULL && bind_operands(scan, &scan->key, NULL) &&
+	if (request.ordered && scan->key_value != NULL &&
+		bind_operands(scan, &scan->key, &(double){0}) &&
 		kb_chain_direction(&scan->key.match.chain) != direction)
 		request.sort_key = sort_key;
 	scan->tests_keys = scan->keys != NULL && has_few_keys(scan);

@@ -14,6 +14,6 @@ extern Selectivity kann_bound_selectivity(PlannerInfo *root, IndexOptInfo *index
 										  KbDistanceExpr *bound);
 
 /* Sets a path's costs. With `limited`, as for an approximate search of the usual limit. */
-extern void kann_cost_scan(PlannerInfo *root, KannScanPath *path, bool limited);
+extern void kann_cost_scan(PlannerInfo *root, KannScanPath *scan, bool limited);
 
 #endif

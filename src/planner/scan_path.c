@@ -189,7 +189,7 @@ plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *custom, List *tlist, L
 			scan = outerPlan(scan);
 		plan->custom_plans = list_make1(outerPlan(scan));
 	}
-	if (path->keys != NULL)
+	if (path->implied != NULL && path->keys != NULL)
 		make_keys_initplan(root, llast(children),
 						   lsecond(((ScalarArrayOpExpr *) path->implied->clause)->args));
 	return &plan->scan.plan;

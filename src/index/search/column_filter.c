@@ -59,7 +59,7 @@ static void
 bind_set(KannCondition *test)
 {
 	const int log_bits =
-		Min((int) pg_ceil_log2_64((uint64) BITS_PER_KEY * test->count), MOST_LOG_BITS);
+		Max(Min((int) pg_ceil_log2_64((uint64) BITS_PER_KEY * test->count), MOST_LOG_BITS), 6);
 
 	test->shift = 64 - log_bits;
 	test->bits = palloc0((size_t) 1 << (log_bits - 3));

@@ -53,7 +53,7 @@ extern void kann_cursor_close(KannCursor *cursor);
 /* Ends the scan, and returns the context of the next, for what its request points to. */
 extern MemoryContext kann_cursor_reset(KannCursor *cursor);
 
-extern void kann_cursor_start(KannCursor *cursor, const KannRequest *request);
+extern void kann_cursor_start(KannCursor *cursor, const KannRequest *given);
 
 /* The next row, or NULL. */
 extern TupleTableSlot *kann_cursor_next(KannCursor *cursor);

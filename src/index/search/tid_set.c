@@ -27,7 +27,7 @@ add(KannTidSet *set, BlockNumber block, OffsetNumber offset)
 {
 	if (set->count == set->capacity)
 	{
-		if (set->capacity * 2.0 * (sizeof(uint64) + BITS_PER_KEY / 8) >
+		if (set->capacity * 2.0 * (sizeof(uint64) + BITS_PER_KEY / 8.0) >
 			Min(work_mem * 1024.0, MaxAllocSize))
 			return false;
 		set->capacity *= 2;
