@@ -1,4 +1,4 @@
-# pgvector's types and operators against a table scan: every shape of query, a crash, and extremes.
+# pgvector's types and operators against a table scan: every shape of query, a crash, extremes, recall.
 use strict;
 use warnings;
 use PostgreSQL::Test::Cluster;
@@ -61,6 +61,21 @@ for (
 				 format('%L::float8', (by_table('SELECT id, ' || d || ' AS d FROM t ORDER BY d LIMIT 12')).ds[12]) radius}),
 		'ok|t', "$name, $_: extremes")
 	  for @metrics;
+}
+
+# Recall at a setting that reads few of the cells, in an index that is half built and half grown.
+sql('CREATE TABLE drawn AS SELECT id, near(id % 150, 24, 1.2) AS p FROM generate_series(1, 16100) id');
+for ([qw(vector cosine p)], [qw(halfvec l2 p)], [qw(real[] ip p)], [ 'bit(256)', 'hamming', 'bitvec_project(p, 256)' ])
+{
+	my ($type, $metric, $value) = @$_;
+	my $class = $type =~ s/real../float4/r =~ s/\(.*//r . "_${metric}_ops";
+	my $recall = sql(qq{
+		CREATE TEMP TABLE r AS SELECT ${value}::$type AS v FROM drawn WHERE id <= 8000;
+		CREATE INDEX r_v ON r USING kann (v $class);
+		INSERT INTO r SELECT $value FROM drawn WHERE id BETWEEN 8001 AND 16000;
+		SET kann.recall = 0.9;
+		SELECT recall FROM kann_recall('r_v', 10, 'SELECT ${value}::$type FROM drawn WHERE id > 16000')});
+	ok($recall >= 0.88 && $recall < 1, "$class: recall $recall at 0.9");
 }
 
 done_testing();
