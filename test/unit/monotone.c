@@ -5,6 +5,22 @@
 
 #include "core/math/monotone.h"
 
+static double
+value_at(const KbChain *chain, double x)
+{
+	for (const KbStep *step = chain->steps; step < chain->steps + chain->count; step++)
+	{
+		const double c = step->operand;
+		const double results[] = {
+			[KB_STEP_ADD] = x + c,      [KB_STEP_SUBTRACT] = x - c, [KB_STEP_SUBTRACT_FROM] = c - x,
+			[KB_STEP_MULTIPLY] = x * c, [KB_STEP_DIVIDE] = x / c,   [KB_STEP_DIVIDE_INTO] = c / x,
+			[KB_STEP_NEGATE] = -x,      [KB_STEP_SQRT] = sqrt(x),   [KB_STEP_EXP] = exp(x)};
+
+		x = results[step->kind];
+	}
+	return x;
+}
+
 int
 main(void)
 {
@@ -26,7 +42,7 @@ main(void)
 			steps[i] = (KbStep){kinds[kb_random_below(&random, COUNT_OF(kinds))], false,
 								3 * random_signed(&random)};
 		direction = kb_chain_direction(&chain);
-		bound = kb_chain_value(&chain, 2 * kb_random_unit(&random));
+		bound = value_at(&chain, 2 * kb_random_unit(&random));
 		if (direction == 0 || isnan(bound))
 			continue;
 		radius = kb_chain_radius(&chain, direction > 0 ? (KbBounds){-INFINITY, bound}
@@ -35,10 +51,9 @@ main(void)
 		bounded += radius.high < 2 && radius.high - radius.low < 1e-3;
 		for (int step = 0; step < 100; step++)
 		{
-			const double d = step / 50.0, value = kb_chain_value(&chain, d);
+			const double d = step / 50.0, value = value_at(&chain, d);
 
-			CHECK(!(direction * kb_chain_value(&chain, d + 0.02) < direction * value), "trial %d",
-				  trial);
+			CHECK(!(direction * value_at(&chain, d + 0.02) < direction * value), "trial %d", trial);
 			CHECK(direction * value <= direction * bound ? d <= radius.high : d > radius.low,
 				  "trial %d at %g", trial, d);
 		}
