@@ -14,6 +14,7 @@
 #include "access/names.h"
 #include "borel/arguments.h"
 #include "borel/columns.h"
+#include "types/number.h"
 
 bool
 borel_is_coordinate_type(Oid type)
@@ -30,19 +31,8 @@ borel_coordinate(Datum value, Oid type)
 
 	switch (type)
 	{
-		case FLOAT8OID:
-			return DatumGetFloat8(value);
-		case FLOAT4OID:
-			return DatumGetFloat4(value);
-		case INT2OID:
-			return DatumGetInt16(value);
-		case INT4OID:
-			return DatumGetInt32(value);
-		case INT8OID:
 		case TIMEOID:
-			return (double) DatumGetInt64(value);
-		case NUMERICOID:
-			return DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, value));
+			return (double) DatumGetTimeADT(value);
 		case DATEOID:
 			return DATE_NOT_FINITE(DatumGetDateADT(value))
 					   ? copysign(INFINITY, DatumGetDateADT(value))
@@ -58,7 +48,7 @@ borel_coordinate(Datum value, Oid type)
 			return (double) (((int128) span->month * DAYS_PER_MONTH + span->day) * USECS_PER_DAY +
 							 span->time);
 		default:
-			elog(ERROR, "type %u is not a coordinate", type);
+			return kb_number_value(value, type);
 	}
 }
 

@@ -16,6 +16,7 @@
 
 #include "learn/columns.h"
 #include "learn/text_value.h"
+#include "types/number.h"
 #include "types/vector.h"
 
 /* A column as one row type has it. */
@@ -168,15 +169,11 @@ read_number(Field *field, Datum value)
 	switch (field->type)
 	{
 		case FLOAT8OID:
-			return DatumGetFloat8(value);
 		case FLOAT4OID:
-			return DatumGetFloat4(value);
 		case INT2OID:
-			return DatumGetInt16(value);
 		case INT4OID:
-			return DatumGetInt32(value);
 		case INT8OID:
-			return (double) DatumGetInt64(value);
+			return kb_number_value(value, field->type);
 		case BOOLOID:
 			return DatumGetBool(value);
 		case MONEYOID:

@@ -14,6 +14,7 @@
 #include "utils/typcache.h"
 
 #include "types/distance_expr.h"
+#include "types/number.h"
 
 /* Deeper arithmetic is left to a sort. */
 #define MAX_STEPS 16
@@ -209,17 +210,7 @@ kb_has_constant_operands(const KbDistanceExpr *match)
 double
 kb_operand_value(Datum value, Oid type)
 {
-	switch (getBaseType(type))
-	{
-		case FLOAT8OID:
-			return DatumGetFloat8(value);
-		case FLOAT4OID:
-			return DatumGetFloat4(value);
-		case INT4OID:
-			return DatumGetInt32(value);
-		default:
-			return DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, value));
-	}
+	return kb_number_value(value, getBaseType(type));
 }
 
 bool
