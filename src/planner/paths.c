@@ -140,7 +140,7 @@ make_ordered_path(PlannerInfo *root, IndexOptInfo *index)
 			!index_serves(index, &match) ||
 			key->pk_opfamily !=
 				lookup_type_cache(exprType(lfirst(item)), TYPECACHE_BTREE_OPFAMILY)->btree_opf ||
-			(kb_estimate_operands(root, &match, NULL) & (kb_chain_direction(&match.chain) == 0)) ||
+			(kb_estimate_operands(root, &match, NULL) && kb_chain_direction(&match.chain) == 0) ||
 			kb_chain_direction(&match.chain) == (descending ? 1 : -1))
 			continue;
 		/* If it is not, the scan computes keys, which may fail on rows that a volatile clause
