@@ -28,12 +28,6 @@ typedef struct Run
 	int count;
 } Run;
 
-static inline uint64
-key_bit(const KannCondition *test, int64 key)
-{
-	return (uint64) key * UINT64CONST(0x9e3779b97f4a7c15) >> test->shift;
-}
-
 static void
 bind_range(KannCondition *test, int64 key)
 {
@@ -58,17 +52,10 @@ bind_range(KannCondition *test, int64 key)
 static void
 bind_set(KannCondition *test)
 {
-	const int log_bits =
-		Max(Min((int) pg_ceil_log2_64((uint64) BITS_PER_KEY * test->count), MOST_LOG_BITS), 6);
-
-	test->shift = 64 - log_bits;
-	test->bits = palloc0((size_t) 1 << (log_bits - 3));
+	test->bloom =
+		kann_bloom(Min((int) pg_ceil_log2_64((uint64) BITS_PER_KEY * test->count), MOST_LOG_BITS));
 	for (int i = 0; i < test->count; i++)
-	{
-		const uint64 bit = key_bit(test, kann_filter_key(&test->operand_type, test->values[i]));
-
-		test->bits[bit / 64] |= UINT64CONST(1) << bit % 64;
-	}
+		kann_bloom_add(&test->bloom, kann_filter_key(&test->operand_type, test->values[i]));
 }
 
 /* Leaves the operand's values that are not NULL, and whether the test can hold for any row. */
@@ -191,11 +178,7 @@ rows_in_set(const KannCondition *test, const uint32 *keys)
 	uint32 rows = 0;
 
 	for (int row = 0; row < KB_BLOCK_ROWS; row++)
-	{
-		const uint64 bit = key_bit(test, key_at(test, keys, row));
-
-		rows |= (uint32) (test->bits[bit / 64] >> bit % 64 & 1) << row;
-	}
+		rows |= (uint32) kann_bloom_may_hold(&test->bloom, key_at(test, keys, row)) << row;
 	return (uint16) rows;
 }
 

@@ -3,6 +3,7 @@
 #define KB_INDEX_SEARCH_CONDITION_H
 
 #include "index/filter_columns.h"
+#include "index/search/bloom.h"
 #include "index/search/column_filter.h"
 
 typedef enum KannConditionKind
@@ -33,8 +34,7 @@ struct KannCondition
 	/* Set when the operands are bound. */
 	bool never;
 	int64 low, high;
-	uint64 *bits; /* a one-hash Bloom filter of the keys */
-	int shift;
+	KannBloom bloom; /* of a set's keys */
 	Datum *values;
 	int count;
 	uint32 *cache; /* the operator's results, direct-mapped: a result, then the column's words */

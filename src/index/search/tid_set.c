@@ -46,14 +46,9 @@ finish(KannTidSet *set, bool whole)
 
 	if (!whole)
 		return NULL;
-	set->shift = 64 - log_bits;
-	set->bits = palloc0((size_t) 1 << (log_bits - 3));
+	set->bloom = kann_bloom(log_bits);
 	for (int i = 0; i < set->count; i++)
-	{
-		const uint64 bit = kann_tid_set_bit(set, set->keys[i]);
-
-		set->bits[bit / 64] |= UINT64CONST(1) << bit % 64;
-	}
+		kann_bloom_add(&set->bloom, set->keys[i]);
 	return set;
 }
 

@@ -4,6 +4,7 @@
 
 #include "nodes/tidbitmap.h"
 
+#include "index/search/bloom.h"
 #include "index/search/heap.h"
 
 typedef struct KannTidSet
@@ -12,9 +13,7 @@ typedef struct KannTidSet
 	int count, capacity;
 	double rows; /* about how many it holds */
 
-	/* A one-hash Bloom filter of the keys, which is all that a search tests. */
-	uint64 *bits;
-	int shift;
+	KannBloom bloom; /* of the keys; it is all that a search tests */
 	bool has_pages;
 } KannTidSet;
 
@@ -23,26 +22,12 @@ extern KannTidSet *kann_tid_set_of_bitmap(TIDBitmap *bitmap);
 extern KannTidSet *kann_tid_set_of_table(KannHeap *heap, bool (*passes)(void *, TupleTableSlot *),
 										 void *argument);
 
-static inline uint64
-kann_tid_set_bit(const KannTidSet *set, uint64 key)
-{
-	return key * UINT64CONST(0x9e3779b97f4a7c15) >> set->shift;
-}
-
-static inline bool
-kann_tid_set_has_key(const KannTidSet *set, uint64 key)
-{
-	const uint64 bit = kann_tid_set_bit(set, key);
-
-	return set->bits[bit / 64] >> bit % 64 & 1;
-}
-
 /* False only for a row that is not in the set. */
 static inline bool
 kann_tid_set_may_hold(const KannTidSet *set, KannHeapTid ref)
 {
-	return kann_tid_set_has_key(set, kann_row_key(ref)) ||
-		   (set->has_pages && kann_tid_set_has_key(set, (uint64) ref.block << 16));
+	return kann_bloom_may_hold(&set->bloom, kann_row_key(ref)) ||
+		   (set->has_pages && kann_bloom_may_hold(&set->bloom, (uint64) ref.block << 16));
 }
 
 #endif
