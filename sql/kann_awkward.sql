@@ -73,6 +73,7 @@ COMMIT;
 CREATE TABLE padded AS TABLE clean UNION ALL SELECT -i, array_fill(0::float8, '{64}') FROM generate_series(1, 45000) i;
 CREATE INDEX ON padded USING kann (v);
 SET kann.recall = 0.01;
-SELECT recall < 0.85 AS not_flattered FROM kann_recall('padded_v_idx');
+SELECT sampled.recall < 0.9 AS not_flattered, abs(sampled.recall - clean.recall) < 0.1 AS as_for_clean_rows
+FROM kann_recall('padded_v_idx') sampled, kann_recall('padded_v_idx', 10, 'SELECT v FROM queries') clean;
 
 DROP SCHEMA kann_test CASCADE;

@@ -4,9 +4,9 @@
 \set ECHO all
 
 -- Rows are deleted at random from two tables, and oldest first from two whose data drifts.
-CREATE TABLE real_random (id int, v float8[]) WITH (autovacuum_enabled = off);
+CREATE TABLE real_random (id int, v :reals) WITH (autovacuum_enabled = off);
 CREATE TABLE real_oldest (LIKE real_random) WITH (autovacuum_enabled = off);
-CREATE TABLE bits_random (id int, v bitvec) WITH (autovacuum_enabled = off);
+CREATE TABLE bits_random (id int, v :bits) WITH (autovacuum_enabled = off);
 CREATE TABLE bits_oldest (LIKE bits_random) WITH (autovacuum_enabled = off);
 CREATE VIEW live.tables (name, vector, victims) AS VALUES
     ('real_random', 'live.point(i, 48)', 'live.noise(id, max(id) OVER ())'),
@@ -16,11 +16,11 @@ CREATE VIEW live.tables (name, vector, victims) AS VALUES
 
 \set ECHO none
 SELECT format('CREATE INDEX %s_i ON %1$s USING kann (v)', name),
-       format('INSERT INTO %s SELECT i, %s FROM generate_series(1, 6000) i', name, vector)
+       format('INSERT INTO %s SELECT i, live.stored(%s) FROM generate_series(1, 6000) i', name, vector)
 FROM live.tables \gexec
 SELECT format('DELETE FROM %s WHERE id IN (SELECT id FROM %1$s ORDER BY %s LIMIT 3000)', name, victims),
        format('VACUUM %s', name),
-       format('INSERT INTO %s SELECT i, %s FROM generate_series(%s + 1, %3$s + 3000) i', name, vector, 3000 * (round + 1))
+       format('INSERT INTO %s SELECT i, live.stored(%s) FROM generate_series(%s + 1, %3$s + 3000) i', name, vector, 3000 * (round + 1))
 FROM generate_series(1, 10) round, live.tables ORDER BY round \gexec
 \set ECHO all
 
@@ -49,8 +49,9 @@ SELECT rows, cells < :before / 2 AS merged, live.sound('real_oldest_i') FROM kan
 SELECT reltuples FROM pg_class WHERE relname = 'real_oldest_i';
 
 -- NULLs and zero vectors have cells of their own, even before the first vector.
-CREATE TABLE t (id int, v float8[]) WITH (autovacuum_enabled = off);
-CREATE INDEX i ON t USING kann (v float8_cosine_ops);
+CREATE TABLE t (id int, v :reals) WITH (autovacuum_enabled = off);
+SELECT live.class('cosine') AS cosine \gset
+CREATE INDEX i ON t USING kann (v :cosine);
 INSERT INTO t SELECT generate_series(1, 13000);
 DELETE FROM t WHERE id % 10 <> 0;
 VACUUM t;

@@ -19,7 +19,8 @@ BEGIN
     IF (size = '1e300' AND metric = 'ip') OR (size = '1e-300' AND shape = 'x ^ 9') THEN
         size := '1e100';
     END IF;
-    RETURN format('ARRAY(SELECT (%s)::float8 * (%s)::float8 + %s FROM unnest(near(id %% %s, %s, %s)) WITH ORDINALITY u(x, i))',
+    RETURN format('clamped(ARRAY(SELECT (%s)::float8 * (%s)::float8 ^ type_range() + %s ^ type_range() '
+                  'FROM unnest(near(id %% %s, %s, %s)) WITH ORDINALITY u(x, i)))',
                   shape, size, pick(0, 0, 0, 0, 1e8), pick(1, 5, 200), dims, pick(1e-6, 0.3, 0.3, 2));
 END $$;
 
@@ -44,7 +45,7 @@ DECLARE
 BEGIN
     PERFORM setseed(hashint4(seed) / 2147483648::float8);
     SELECT * INTO m FROM metrics ORDER BY metric OFFSET seed % 6;
-    vector := CASE m.col WHEN 'v' THEN draw_reals(m.metric) ELSE draw_bits() END;
+    vector := CASE m.col WHEN 'v' THEN draw_reals(m.metric) ELSE format('stored(%s)', draw_bits()) END;
     count := pick(3, 300, 6000, 6000, 9000);
     built := count * pick(0, 0.1, 1, 1);
     make_index := format('CREATE INDEX t_index ON t USING kann (%s %s) WITH (seed = %s %s)', m.col, m.class, seed,

@@ -2,9 +2,10 @@
 \set ECHO none
 \i test/kann_setup.sql
 \set ECHO all
+SELECT class('cosine') AS cosine \gset
 
 CREATE TABLE drawn AS
-SELECT id, v, bitvec_project(v, 256) AS code
+SELECT id, stored(v) AS v, stored(bitvec_project(v, 256)) AS code
 FROM (SELECT id, near(id % 150, 24, 1.2) AS v FROM generate_series(1, 14100) id) s;
 CREATE VIEW unseen AS SELECT * FROM drawn WHERE id > 14000;
 CREATE TABLE items AS SELECT * FROM drawn WHERE id <= 14000;
@@ -43,14 +44,14 @@ GROUP BY 1 ORDER BY 1;
 
 -- Filters that pass 50%, 5% and 0.5%, and two that go with position.
 SELECT metric, string_agg(shortfall('items_' || metric, 0.9, 10, format('SELECT %s FROM unseen', col), 25, filter), ', ')
-FROM metrics, unnest(ARRAY['id > 7000', 'id <= 700', 'id <= 70', 'id % 150 < 8', 'v[1] > 0.8']) filter
+FROM metrics, unnest(ARRAY['id > 7000', 'id <= 700', 'id <= 70', 'id % 150 < 8', '(v::float8[])[1] > 0.8']) filter
 WHERE metric IN ('l2', 'ip', 'hamming') GROUP BY 1 ORDER BY 1;
 
 -- Gaussian noise, in a built index and a grown one.
-CREATE TABLE gaussian (id int, v float8[]);
+CREATE TABLE gaussian (id int, v :reals);
 CREATE INDEX gaussian_grown ON gaussian USING kann (v);
 INSERT INTO gaussian SELECT id, noise(32 + 0 * id) FROM generate_series(1, 12000) id;
-CREATE INDEX gaussian_built ON gaussian USING kann (v float8_cosine_ops);
+CREATE INDEX gaussian_built ON gaussian USING kann (v :cosine);
 SELECT index, string_agg(shortfall(index, setting, 10, 'SELECT noise(32) FROM generate_series(1, 100)', 50, filter), ', ')
 FROM unnest('{gaussian_built, gaussian_grown}'::text[]) index,
      (VALUES (0.9, NULL), (0.98, NULL), (0.9, 'id % 20 = 0')) c(setting, filter)
@@ -58,18 +59,19 @@ GROUP BY 1 ORDER BY 1;
 
 -- Queries from clusters that the table lacks.
 CREATE TABLE tight AS
-SELECT id, v, bitvec_project(v, 128) AS code FROM (SELECT id, near(id % 100, 24) AS v FROM generate_series(1, 15000) id) s;
+SELECT id, stored(v) AS v, stored(bitvec_project(v, 128)) AS code
+FROM (SELECT id, near(id % 100, 24) AS v FROM generate_series(1, 15000) id) s;
 CREATE INDEX tight_v ON tight USING kann (v);
 CREATE INDEX tight_code ON tight USING kann (code);
 SELECT shortfall('tight_v', 0.9, 10, 'SELECT near(n, 24) FROM generate_series(1000, 2000) n', 60) AS l2,
        shortfall('tight_code', 0.9, 10, 'SELECT bitvec_project(near(n, 24), 128) FROM generate_series(1000, 2000) n', 60) AS hamming;
 
 -- Near-copies, whose codes err alike.
-CREATE TABLE copies AS SELECT id, near(id % 200, 32, 1e-5) AS v FROM generate_series(1, 6000) id;
-CREATE INDEX copies_v ON copies USING kann (v float8_cosine_ops);
+CREATE TABLE copies AS SELECT id, stored(near(id % 200, 32, 1e-5)) AS v FROM generate_series(1, 6000) id;
+CREATE INDEX copies_v ON copies USING kann (v :cosine);
 RESET kann.recall;
 SELECT shortfall('copies_v', 0.98, 10, 'SELECT v FROM copies', 100),
-       string_agg(DISTINCT ordered('copies', format('v <=> %L', near(n, 32)), 10), ', ')
+       string_agg(DISTINCT ordered('copies', format('v <=> %L', stored(near(n, 32))), 10), ', ')
 FROM generate_series(1, 12) n;
 
 -- However low the setting, each stored vector finds itself.
@@ -85,7 +87,7 @@ WHERE metric <> 'ip' ORDER BY 1, 2;
 RESET kann.recall;
 
 -- Long sparse codes get parity sketches by themselves; short and dense ones only on request.
-CREATE TABLE prints AS SELECT id, sparse(id % 250, 4096, 40, 10) AS code FROM generate_series(1, 4050) id;
+CREATE TABLE prints AS SELECT id, stored(sparse(id % 250, 4096, 40, 10)) AS code FROM generate_series(1, 4050) id;
 CREATE TABLE probes AS SELECT * FROM prints WHERE id > 4000;
 DELETE FROM prints WHERE id > 4000;
 CREATE FUNCTION sketches(tbl text, class text, options text, OUT ranges bool, OUT bits int, OUT repeats int,

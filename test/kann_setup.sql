@@ -5,7 +5,10 @@ GRANT USAGE ON SCHEMA kann_test TO PUBLIC;
 SET search_path = kann_test, public;
 SET jit = off;
 SET max_parallel_workers_per_gather = 0;
+-- The cells of a parallel build depend on which process read which rows.
+SET max_parallel_maintenance_workers = 0;
 DO $$ BEGIN PERFORM setseed(0.5); END $$;
+\i test/types.sql
 
 CREATE FUNCTION noise(dims int) RETURNS float8[] LANGUAGE sql AS $$
     SELECT ARRAY(SELECT sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random())
@@ -150,10 +153,9 @@ EXCEPTION WHEN OTHERS THEN
 END $$;
 
 CREATE TABLE metrics (metric text, op text, class text, col text);
-INSERT INTO metrics VALUES
-    ('l2', '<->', 'float8_l2_ops', 'v'), ('cosine', '<=>', 'float8_cosine_ops', 'v'),
-    ('ip', '<#>', 'float8_ip_ops', 'v'), ('l1', '<+>', 'float8_l1_ops', 'v'),
-    ('hamming', '<~>', 'bitvec_hamming_ops', 'code'), ('jaccard', '<%>', 'bitvec_jaccard_ops', 'code');
+INSERT INTO metrics SELECT metric, op, class(metric), col FROM (VALUES
+    ('l2', '<->', 'v'), ('cosine', '<=>', 'v'), ('ip', '<#>', 'v'), ('l1', '<+>', 'v'),
+    ('hamming', '<~>', 'code'), ('jaccard', '<%>', 'code')) m(metric, op, col);
 
 -- Makes an index named TABLE_METRIC for each metric, on the column v or code.
 CREATE PROCEDURE index_all(tbl text) LANGUAGE plpgsql AS $$

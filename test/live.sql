@@ -1,5 +1,9 @@
 -- Data and checks for the tests of a changing kann index. A table under test has columns id and v.
 CREATE SCHEMA live;
+SET max_parallel_maintenance_workers = 0;
+SET search_path = live, public;
+\i test/types.sql
+RESET search_path;
 
 CREATE FUNCTION live.noise(seed bigint, i int) RETURNS float8 IMMUTABLE PARALLEL SAFE
     RETURN hashint8extended(seed, i) / 9.3e18::float8;
@@ -12,9 +16,9 @@ CREATE FUNCTION live.point(seed bigint, dims int) RETURNS float8[] IMMUTABLE PAR
 CREATE FUNCTION live.code(seed bigint, bits int) RETURNS bitvec IMMUTABLE PARALLEL SAFE
     RETURN bitvec_project(live.point(seed, 8), bits);
 
-CREATE FUNCTION live.describe(index regclass, OUT tbl regclass, OUT op name, OUT type regtype)
+CREATE FUNCTION live.describe(index regclass, OUT tbl regclass, OUT op name, OUT type text)
 STABLE BEGIN ATOMIC
-    SELECT indrelid, oprname, oprleft
+    SELECT indrelid, oprname, format_type(oprleft, -1)
     FROM pg_index, pg_opclass c, pg_amop, pg_operator o
     WHERE indexrelid = index AND c.oid = indclass[0] AND amopfamily = opcfamily
       AND amopstrategy = 1 AND o.oid = amopopr;

@@ -1,9 +1,9 @@
 """The data sets, their exact neighbours, and recall against those."""
 
-import functools
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import faiss
@@ -24,22 +24,31 @@ class Recipe:
     make_queries: Callable[[Path], Array] | None = None  # Otherwise rows are held out.
 
 
-dense_orb = functools.cache(makers.dense_orb)
+def asked_of(make: Callable[..., Array], rows: int) -> Recipe:
+    return Recipe(make, "cosine", rows, partial(make, queries=True))
+
+
+dense_orb = cache(makers.dense_orb)
 RECIPES = {
     "fashion": Recipe(makers.fashion, "l2", 60_000),
     "fingerprints": Recipe(makers.fingerprints, "hamming", 63_000),
     "sift": Recipe(makers.sift, "l2", 455_000),
     "orb": Recipe(makers.orb, "hamming", 678_000),
     "words": Recipe(makers.words, "l2", 342_000),
-    "sentences": Recipe(functools.partial(makers.embeddings, poolings=1), "cosine", 63_000),
-    "text768": Recipe(functools.partial(makers.embeddings, poolings=2), "cosine", 50_000),
-    "text1536": Recipe(functools.partial(makers.embeddings, poolings=4), "cosine", 30_000),
-    "retrieval": Recipe(makers.definitions, "cosine", 115_000, makers.questions),
+    "sentences": Recipe(partial(makers.described, count=1), "cosine", 63_000),
+    "text768": Recipe(partial(makers.described, count=2), "cosine", 50_000),
+    "text1536": Recipe(partial(makers.described, count=4), "cosine", 30_000),
+    "retrieval": Recipe(makers.defined, "cosine", 115_000, makers.asked),
+    "passages": Recipe(makers.all_passages, "cosine", 1_000_000, makers.asked),
+    "passages768": asked_of(partial(makers.wide_passages, count=2), 200_000),
+    "passages1536": asked_of(partial(makers.wide_passages, count=4), 200_000),
+    "dct1m": Recipe(makers.dct, "l2", 1_000_000),
+    "dct10m": Recipe(makers.dct, "l2", 10_000_000),
     "hashes": Recipe(makers.hashes, "hamming", 1_000_000),
     "gaussian": Recipe(makers.gaussian, "l2", 50_000),
     "orb1m": Recipe(dense_orb, "hamming", 1_000_000),
     "orb10m": Recipe(dense_orb, "hamming", 10_000_000),
-    "mpnet": Recipe(functools.partial(makers.mpnet, count=32_000 + QUERIES), "cosine", 32_000),
+    "mpnet": asked_of(makers.mpnet_passages, 20_000),
     "hog": Recipe(makers.hog, "l2", 150_000),
     "akaze": Recipe(makers.akaze, "hamming", 250_000),
 }

@@ -6,10 +6,9 @@ float32, or bits packed into uint8.
 
 import functools
 import gzip
-import random
+import os
 import re
 import subprocess
-import tempfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,6 +22,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from .mpnet import embed
+from .texts import definitions, descriptions, passages, questions, unpack_debian
 
 Array = NDArray[Any]
 
@@ -35,18 +35,7 @@ WALLPAPERS = (
 )
 MINILM = "Xenova/all-MiniLM-L6-v2"
 MPNET = "sentence-transformers/all-mpnet-base-v2"
-
-
-def unpack_debian(sources: Path, package: str) -> Path:
-    """Download a Debian package and unpack it, without installing it."""
-    target = sources / package
-    if not target.exists():
-        with tempfile.TemporaryDirectory(dir=sources) as scratch:
-            subprocess.run(["apt-get", "download", package], cwd=scratch, check=True)
-            subprocess.run(
-                ["dpkg-deb", "-x", next(Path(scratch).glob("*.deb")), target], check=True
-            )
-    return target
+WIDE_ROWS = 201_000
 
 
 def normalised(rows: Array) -> Array:
@@ -122,11 +111,11 @@ def akaze(sources: Path) -> Array:
 
 
 def textured_patches(sources: Path, step: int) -> Iterator[Array]:
-    """Each photograph's 32-pixel squares, `step` pixels apart, without the flat ones."""
+    """Each row of each photograph's 32-pixel squares, `step` pixels apart, without flat ones."""
     for image in photographs(sources):
-        patches = np.lib.stride_tricks.sliding_window_view(image, (32, 32))[::step, ::step]
-        patches = patches.reshape(-1, 32, 32).astype(np.float32)
-        yield patches[patches.std(axis=(1, 2)) > 2]
+        for row in np.lib.stride_tricks.sliding_window_view(image, (32, 32))[::step, ::step]:
+            patches = row.astype(np.float32)
+            yield patches[patches.std(axis=(1, 2)) > 2]
 
 
 def hog(sources: Path) -> Array:
@@ -136,20 +125,23 @@ def hog(sources: Path) -> Array:
     return np.array([histograms.compute(patch) for patches in batches for patch in patches])
 
 
-def hashes(sources: Path) -> Array:
-    """pHash of overlapping 32-pixel patches: the 8 x 8 lowest DCT terms against their median."""
+def low_frequencies(patches: Array) -> Array:
+    """The 8 x 8 lowest DCT terms of each patch."""
     cosines = np.cos(np.pi / 32 * np.outer(np.arange(8), np.arange(32) + 0.5)).astype(np.float32)
-    found = []
-    for patches in textured_patches(sources, 10):
-        terms = (cosines @ patches @ cosines.T).reshape(-1, 64)
-        found.append(np.packbits(terms > np.median(terms, axis=1, keepdims=True), axis=1))
-    return np.concatenate(found)
+    return np.asarray(cosines @ patches @ cosines.T).reshape(-1, 64)
 
 
-def descriptions() -> list[str]:
-    """The distinct one-line descriptions in this machine's apt lists."""
-    lines = subprocess.check_output(["apt-cache", "dumpavail"], text=True).splitlines()
-    return sorted({line.partition(": ")[2] for line in lines if line.startswith("Description: ")})
+def hashes(sources: Path) -> Array:
+    """pHash of overlapping patches: the lowest DCT terms against their median."""
+    batches = map(low_frequencies, textured_patches(sources, 10))
+    return np.vstack([np.packbits(t > np.median(t, 1, keepdims=True), axis=1) for t in batches])
+
+
+@functools.cache
+def dct(sources: Path) -> Array:
+    """The same terms of many more patches, without their brightness, at unit length."""
+    batches = map(low_frequencies, textured_patches(sources, 3))
+    return np.vstack([normalised(terms * (np.arange(64) > 0)) for terms in batches])
 
 
 def fingerprints(_: Path) -> Array:
@@ -170,18 +162,17 @@ def token_batches(model: str, texts: list[str]) -> Iterator[Array]:
         yield from np.array_split(group, len(group) // 64 + 1)
 
 
-def mpnet(_: Path, count: int) -> Array:
-    """Embeddings of `count` descriptions, drawn at random."""
+def mpnet(texts: list[str]) -> Array:
     from safetensors.numpy import load_file  # Needed only if this set is not yet made.
 
     weights = load_file(hf_hub_download(MPNET, "model.safetensors"))
-    texts = random.Random(0).sample(descriptions(), count)
     return normalised(np.concatenate([embed(weights, ids) for ids in token_batches(MPNET, texts)]))
 
 
 def minilm_tokens(texts: list[str]) -> Iterator[Array]:
     """The texts' token vectors, in batches of texts x tokens x 384, shortest texts first."""
     options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", 0))
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     model = onnxruntime.InferenceSession(
         hf_hub_download(MINILM, "onnx/model_quantized.onnx"), options
@@ -191,42 +182,46 @@ def minilm_tokens(texts: list[str]) -> Iterator[Array]:
         yield model.run(None, feed)[0]
 
 
-@functools.cache
-def minilm_poolings() -> Array:
-    """Mean, maximum, minimum and first of each description's token vectors: rows x 4 x 384."""
-    batches = minilm_tokens(descriptions())
-    return np.concatenate([np.stack([t.mean(1), t.max(1), t.min(1), t[:, 0]], 1) for t in batches])
-
-
 def minilm(texts: list[str]) -> Array:
     return normalised(np.concatenate([tokens.mean(1) for tokens in minilm_tokens(texts)]))
 
 
-def wordnet(sources: Path) -> list[tuple[str, str]]:
-    """The first word and the definition of each of WordNet's synonym sets."""
-    folder = unpack_debian(sources, "wordnet-base") / "usr/share/wordnet"
-    lines = (line for file in sorted(folder.glob("data.*")) for line in file.open())
-    return [
-        (line.split()[4].replace("_", " "), line.partition("| ")[2].partition('; "')[0].strip())
-        for line in lines
-        if not line.startswith(" ")
-    ]
+@functools.cache
+def poolings(texts: tuple[str, ...]) -> Array:
+    """Mean, maximum, minimum and first of each text's token vectors: 4 x rows x 384."""
+    batches = minilm_tokens(list(texts))
+    return np.hstack([np.stack([t.mean(1), t.max(1), t.min(1), t[:, 0]]) for t in batches])
 
 
-def definitions(sources: Path) -> Array:
-    return minilm(sorted({definition for _, definition in wordnet(sources)}))
-
-
-def questions(sources: Path) -> Array:
-    """Short questions about WordNet's words, which are unlike the definitions that answer them."""
-    forms = ("What is {}?", "What does {} mean?", "How do I use {}?", "Why is {} important?")
-    words = random.Random(0).sample([word for word, _ in wordnet(sources)], 1000)
-    return minilm([forms[i % len(forms)].format(word) for i, word in enumerate(words)])
-
-
-def embeddings(_: Path, poolings: int) -> Array:
-    """The first `poolings` poolings side by side, with equal weights."""
-    mean, highest, lowest, first = minilm_poolings().swapaxes(0, 1)
+def side_by_side(texts: list[str], corpus: list[str], count: int) -> Array:
+    """The first `count` poolings, with equal weights."""
+    mean, *others = poolings(tuple(texts))[:count]
     # Uncentred, extremes share one sign and all point the same way.
-    parts = [mean, highest - highest.mean(0), lowest - lowest.mean(0), first - first.mean(0)]
-    return normalised(np.hstack([normalised(part) for part in parts[:poolings]]))
+    centres = poolings(tuple(corpus))[1:count].mean(1)
+    parts = [mean, *(part - centre for part, centre in zip(others, centres, strict=True))]
+    return normalised(np.hstack([normalised(part) for part in parts]))
+
+
+def described(_: Path, count: int) -> Array:
+    return side_by_side(descriptions(), descriptions(), count)
+
+
+def defined(sources: Path) -> Array:
+    return minilm(definitions(sources))
+
+
+def asked(sources: Path) -> Array:
+    return minilm(questions(sources))
+
+
+def wide_passages(sources: Path, count: int, queries: bool = False) -> Array:
+    corpus = passages(sources)[:WIDE_ROWS]
+    return side_by_side(questions(sources) if queries else corpus, corpus, count)
+
+
+def all_passages(sources: Path) -> Array:
+    return np.vstack([wide_passages(sources, 1), minilm(passages(sources)[WIDE_ROWS:1_001_000])])
+
+
+def mpnet_passages(sources: Path, queries: bool = False) -> Array:
+    return mpnet(questions(sources) if queries else passages(sources)[-21_000:])

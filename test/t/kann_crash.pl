@@ -11,7 +11,7 @@ my %vector = (
 	reals => 'live.point(i, 7) || i / 200::float8',
 	wide => 'live.point(i, 7) || array_fill(i / 2e4::float8, \'{4200}\')',
 	unlogged => 'live.point(i, 8)');
-my %type = (reals => 'real[]', wide => 'float8[]', unlogged => 'float8[]');
+my $type = sql($node, 'SELECT pg_typeof(live.stored(live.point(1, 1)))');
 my %batch = (reals => 200, wide => 20, unlogged => 50);
 
 sub insert
@@ -22,7 +22,7 @@ sub insert
 }
 
 sql($node, 'CREATE SEQUENCE ids');
-sql($node, 'CREATE ' . ($_ eq 'unlogged' ? 'UNLOGGED' : '') . " TABLE $_ (id int, v $type{$_}, tenant int, note text);
+sql($node, 'CREATE ' . ($_ eq 'unlogged' ? 'UNLOGGED' : '') . " TABLE $_ (id int, v $type, tenant int, note text);
 	CREATE INDEX ${_}_i ON $_ USING kann (v" . ($_ eq 'reals' ? ', tenant, note);' : ');') . insert($_))
   for keys %vector;
 

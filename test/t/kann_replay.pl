@@ -16,10 +16,10 @@ my $start = $victim->basedir . '/start';
 sql($node, q{
 	ALTER DATABASE template0 IS_TEMPLATE false; DROP DATABASE template0;
 	ALTER DATABASE template1 IS_TEMPLATE false; DROP DATABASE template1;
-	CREATE TABLE t (id int, v bitvec) WITH (vacuum_truncate = off);
-	CREATE INDEX i ON t USING kann (v, id);
-	CREATE FUNCTION vector(n int) RETURNS bitvec IMMUTABLE
-		RETURN bitvec_project(ARRAY[sin(n / 1e3), cos(n / 1e3), live.noise(n, 0) / 4, live.noise(n, 1) / 4], 256)});
+	CREATE FUNCTION code(n int) RETURNS bitvec IMMUTABLE
+		RETURN bitvec_project(ARRAY[sin(n / 1e3), cos(n / 1e3), live.noise(n, 0) / 4, live.noise(n, 1) / 4], 256);
+	CREATE TABLE t WITH (vacuum_truncate = off) AS SELECT 0 AS id, live.stored(code(0)) AS v WITH NO DATA;
+	CREATE INDEX i ON t USING kann (v, id)});
 my $file = sql($node, "SELECT pg_relation_filepath('i')");
 my $rows = 0;
 
@@ -51,14 +51,14 @@ sub approach
 		BEGIN
 			FOR n IN 1 .. 100000 LOOP
 				before := CASE WHEN n > $rows THEN ($measure) END;
-				INSERT INTO t VALUES (n, vector(n));
+				INSERT INTO t VALUES (n, live.stored(code(n)));
 				IF ($measure) > before THEN RETURN n; END IF;
 			END LOOP;
 		END \$\$;
 		SELECT pg_temp.next()});
-	sql($node, "INSERT INTO t SELECT n, vector(n) FROM generate_series($rows + 1, $last - 1) n");
+	sql($node, "INSERT INTO t SELECT n, live.stored(code(n)) FROM generate_series($rows + 1, $last - 1) n");
 	$rows = $last;
-	return "INSERT INTO t VALUES ($last, vector($last))";
+	return "INSERT INTO t VALUES ($last, live.stored(code($last)))";
 }
 
 # Runs a command, then recovers from each prefix of its WAL that ends in a record of the index.
@@ -90,7 +90,7 @@ sub crash_throughout
 		$orphaned += count_pages($victim, \&is_orphan) > 0;
 
 		# Inserts and VACUUM take turns at being the first to meet the unfinished work.
-		my @repairs = ("INSERT INTO t SELECT -n, vector(n) FROM generate_series(1, $rows, 8) n;", 'VACUUM t;');
+		my @repairs = ("INSERT INTO t SELECT -n, live.stored(code(n)) FROM generate_series(1, $rows, 8) n;", 'VACUUM t;');
 		my $check = "SET client_min_messages = debug1; SELECT live.sound('i'); RESET client_min_messages;";
 		my (undef, $out, $log) = $victim->psql('postgres', join "\n",
 			$check, "SELECT live.strays('i', 10), live.agrees('i', condition => 'id > $rows * 4 / 5');",
@@ -118,9 +118,9 @@ cmp_ok(sql($node, $cells), '<', $before, 'that VACUUM merged cells');
 
 # The first bucket of the look-up table splits when a row finds it full.
 $rows = int((PAGE - PAYLOAD - 8) / 10);
-$file = sql($node, "TRUNCATE t; INSERT INTO t SELECT n, vector(n) FROM generate_series(1, $rows) n;
+$file = sql($node, "TRUNCATE t; INSERT INTO t SELECT n, live.stored(code(n)) FROM generate_series(1, $rows) n;
 	SELECT pg_relation_filepath('i')");
-crash_throughout('look-up split', 'INSERT INTO t VALUES (0, vector(0))', 0);
+crash_throughout('look-up split', 'INSERT INTO t VALUES (0, live.stored(code(0)))', 0);
 sql($node, 'CHECKPOINT');
 is(count_pages($node, sub { $_[0]{kind} == BUCKET }), 2, 'that insert split a bucket');
 

@@ -62,7 +62,7 @@ is( sql($node, q{
 		CREATE TABLE p0 PARTITION OF p FOR VALUES WITH (MODULUS 2, REMAINDER 0);
 		CREATE TABLE p1 PARTITION OF p FOR VALUES WITH (MODULUS 2, REMAINDER 1);
 		INSERT INTO p TABLE r; CREATE INDEX ON p USING kann (v); ANALYZE p;
-		EXPLAIN SELECT id FROM p WHERE v <-> '{0,0,0,0,0,0,0,0}' <= 0.1 ORDER BY id}) =~ /rows=(\d+)/ && $1 < 200,
+		EXPLAIN SELECT id FROM p JOIN r USING (id) WHERE p.v <-> '{0,0,0,0,0,0,0,0}' <= 0.1}) =~ /rows=(\d+)/ && $1 < 200,
 	1, 'a small radius is estimated to hold few rows of a partitioned table');
 
 # The sanitizers' own memory would hide ours.
