@@ -69,6 +69,8 @@ show_counts(const KannScanState *scan, const KannCursorStats *stats, ExplainStat
 	ExplainPropertyInteger("Searches", NULL, stats->searches, es);
 	ExplainPropertyInteger("Cells Read", NULL, stats->counts.cells, es);
 	ExplainPropertyInteger("Rows Scored", NULL, stats->counts.scored, es);
+	if (stats->counts.substring_pages > 0)
+		ExplainPropertyInteger("Substring Pages Read", NULL, stats->counts.substring_pages, es);
 	if (stats->counts.range > 0)
 		ExplainPropertyInteger("Sketch Range", NULL, stats->counts.range, es);
 	ExplainPropertyInteger("Rows Reranked", NULL, stats->counts.reranked, es);
@@ -88,8 +90,11 @@ kann_explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 	Node *count = kann_scan_expr(scan, KANN_SCAN_COUNT);
 	const KannIndex index = kann_index_open(scan->index, NULL);
 	const KannCursorStats stats = ran ? kann_cursor_stats(scan->cursor) : (KannCursorStats){0};
+	const bool substrings =
+		ran ? stats.counts.substring_pages > 0 : (scan->flags & KANN_SCAN_SUBSTRINGS) != 0;
 	const bool approximate =
-		ran ? stats.approximate : count != NULL && !kann_search_is_exact(&index, kann_effort);
+		ran ? stats.approximate
+			: count != NULL && !substrings && !kann_search_is_exact(&index, kann_effort);
 
 	ExplainPropertyText("Index Name", RelationGetRelationName(scan->index), es);
 	if (scan->flags & KANN_SCAN_ORDERED)
@@ -102,6 +107,8 @@ kann_explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 	show(&printer, "Join Keys", kann_scan_expr(scan, KANN_SCAN_IMPLIED));
 	show(&printer, "Table Filter", kann_scan_expr(scan, KANN_SCAN_QUALS));
 	ExplainPropertyText("Search", approximate ? "approximate" : "exact", es);
+	if (substrings)
+		ExplainPropertyInteger("Substring Tables", NULL, index.desc->substrings->tables, es);
 	if (count != NULL)
 		ExplainPropertyText(
 			"k", describe_k(&printer, count, kann_scan_expr(scan, KANN_SCAN_OFFSET)), es);

@@ -37,11 +37,12 @@ typedef enum KannScanFlag
 	KANN_SCAN_DESCENDING = 2,
 	KANN_SCAN_NULLS_FIRST = 4,
 	KANN_SCAN_HAS_DISTANCE = 8,
-	KANN_SCAN_SORTS_PAGE = 16,   /* it is straight under the Limit, so no KannSort is needed */
-	KANN_SCAN_NO_NULLS = 32,     /* the quals reject a NULL vector */
-	KANN_SCAN_BITMAP_FIRST = 64, /* its child is expected to give few rows */
-	KANN_SCAN_READS_TIES = 128,  /* the plan reads on to the end of the last row's ties */
-	KANN_SCAN_ROW_SECURITY = 256 /* counts would tell of hidden rows */
+	KANN_SCAN_SORTS_PAGE = 16,    /* it is straight under the Limit, so no KannSort is needed */
+	KANN_SCAN_NO_NULLS = 32,      /* the quals reject a NULL vector */
+	KANN_SCAN_BITMAP_FIRST = 64,  /* its child is expected to give few rows */
+	KANN_SCAN_READS_TIES = 128,   /* the plan reads on to the end of the last row's ties */
+	KANN_SCAN_ROW_SECURITY = 256, /* counts would tell of hidden rows */
+	KANN_SCAN_SUBSTRINGS = 512    /* its radius is known, and the substring tables serve it */
 } KannScanFlag;
 
 /*

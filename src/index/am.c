@@ -16,6 +16,7 @@ typedef struct KannOptions
 	int sketch_bits;
 	int repeats;
 	int seed;
+	int radius;
 	int foreign[3];
 } KannOptions;
 
@@ -75,6 +76,9 @@ kann_define_settings(void)
 					  KANN_MAX_REPEATS, AccessExclusiveLock);
 	add_int_reloption(options_kind, "seed", "The seed of the sketches", 0, PG_INT32_MIN,
 					  PG_INT32_MAX, AccessExclusiveLock);
+	add_int_reloption(options_kind, "radius",
+					  "The greatest Hamming radius that substring tables serve; -1 for no tables",
+					  -1, -1, KB_MAX_SUBSTRING_RADIUS, AccessExclusiveLock);
 	for (size_t i = 0; i < lengthof(foreign_options); i++)
 		add_int_reloption(options_kind, foreign_options[i], "Ignored", 0, 0, PG_INT32_MAX,
 						  AccessExclusiveLock);
@@ -87,6 +91,7 @@ kann_options(Datum options, bool validate)
 		{"sketch_bits", RELOPT_TYPE_INT, offsetof(KannOptions, sketch_bits)},
 		{"repeats", RELOPT_TYPE_INT, offsetof(KannOptions, repeats)},
 		{"seed", RELOPT_TYPE_INT, offsetof(KannOptions, seed)},
+		{"radius", RELOPT_TYPE_INT, offsetof(KannOptions, radius)},
 		{"m", RELOPT_TYPE_INT, offsetof(KannOptions, foreign[0])},
 		{"ef_construction", RELOPT_TYPE_INT, offsetof(KannOptions, foreign[1])},
 		{"lists", RELOPT_TYPE_INT, offsetof(KannOptions, foreign[2])},
@@ -104,11 +109,11 @@ kann_options(Datum options, bool validate)
 KannParams
 kann_initial_params(Relation index)
 {
-	static const KannOptions defaults = {0, KANN_AUTOMATIC, 1, 0};
+	static const KannOptions defaults = {0, KANN_AUTOMATIC, 1, 0, -1};
 	const KannOptions *options =
 		index->rd_options ? (const KannOptions *) index->rd_options : &defaults;
 	const KbDistanceFunction *function = kann_index_function(index);
-	KannParams params = {function->metric,      false, 0, options->sketch_bits, options->repeats,
+	KannParams params = {function->metric,      {0}, 0, options->sketch_bits, options->repeats,
 						 (uint64) options->seed};
 
 	/* ALTER INDEX cannot tell the index's type, so an error here would make a rebuild fail. */
@@ -120,6 +125,12 @@ kann_initial_params(Relation index)
 		params.sketch_bits = KANN_AUTOMATIC;
 		params.repeats = 1;
 	}
+	if (function->metric == KB_HAMMING)
+		params.radii = options->radius + 1;
+	else if (options->radius >= 0)
+		ereport(NOTICE,
+				(errmsg("index \"%s\" ignores option \"radius\"", RelationGetRelationName(index)),
+				 errdetail("It applies only to Hamming distance.")));
 	return params;
 }
 

@@ -72,6 +72,9 @@ describe_bit_leaves(KannDescriptor *desc, int *row_bytes)
 	desc->is_short = params->length <= SHORT_BITS && params->sketch_bits <= 0;
 	desc->fold_words = (desc->code_bytes + 3) / 4;
 	desc->weighted = desc->metric == KB_JACCARD;
+	if (kann_has_substrings(params))
+		desc->substrings =
+			kb_substrings_create(&kb_palloc, params->length, params->radii - 1, params->seed);
 	row_bytes[KANN_RECORDS] = sizeof(KannRef);
 	if (!desc->is_short)
 	{
@@ -198,7 +201,8 @@ kann_index_set_params(KannIndex *index, KannParams params)
 		params.length > (function->type->bits ? BITVEC_MAX_BITS : KB_MAX_DIMS) ||
 		params.sketch_bits < KANN_AUTOMATIC || params.sketch_bits > KANN_MAX_SKETCH_BITS ||
 		params.repeats < 1 || params.repeats > KANN_MAX_REPEATS ||
-		params.sq12 > may_use_sq12(&params))
+		params.sq12 >
+			(params.metric == KB_HAMMING ? KB_MAX_SUBSTRING_RADIUS + 1 : may_use_sq12(&params)))
 		kann_corrupt(
 			relation, KANN_META_BLOCK,
 			"its parameters are impossible: found metric %u (expected %d), length %d, sketch_bits %d, repeats %d, sq12 %u",
@@ -207,6 +211,7 @@ kann_index_set_params(KannIndex *index, KannParams params)
 	index->store.meta.params = params;
 	index->desc = find_descriptor(&params, function, kann_filter_words(relation));
 	index->store.layout = index->desc->layout;
+	index->store.substrings = index->desc->substrings;
 }
 
 void
@@ -215,7 +220,8 @@ kann_index_set_length(KannIndex *index, int length, bool on_grid)
 	KannParams params = index->store.meta.params;
 
 	params.length = length;
-	params.sq12 = may_use_sq12(&params) && !on_grid;
+	if (!kb_metric_on_bits(params.metric))
+		params.sq12 = may_use_sq12(&params) && !on_grid;
 	kann_index_set_params(index, params);
 }
 

@@ -36,8 +36,9 @@ typedef struct KannDescriptor
 	int code_bytes;
 	bool is_short;
 	int fold_words;
-	int rung_words; /* all repetitions, side by side */
-	bool weighted;  /* is each sketch followed by the vector's count of ones? */
+	int rung_words;                 /* all repetitions, side by side */
+	bool weighted;                  /* is each sketch followed by the vector's count of ones? */
+	const KbSubstrings *substrings; /* NULL if there are no substring tables */
 } KannDescriptor;
 
 typedef struct KannIndex

@@ -6,6 +6,7 @@
 #include "index/am.h"
 #include "index/calibrate.h"
 #include "index/length.h"
+#include "index/substring_tables.h"
 #include "index/tree.h"
 #include "storage/lookup.h"
 
@@ -27,6 +28,8 @@ kann_insert_row(KannIndex *index, ItemPointer tid, Datum *values, bool *isnull, 
 		return;
 	if (index->desc->metric != KB_INNER)
 		kann_lookup_add(&index->store, kann_hash(index->desc, data), tid);
+	if (index->desc->substrings != NULL)
+		kann_substrings_insert(index, &value);
 	kann_calibrate_after_insert(index, &value);
 }
 

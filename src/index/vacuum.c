@@ -6,6 +6,7 @@
 #include "index/am.h"
 #include "index/calibrate.h"
 #include "index/tree.h"
+#include "storage/key_tree.h"
 #include "storage/lookup.h"
 #include "storage/sweep.h"
 
@@ -55,6 +56,8 @@ kann_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 		if (kann_holds_rows(level))
 			delete_rows(&index, level, stats, is_dead, state);
 	kann_lookup_vacuum(&index.store, is_dead, state);
+	if (index.desc->substrings != NULL)
+		kann_keys_vacuum(&index.store, is_dead, state);
 	kann_unlock_length(info->index, ShareLock);
 	return stats;
 }

@@ -12,11 +12,15 @@
 #include "utils/spccache.h"
 
 #include "index/am.h"
+#include "index/search/substring_scan.h"
 #include "planner/cost.h"
 
 /* In operator calls: opening a cell, and reading a byte of it. */
 #define CELL_COST 40.0
 #define BYTE_COST 0.008
+
+/* In operator calls: searching a page of the substring tables. */
+#define SUBSTRING_PAGE_COST 100.0
 
 /* Testing a candidate in the table costs as much as this many rows of a table scan. */
 #define CANDIDATE_ROWS 3
@@ -60,6 +64,35 @@ cells_cost(const KannIndex *index, double rows, double cells, bool exact)
 }
 
 /*
+ * The pages that the scan should read of the substring tables, or 0. A radius that is not known yet
+ * is taken to be the greatest that they serve.
+ */
+static double
+substring_pages(PlannerInfo *root, KannScanPath *scan, const KannIndex *index)
+{
+	double least = INFINITY, known = INFINITY, value;
+	ListCell *item;
+
+	if (index->desc->substrings == NULL)
+		return 0;
+	foreach (item, scan->bounds)
+	{
+		KbDistanceExpr bound;
+
+		if (!kb_match_distance_bound(root, scan->index->rel->relid,
+									 (Node *) lfirst_node(RestrictInfo, item)->clause, &bound))
+			continue;
+		if (kb_estimate_operands(root, &bound, &value))
+			known = Min(known, kb_comparison_radius(&bound, value).high);
+		else
+			least = index->desc->params.radii - 1;
+	}
+	if (kann_substring_pages(index, known) > 0)
+		scan->flags |= KANN_SCAN_SUBSTRINGS;
+	return kann_substring_pages(index, Min(least, known));
+}
+
+/*
  * The startup cost does not depend on the limit, so that a query's pages all get the same plan. It
  * is that of the cheaper way: a search that tests candidates, or a sort of what other indexes find.
  */
@@ -83,6 +116,7 @@ kann_cost_scan(PlannerInfo *root, KannScanPath *scan, bool limited)
 			  : kb_curve_cells(&meta->curve, rank, 1 - kann_effort.recall, meta->cells[0]);
 	const double failures =
 		rank * Max(clauselist_selectivity(root, scan->columns, 0, JOIN_INNER, NULL) - share, 0);
+	const double table_pages = substring_pages(root, scan, &index);
 	QualCost quals, distance;
 	Cost random_cost, sequential_cost, per_row;
 
@@ -92,7 +126,9 @@ kann_cost_scan(PlannerInfo *root, KannScanPath *scan, bool limited)
 	per_row =
 		cpu_index_tuple_cost + cpu_tuple_cost + quals.per_tuple + path->pathtarget->cost.per_tuple;
 	path->startup_cost =
-		quals.startup + distance.startup + cells_cost(&index, rows, cells, exact) +
+		quals.startup + distance.startup +
+		(table_pages > 0 ? cpu_operator_cost * SUBSTRING_PAGE_COST * table_pages
+						 : cells_cost(&index, rows, cells, exact)) +
 		failures * (quals.per_tuple +
 					CANDIDATE_ROWS *
 						(cpu_tuple_cost + sequential_cost * rel->pages / Max(rel->tuples, 1)));

@@ -4,6 +4,7 @@
 #include "access/xloginsert.h"
 #include "miscadmin.h"
 
+#include "storage/key_tree.h"
 #include "storage/lookup.h"
 #include "storage/meta.h"
 
@@ -40,6 +41,13 @@ kann_store_create(Relation index, ForkNumber fork, const KannParams *params)
 	kann_page_init(page, KANN_PAGE_BUCKET);
 	kann_page_write(page, 0, sizeof(KannBucket));
 	append_page(index, fork, page);
+
+	if (kann_has_substrings(params))
+	{
+		kann_page_init(page, KANN_PAGE_NODE);
+		kann_node_init_root(page, 0);
+		append_page(index, fork, page);
+	}
 	pfree(page);
 }
 
@@ -124,14 +132,21 @@ void
 kann_abandon_tree(KannStore *store)
 {
 	KannEdit edit = {store};
-	KannMetaPage *page = kann_meta_edit(&edit);
-	KannMeta *meta = &page->meta;
+	KannMetaPage *page;
+	KannMeta *meta;
 
+	if (store->substrings != NULL)
+		kann_node_init_root(kann_edit_reset(&edit, KANN_KEY_ROOT_BLOCK, KANN_PAGE_NODE),
+							store->meta.generation + 1);
+	page = kann_meta_edit(&edit);
+	meta = &page->meta;
 	memset(meta->first, 0, sizeof *meta->first * KANN_MAX_DEPTH);
 	memset(meta->cells, 0, sizeof *meta->cells * KANN_MAX_DEPTH);
 	memset(&meta->curve, 0, sizeof meta->curve);
 	memset(&page->calibration, 0, sizeof page->calibration);
-	meta->depth = meta->unsettled = meta->params.length = meta->params.sq12 = 0;
+	meta->depth = meta->unsettled = meta->params.length = 0;
+	if (!kb_metric_on_bits(meta->params.metric))
+		meta->params.sq12 = false;
 	meta->generation++;
 	kann_meta_commit(&edit);
 }

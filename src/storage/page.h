@@ -6,6 +6,7 @@
 #include "storage/itemptr.h"
 
 #include "core/search/recall_curve.h"
+#include "core/search/substrings.h"
 #include "core/quantize/quantize.h"
 
 #define KANN_MAGIC 0x4B4E
@@ -18,6 +19,7 @@
 #define KANN_META_BLOCK 0
 #define KANN_NO_BLOCK 0
 #define KANN_LOOKUP_BLOCK 1
+#define KANN_KEY_ROOT_BLOCK 3 /* if the index has substring tables */
 
 typedef enum KannPageKind
 {
@@ -26,7 +28,8 @@ typedef enum KannPageKind
 	KANN_PAGE_DATA,
 	KANN_PAGE_RADIX,
 	KANN_PAGE_BUCKET,
-	KANN_PAGE_FREE
+	KANN_PAGE_FREE,
+	KANN_PAGE_NODE
 } KannPageKind;
 
 /* The payload starts on a cache line, and pd_lower marks how much of it is in use. */
@@ -40,7 +43,7 @@ typedef struct KannPage
 	uint16 kind;
 	BlockNumber owner; /* of a data page: its cell's head */
 	uint64 stamp;      /* the same on all pages of a cell, and new whenever it is rewritten */
-	uint32 generation; /* the metapage's, when the cell was written */
+	uint32 generation; /* the metapage's, when the cell or node was written */
 	char unused[KANN_PAYLOAD_START - SizeOfPageHeaderData - 20];
 	char payload[KANN_PAYLOAD_BYTES];
 } KannPage;
@@ -138,7 +141,11 @@ typedef struct KannHead
 typedef struct KannParams
 {
 	uint16 metric;
-	uint16 sq12;       /* do the leaves' codes have 12 bits by default, rather than 8? */
+	union
+	{
+		uint16 sq12;  /* real vectors: do the leaves' codes have 12 bits by default, or 8? */
+		uint16 radii; /* bit vectors: substring tables serve the radii below this */
+	};
 	int32 length;      /* dimensions or bits; 0 until there is a vector */
 	int32 sketch_bits; /* the option: -1 lets each cell choose */
 	int32 repeats;
@@ -180,5 +187,23 @@ typedef struct KannBucket
 	uint32 hash[KANN_BUCKET_ROWS];
 	ItemPointerData tid[KANN_BUCKET_ROWS];
 } KannBucket;
+
+/* A node of the substring tables' tree. Above the leaves, a child's block follows each key. */
+typedef struct KannNode
+{
+	uint16 level;
+	uint16 count;
+	uint32 sorted; /* the first so many entries are in order; above the leaves, all */
+	BlockNumber right;
+	uint32 unused;
+	uint8 high[KB_MAX_KEY_BYTES]; /* all its keys are below this, and none of those to its right */
+	uint8 entries[KANN_PAYLOAD_BYTES - 16 - KB_MAX_KEY_BYTES];
+} KannNode;
+
+static inline bool
+kann_has_substrings(const KannParams *params)
+{
+	return params->metric == KB_HAMMING && params->radii > 0;
+}
 
 #endif

@@ -12,11 +12,12 @@
 typedef struct KannStore
 {
 	Relation index;
-	bool building;                /* changes are not logged: the build logs all pages at its end */
-	const KannLayout *layout;     /* KANN_LAYOUTS of them */
-	Snapshot snapshot;            /* of a scan, or NULL */
-	KannMeta meta;                /* as last read or written by this process */
-	BlockNumber spare, spare_end; /* pages that a build has added and not yet used */
+	bool building;            /* changes are not logged: the build logs all pages at its end */
+	const KannLayout *layout; /* KANN_LAYOUTS of them */
+	const KbSubstrings *substrings; /* NULL unless there are tables, and a vector length */
+	Snapshot snapshot;              /* of a scan, or NULL */
+	KannMeta meta;                  /* as last read or written by this process */
+	BlockNumber spare, spare_end;   /* pages that a build has added and not yet used */
 } KannStore;
 
 /* Raises ERRCODE_INDEX_CORRUPTED. `fault` is a printf format. `block` may be KANN_NO_BLOCK. */

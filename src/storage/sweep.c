@@ -36,7 +36,7 @@ typedef struct Identity
 	KannPageKind kind;
 	BlockNumber owner;
 	uint64 stamp;
-	bool abandoned; /* is it a head of an earlier generation? */
+	bool abandoned; /* is it a head or a node of an earlier generation? */
 } Identity;
 
 /* A page that was never written becomes a free one. */
@@ -51,7 +51,10 @@ identify(KannStore *store, BlockNumber block, BufferAccessStrategy strategy)
 	if (!PageIsNew(BufferGetPage(buffer)))
 	{
 		Identity identity = {page->kind, page->owner, page->stamp,
-							 page->kind == KANN_PAGE_HEAD && !kann_is_current(store, page)};
+							 page->kind == KANN_PAGE_HEAD
+								 ? !kann_is_current(store, page)
+								 : page->kind == KANN_PAGE_NODE &&
+									   page->generation != store->meta.generation};
 
 		UnlockReleaseBuffer(buffer);
 		return identity;

@@ -16,7 +16,6 @@
 #include <string.h>
 
 #include "core/simd/kernels.h"
-#include "core/math/random.h"
 
 #define MAX_DEPTH 8
 #define SAMPLE_PAIRS 256
@@ -153,13 +152,31 @@ draw_pair(Join *join, Group group, const uint32_t **a, const uint32_t **b)
 	*b = code_of(join, group.rows[group.right_start + (int) j]);
 }
 
+void
+kb_deal_bits(const KbAllocator *allocator, KbRandom *random, const int *weights, int bits,
+			 int parts, int *part)
+{
+	int *order = allocator->alloc(sizeof(int) * bits);
+	int64_t total = 0, passed = 0;
+
+	for (int bit = 0; bit < bits; total += weights[bit++])
+	{
+		const uint32_t at = kb_random_below(random, bit + 1);
+
+		order[bit] = order[at];
+		order[at] = bit;
+	}
+	for (int i = 0; i < bits; passed += weights[order[i++]])
+		part[order[i]] = (int) ((2 * passed + weights[order[i]]) * parts / (2 * total + 1));
+	allocator->release(order);
+}
+
 /* Deals out the bits so that sampled pairs differ about equally often in each part. */
 static void
 choose_parts(Join *join, Group group, uint32_t *masks)
 {
 	const int bits = join->search.words * 32;
-	int *differences = join->allocator->alloc(2 * sizeof(int) * bits), *order = differences + bits;
-	int64_t total = 0, passed = 0;
+	int *differences = join->allocator->alloc(2 * sizeof(int) * bits), *part = differences + bits;
 
 	for (int sample = 0; sample < SAMPLE_PAIRS; sample++)
 	{
@@ -167,22 +184,12 @@ choose_parts(Join *join, Group group, uint32_t *masks)
 
 		draw_pair(join, group, &a, &b);
 		for (int w = 0; w < join->search.words; w++)
-			for (uint32_t x = a[w] ^ b[w]; x != 0; x &= x - 1, total++)
+			for (uint32_t x = a[w] ^ b[w]; x != 0; x &= x - 1)
 				differences[w * 32 + __builtin_ctz(x)]++;
 	}
+	kb_deal_bits(join->allocator, &join->random, differences, bits, join->parts, part);
 	for (int bit = 0; bit < bits; bit++)
-	{
-		const uint32_t at = kb_random_below(&join->random, bit + 1);
-
-		order[bit] = order[at];
-		order[at] = bit;
-	}
-	for (int i = 0; i < bits; passed += differences[order[i++]])
-	{
-		const int64_t part = (2 * passed + differences[order[i]]) * join->parts / (2 * total + 1);
-
-		masks[part * join->search.words + order[i] / 32] |= 1U << order[i] % 32;
-	}
+		masks[(size_t) part[bit] * join->search.words + bit / 32] |= 1U << bit % 32;
 	join->allocator->release(differences);
 }
 

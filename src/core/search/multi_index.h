@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "core/allocator.h"
+#include "core/math/random.h"
 
 /* The working memory that a search usually takes for each row, besides its code. */
 #define KB_PAIRS_ROW_BYTES 14
@@ -23,5 +24,12 @@ typedef struct KbPairSearch
 } KbPairSearch;
 
 extern void kb_find_pairs(const KbAllocator *allocator, const KbPairSearch *search);
+
+/*
+ * Gives each bit a part, in random order, so that the parts' weights are about equal. Substring
+ * tables store what this decides.
+ */
+extern void kb_deal_bits(const KbAllocator *allocator, KbRandom *random, const int *weights,
+						 int bits, int parts, int *part);
 
 #endif

@@ -14,6 +14,7 @@
 #include "index/parallel.h"
 #include "index/cell_builder.h"
 #include "index/ladder.h"
+#include "index/substring_tables.h"
 #include "storage/lookup.h"
 #include "storage/meta.h"
 
@@ -218,6 +219,11 @@ build_cells(BuildState *state, IndexInfo *info, const KannTraining *training, in
 	write_leaves(state, training, assignment);
 	kann_assign_end(assignment);
 	write_directory(state);
+	if (desc->substrings != NULL)
+	{
+		kann_report_phase(KANN_SUBSTRINGS);
+		kann_substrings_build(&state->index);
+	}
 }
 
 /* For a table with no live vector to train on. */
@@ -300,6 +306,7 @@ kann_build_phase_name(int64 phase)
 		[KANN_ASSIGNING] = "assigning rows",
 		[KANN_SORTING] = "sorting rows",
 		[KANN_WRITING] = "writing cells",
+		[KANN_SUBSTRINGS] = "writing substring tables",
 		[KANN_LOGGING] = "writing WAL",
 		[KANN_CALIBRATING] = "calibrating",
 	};

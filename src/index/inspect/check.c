@@ -19,6 +19,7 @@
 #include "index/search/heap.h"
 #include "index/inspect/inspect.h"
 #include "index/search/route.h"
+#include "storage/key_tree.h"
 #include "storage/lookup.h"
 #include "storage/meta.h"
 #include "types/vector.h"
@@ -31,6 +32,7 @@ typedef struct Check
 	KannCell cell;
 	Tuplesortstate *rows;  /* while looking for duplicate rows */
 	bloom_filter *indexed; /* while comparing with the table */
+	bool against_table;
 	double *point, *other;
 	float *rotated;
 	IndexInfo *info; /* these two compute the filter columns */
@@ -139,6 +141,24 @@ check_filters(Check *check, const char *tuple)
 		   "a row's filter columns do not match the table");
 }
 
+/* A row that the snapshot does not see may be halfway through its insert, or its removal. */
+static void
+check_keys_of_row(Check *check, const char *tuple)
+{
+	const KbSubstrings *substrings = check->index.desc->substrings;
+	const KannHeapTid ref = *(const KannHeapTid *) tuple;
+	const KbRing ring = kb_ring(substrings, kann_tuple_bits(check->index.desc, tuple));
+	uint8 key[KB_MAX_KEY_BYTES];
+
+	for (int table = 0; table < substrings->tables; table++)
+	{
+		kb_substring_key(substrings, &ring, table, kann_row_key(ref), key);
+		expect(check,
+			   kann_keys_hold(&check->index.store, key) || !kann_heap_fetch(check->heap, ref),
+			   "a substring table lacks a row");
+	}
+}
+
 static void
 check_row(Check *check, const double *centroid, const char *tuple)
 {
@@ -171,6 +191,8 @@ check_row(Check *check, const double *centroid, const char *tuple)
 		check_bits(check, tuple, value.data ? value.data : kann_tuple_bits(desc, tuple));
 	else if (!kann_is_list(level))
 		check_reals(check, centroid, tuple, value.point ? &value : NULL);
+	if (level == 0 && desc->substrings != NULL && check->indexed == NULL)
+		check_keys_of_row(check, tuple);
 }
 
 /* Checks the open cell, and notes its downlinks. False if it changed meanwhile. */
@@ -288,7 +310,30 @@ check_structure(Check *check)
 }
 
 static void
-check_lookup(Check *check, bool against_table)
+check_key(void *argument, const uint8 *key)
+{
+	Check *check = argument;
+	const KbSubstrings *substrings = check->index.desc->substrings;
+	const KannHeapTid ref = kann_key_row(kb_key_row(substrings, key));
+	uint8 proper[KB_MAX_KEY_BYTES];
+	bool sound = key[0] < substrings->tables;
+
+	kann_check_row(check->index.store.index, KANN_NO_BLOCK, ref);
+	if (sound && check->against_table && kann_heap_fetch(check->heap, ref))
+	{
+		const void *data = kann_heap_data(check->heap);
+		const KbRing ring = data != NULL ? kb_ring(substrings, data) : (KbRing){{0}};
+
+		kb_substring_key(substrings, &ring, key[0], kann_row_key(ref), proper);
+		sound = data != NULL && memcmp(key, proper, substrings->key_bytes) == 0;
+	}
+	if (!sound)
+		kann_corrupt(check->index.store.index, KANN_NO_BLOCK,
+					 "a row's substring key does not match its vector");
+}
+
+static void
+check_lookup(Check *check)
 {
 	KannBucket *bucket = palloc(sizeof(KannBucket));
 	uint32 hash = 0;
@@ -297,7 +342,7 @@ check_lookup(Check *check, bool against_table)
 	{
 		CHECK_FOR_INTERRUPTS();
 		hash = kann_lookup_copy(&check->index.store, hash, bucket);
-		for (int i = 0; against_table && i < bucket->count; i++)
+		for (int i = 0; check->against_table && i < bucket->count; i++)
 		{
 			const void *data;
 
@@ -380,9 +425,12 @@ kann_check(PG_FUNCTION_ARGS)
 	check.point = palloc(sizeof(double) * KB_MAX_DIMS);
 	check.other = palloc(sizeof(double) * KB_MAX_DIMS);
 	check.rotated = palloc(sizeof(float) * TYPEALIGN(32, KB_MAX_DIMS));
+	check.against_table = PG_GETARG_BOOL(1);
 	check_structure(&check);
-	check_lookup(&check, PG_GETARG_BOOL(1));
-	if (PG_GETARG_BOOL(1))
+	check_lookup(&check);
+	if (check.index.desc->substrings != NULL)
+		kann_keys_check(&check.index.store, check_key, &check);
+	if (check.against_table)
 		check_against_table(&check, snapshot);
 	kann_heap_close(check.heap);
 	kann_unlock_length(check.index.store.index, ShareLock);

@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "index/search/cursor.h"
+#include "index/search/substring_scan.h"
 
 /* The rows of the first search when no limit is known. Exact searches cost much the same for any k.
  */
@@ -50,8 +51,9 @@ struct KannCursor
 	int k;
 	kann_set_hash *returned; /* row versions, from the searches */
 	KannSpill *spill;
-	KannRow row;   /* the last one */
-	int64 emitted; /* rows */
+	KannSubstringScan *tables; /* if set, it gives all the rows, in the last phase */
+	KannRow row;               /* the last one */
+	int64 emitted;             /* rows */
 	KannQueue page;
 	bool has_lookahead; /* has the page's end read a row that follows it? */
 	KannRow lookahead;
@@ -361,6 +363,13 @@ next_in_phase(KannCursor *cursor, KannRow *row)
 		if (kann_set_add(cursor->returned, kann_row_key(row->ref)))
 			return true;
 	}
+	for (KannCandidate found;
+		 cursor->tables != NULL && kann_substring_next(cursor->tables, &found);)
+	{
+		*row = (KannRow){found.ref, found.bounds};
+		if (qualify(search, row))
+			return true;
+	}
 	while (cursor->spill != NULL && kann_spill_next(cursor->spill, row))
 		if (qualify(search, row) &&
 			kann_set_lookup(cursor->returned, kann_row_key(row->ref)) == NULL &&
@@ -441,7 +450,14 @@ kann_cursor_start(KannCursor *cursor, const KannRequest *given)
 	cursor->page.pool = NULL;
 	cursor->has_lookahead = cursor->led = false;
 	cursor->phase = set_query(cursor) ? SEARCHING : FINISHED;
+	cursor->tables = NULL;
+	if (cursor->phase == SEARCHING && request->sort_key == NULL)
+		cursor->tables = kann_substring_scan(&cursor->index, search->query, request->radius,
+											 request->ordered, &search->probe.counts);
+	if (cursor->tables != NULL)
+		cursor->phase = TRAILING;
 	cursor->sorts_all = !request->ordered || request->sort_key != NULL ||
+						kann_substring_pages(&cursor->index, request->radius) > 0 ||
 						cursor->index.store.meta.depth == 0 ||
 						(search->query != NULL && search->query->point == NULL);
 

@@ -36,6 +36,7 @@ typedef struct KannCounts
 	int64 scored;
 	int64 reranked;
 	int64 fetched;
+	int64 substring_pages;
 	int range; /* of the parity sketch that was last read */
 } KannCounts;
 

@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "index/search/search.h"
+#include "index/search/substring_scan.h"
 #include "storage/lookup.h"
 #include "types/vector.h"
 
@@ -560,7 +561,12 @@ kann_search(KannSearch *search, int k, KannEffort effort)
 void
 kann_search_all(KannSearch *search, void (*take)(void *, KannCandidate *, int), void *argument)
 {
-	if (search->index->store.meta.depth == 0)
+	KannSubstringScan *tables = kann_substring_scan(search->index, search->query, search->radius,
+													false, &search->probe.counts);
+
+	for (KannCandidate row; tables != NULL && kann_substring_next(tables, &row);)
+		take(argument, &row, 1);
+	if (tables != NULL || search->index->store.meta.depth == 0)
 		return;
 	start_probe(search, take, argument, PG_UINT16_MAX);
 	kann_probe_level(&search->probe, 0, NULL);
