@@ -197,11 +197,11 @@ lock_series(const KannStore *store)
 static void
 run_query(Calibrator *c, uint32 number, uint32 deepest, KbCalibration *calibration)
 {
-	const KannDescriptor *desc = c->index->desc;
 	const KbQueryKind kind = kb_calibration_kind(number);
 	const int k = kb_calibration_k(number);
 	double *distance = palloc(sizeof(double) * k);
 	KbCellVisit *visit = palloc(sizeof(KbCellVisit) * k);
+	KbCurveQuery query = {0};
 	int found = 0;
 	Buffer lock;
 
@@ -211,13 +211,15 @@ run_query(Calibrator *c, uint32 number, uint32 deepest, KbCalibration *calibrati
 			find_neighbours(c, deepest))
 			found = c->nearest.count;
 	kb_topk_sort(&c->nearest);
+	if (found > 0)
+		query = kann_curve_query(c->index->desc, &c->query);
 	for (int i = 0; i < found; i++)
 	{
 		distance[i] = c->nearest.entries[i].key;
 		visit[i] = c->visits[c->nearest.entries[i].item];
 	}
 	lock = lock_series(&c->index->store);
-	kb_calibration_add(calibration, kind, desc->metric, desc->dims, distance, visit, found,
+	kb_calibration_add(calibration, kind, query, distance, visit, found,
 					   c->index->store.meta.cells[0]);
 	UnlockReleaseBuffer(lock);
 }

@@ -15,6 +15,17 @@ typedef struct KannValue
 	int list;              /* the list that it belongs in, with no point; 0 for the tree */
 } KannValue;
 
+/* For a value that has a point. */
+static inline KbCurveQuery
+kann_curve_query(const KannDescriptor *desc, const KannValue *value)
+{
+	return (KbCurveQuery){
+		desc->metric, desc->dims,
+		desc->metric == KB_INNER
+			? kb_float_distance(KB_L2, value->point, desc->inner_coder.zeros, desc->dims)
+			: 1};
+}
+
 /* Raises the error for a vector whose length is not the index's. */
 KB_NORETURN extern void kann_wrong_length(const KannIndex *index, int length);
 

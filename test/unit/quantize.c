@@ -111,8 +111,8 @@ curve_follows_ranks(void)
 			distance[i] = 1;
 			visit[i].rank = 1 + (uint32_t) -log2(1 - kb_random_unit(&random));
 		}
-		kb_calibration_add(&calibration, kb_calibration_kind(n), KB_INNER, 8, distance, visit,
-						   kb_calibration_k(n), 100);
+		kb_calibration_add(&calibration, kb_calibration_kind(n), (KbCurveQuery){KB_INNER, 8, 1},
+						   distance, visit, kb_calibration_k(n), 100);
 	}
 	kb_curve_make(&calibration, &curve);
 	for (int depth = 2; depth <= 6; depth++)

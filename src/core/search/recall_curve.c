@@ -33,16 +33,16 @@ step_of(KbDepth depth, double value)
 }
 
 double
-kb_termination_score(KbMetric metric, int dims, KbCellVisit visit, double radius)
+kb_termination_score(KbCurveQuery query, KbCellVisit visit, double radius)
 {
 	double gap;
 
 	/* Inner products have no scale to compare with. */
-	if (metric == KB_INNER)
+	if (query.metric == KB_INNER)
 		return sqrt(visit.rank);
 	/* To a Euclidean length among the centroids, within a factor that calibration absorbs. */
-	if (metric != KB_L2)
-		radius = metric == KB_L1 ? radius / sqrt(dims) : sqrt(fmax(radius, 0));
+	if (query.metric != KB_L2)
+		radius = query.metric == KB_L1 ? radius / sqrt(query.dims) : sqrt(fmax(radius, 0));
 	gap = (visit.distance - visit.nearest) / radius * ((visit.distance + visit.nearest) / radius);
 	return gap > 0 ? gap * sqrt(visit.rank) : 0;
 }
@@ -76,8 +76,8 @@ add_shares(const int *reached, int k, float *sums, float *squares)
 }
 
 void
-kb_calibration_add(KbCalibration *c, KbQueryKind kind, KbMetric metric, int dims,
-				   const double *distance, const KbCellVisit *visit, int found, uint32_t cells)
+kb_calibration_add(KbCalibration *c, KbQueryKind kind, KbCurveQuery query, const double *distance,
+				   const KbCellVisit *visit, int found, uint32_t cells)
 {
 	c->count++;
 	c->cells += cells;
@@ -86,17 +86,21 @@ kb_calibration_add(KbCalibration *c, KbQueryKind kind, KbMetric metric, int dims
 	for (int b = 0; b < KB_CURVE_KS && found >= curve_k[b]; b++)
 	{
 		const int k = curve_k[b];
+		const double product = -distance[k - 1] / query.length;
 		int ranks[KB_CURVE_STEPS + 1] = {0}, scores[KB_CURVE_STEPS + 1] = {0};
 
 		c->useful[kind][b]++;
 		if (kind == KB_STORED_ROW)
 			c->radius[b] += (distance[k - 1] - c->radius[b]) / c->useful[kind][b];
-		c->widest[b] = fmax(c->widest[b], distance[k - 1]);
+		if (query.metric != KB_INNER)
+			c->norms.widest[b] = fmax(c->norms.widest[b], distance[k - 1]);
+		else if (kind == KB_STORED_ROW && isfinite(product))
+			c->norms.product[b] += (product - c->norms.product[b]) / c->useful[kind][b];
 		for (int i = 0; i < k; i++)
 		{
 			ranks[step_of(KB_RANK, visit[i].rank)]++;
 			scores[step_of(KB_TERMINATION_SCORE,
-						   kb_termination_score(metric, dims, visit[i], distance[k - 1]))]++;
+						   kb_termination_score(query, visit[i], distance[k - 1]))]++;
 		}
 		add_shares(ranks, k, c->by_rank[b], NULL);
 		add_shares(scores, k, c->by_score[kind][b], c->squares[kind][b]);
@@ -138,11 +142,11 @@ kb_curve_make(const KbCalibration *c, KbRecallCurve *curve)
 	memset(curve, 0, sizeof *curve);
 	curve->cells = (uint32_t) ceil(c->cells / c->count);
 	memcpy(curve->radius, c->radius, sizeof curve->radius);
+	curve->norms = c->norms;
 	for (int b = 0; b < KB_CURVE_KS; b++)
 	{
 		double n = 0;
 
-		curve->widest[b] = fmax(c->widest[b], b > 0 ? curve->widest[b - 1] : 0);
 		/* The least k has few rows behind it, and the greatest few queries. */
 		for (int kind = 0; kind < KB_QUERY_KINDS; kind++)
 			if (c->useful[kind][b] >= LEAST_QUERIES)
@@ -203,20 +207,27 @@ bucket_of(double k)
 }
 
 double
-kb_curve_ood_share(const KbRecallCurve *curve, double k, double radius, double missed)
+kb_curve_ood_share(const KbRecallCurve *curve, KbCurveQuery query, double k, double radius,
+				   double missed)
 {
 	const int b = bucket_of(k);
+	bool beyond = query.metric != KB_INNER && k <= curve_k[b];
 
-	return k <= curve_k[b] && radius > 1.1 * curve->widest[b] ? pow(1 - missed, 8) : 0;
+	for (int i = 0; i <= b; i++)
+		beyond &= radius > 1.1 * curve->norms.widest[i];
+	return beyond ? pow(1 - missed, 8) : 0;
 }
 
 double
-kb_curve_radius_ratio(const KbRecallCurve *curve, double k, double radius)
+kb_curve_radius_ratio(const KbRecallCurve *curve, KbCurveQuery query, double k, double radius)
 {
 	const int b = bucket_of(k);
+	const bool inner = query.metric == KB_INNER;
+	const double usual = inner ? curve->norms.product[b] : curve->radius[b];
 
-	return k <= curve_k[b] && curve->radius[b] > 0 ? fmin(fmax(radius / curve->radius[b], 1), 2)
-												   : 1;
+	if (k > curve_k[b] || !(usual > 0))
+		return 1;
+	return fmin(fmax(inner ? usual * query.length / fmax(-radius, 0) : radius / usual, 1), 2);
 }
 
 double

@@ -41,12 +41,27 @@ typedef struct KbCellVisit
 	double nearest;  /* and to the first cell's */
 } KbCellVisit;
 
+/* What a query's k-th distance is compared with, to tell one that is unlike the rows. */
+typedef union KbRadiusNorms
+{
+	double widest[KB_CURVE_KS];  /* the greatest of any calibration query */
+	double product[KB_CURVE_KS]; /* inner products: the mean for stored rows scaled to length 1 */
+} KbRadiusNorms;
+
+/* What the curve needs to know of a query. */
+typedef struct KbCurveQuery
+{
+	KbMetric metric;
+	int dims;
+	double length; /* only for inner products */
+} KbCurveQuery;
+
 typedef struct KbRecallCurve
 {
 	uint32_t cells; /* in the index when it was measured; 0 if it has not been */
 	uint32_t unused;
 	double radius[KB_CURVE_KS]; /* the mean distance to the k-th nearest row */
-	double widest[KB_CURVE_KS]; /* and the greatest */
+	KbRadiusNorms norms;
 	float missed[KB_DEPTHS][KB_CURVE_KS][KB_CURVE_STEPS];
 } KbRecallCurve;
 
@@ -58,7 +73,7 @@ typedef struct KbCalibration
 	double cells;     /* summed over the queries */
 	uint32_t useful[KB_QUERY_KINDS][KB_CURVE_KS];
 	double radius[KB_CURVE_KS]; /* of stored rows */
-	double widest[KB_CURVE_KS];
+	KbRadiusNorms norms;
 
 	/* Sums of the shares missed: by rank, and by termination score with their squares. */
 	float by_rank[KB_CURVE_KS][KB_CURVE_STEPS];
@@ -72,16 +87,16 @@ typedef struct KbCalibration
  * the first, in squared radii; so a query with close neighbours stops early, and one unlike the
  * rows goes on.
  */
-extern double kb_termination_score(KbMetric metric, int dims, KbCellVisit visit, double radius);
+extern double kb_termination_score(KbCurveQuery query, KbCellVisit visit, double radius);
 
 /* The kind of a series' query of this number, and how many neighbours it should find. */
 extern KbQueryKind kb_calibration_kind(uint32_t number);
 extern int kb_calibration_k(uint32_t number);
 
 /* Adds a query's neighbours, nearest first: each one's distance and cell. */
-extern void kb_calibration_add(KbCalibration *calibration, KbQueryKind kind, KbMetric metric,
-							   int dims, const double *distance, const KbCellVisit *visit,
-							   int found, uint32_t cells);
+extern void kb_calibration_add(KbCalibration *calibration, KbQueryKind kind, KbCurveQuery query,
+							   const double *distance, const KbCellVisit *visit, int found,
+							   uint32_t cells);
 
 extern void kb_curve_make(const KbCalibration *calibration, KbRecallCurve *curve);
 
@@ -104,15 +119,16 @@ kb_curve_cells(const KbRecallCurve *curve, double k, double missed, uint32_t cel
  * query's. This is the share of all cells that such a query must read, as if on noise; 0 for the
  * others.
  */
-extern double kb_curve_ood_share(const KbRecallCurve *curve, double k, double radius,
-								 double missed);
+extern double kb_curve_ood_share(const KbRecallCurve *curve, KbCurveQuery query, double k,
+								 double radius, double missed);
 
 /*
  * A query's k-th distance over that of the average stored row, from 1 to 2. Queries unlike the
  * rows, such as questions among passages, have their neighbours in deeper cells by about this
- * factor.
+ * factor. For inner products it is the inverse ratio, between queries of length 1.
  */
-extern double kb_curve_radius_ratio(const KbRecallCurve *curve, double k, double radius);
+extern double kb_curve_radius_ratio(const KbRecallCurve *curve, KbCurveQuery query, double k,
+									double radius);
 
 /* About how many rows lie within this radius of a stored row. 0 if that is not known. */
 extern double kb_curve_rows(const KbRecallCurve *curve, double radius);

@@ -54,6 +54,7 @@ typedef struct Round
 	float *failed_at; /* the keys of those that failed, up to a bound on memory */
 	int failed_count, failed_capacity;
 
+	KbCurveQuery query;
 	double missed;    /* the share of the nearest that may lie in cells not read; 0 to read all */
 	double max_score; /* the termination score that the checkpoint last called for */
 } Round;
@@ -363,7 +364,7 @@ terminates(Round *round, const KbCellVisit *visit, double radius)
 	if (visit == NULL || round->missed == 0 || isinf(radius) ||
 		visit->rank <= Min(CHEAP_MISSES / round->missed, CHEAP_CELLS))
 		return false;
-	score = kb_termination_score(desc->metric, desc->dims, *visit, radius);
+	score = kb_termination_score(round->query, *visit, radius);
 	if (score <= round->max_score)
 		return false;
 	rank = rank_of_last(round, radius);
@@ -371,11 +372,10 @@ terminates(Round *round, const KbCellVisit *visit, double radius)
 	round->max_score =
 		kb_curve_depth(&meta->curve, KB_TERMINATION_SCORE, rank,
 					   round->missed * (0.5 + 0.5 * round->due.k / rank), meta->cells[0]) *
-		kb_curve_radius_ratio(&meta->curve, rank, radius);
+		kb_curve_radius_ratio(&meta->curve, round->query, rank, radius);
 	return score > round->max_score &&
-		   (desc->metric == KB_INNER ||
-			visit->rank > ceil(meta->cells[0] *
-							   kb_curve_ood_share(&meta->curve, rank, radius, round->missed)));
+		   visit->rank > ceil(meta->cells[0] * kb_curve_ood_share(&meta->curve, round->query, rank,
+																  radius, round->missed));
 }
 
 /* Fixes the rows of every checkpoint that is reached before a cell. Returns whether more are due.
@@ -515,6 +515,7 @@ run_round(Round *round, KannEffort effort)
 	{
 		probe->z = Max(normal_quantile(1 - effort.recall), 1);
 		round->missed = CELL_SHARE * (1 - effort.recall);
+		round->query = kann_curve_query(search->index->desc, search->query);
 	}
 	else if (!exact)
 	{
