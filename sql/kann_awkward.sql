@@ -8,12 +8,12 @@ CREATE TABLE queries AS SELECT * FROM clean WHERE id > 5000;
 DELETE FROM clean WHERE id > 5000;
 
 -- NULL if both hold, to within the error of 100 queries.
-CREATE FUNCTION shortfall(tbl text, queries text DEFAULT 'queries') RETURNS text LANGUAGE plpgsql
+CREATE FUNCTION shortfall(tbl text) RETURNS text LANGUAGE plpgsql
 SET kann.recall = 0.9 SET kann.slack = off AS $$
 DECLARE
-    query text := format('SELECT q.id, n.d FROM %s q, LATERAL (SELECT v <-> q.v AS d FROM %s ORDER BY d LIMIT 1 OFFSET 9) n',
-                         queries, tbl);
-    share float8 := recall FROM kann_recall((tbl || '_v_idx')::regclass, 10, 'SELECT v FROM ' || queries);
+    query text := format('SELECT q.id, n.d FROM queries q, LATERAL (SELECT v <-> q.v AS d FROM %s ORDER BY d LIMIT 1 OFFSET 9) n',
+                         tbl);
+    share float8 := recall FROM kann_recall((tbl || '_v_idx')::regclass, 10, 'SELECT v FROM queries');
     beyond int;
 BEGIN
     SET LOCAL kann.recall = 1;
@@ -49,14 +49,19 @@ SELECT name, string_agg(nullif(grow(dirt, ordering), ''), '; ') AS faults FROM (
 ) c(name, dirt), unnest('{id, hashint4(id)}'::text[]) ordering
 GROUP BY name ORDER BY name;
 
--- Every vector is replaced by one of harder data, with no VACUUM or ANALYZE.
-CREATE TABLE turned WITH (autovacuum_enabled = off) AS SELECT id, near(id % 200, 64, 0.1) AS v FROM generate_series(1, 12000) id;
-CREATE INDEX ON turned USING kann (v);
-UPDATE turned SET v = near(1000 + id % 400, 64, 1.5);
-CREATE TABLE turned_queries AS SELECT id, near(1000 + id, 64, 1.5) AS v FROM generate_series(1, 100) id;
-SELECT shortfall('turned', 'turned_queries');
+-- At the default setting: queries unlike the rows, and rows that a new model has replaced.
+CREATE FUNCTION embedding(topic int, spread float8, turn int) RETURNS float8[] LANGUAGE sql
+RETURN ARRAY(SELECT x / ((i + turn) % 48 + 1) ^ 0.4 FROM unnest(near(topic, 48, spread)) WITH ORDINALITY u(x, i));
+CREATE TABLE texts AS SELECT id, embedding(id % 300, 1, 0) AS v FROM generate_series(1, 30000) id;
+CREATE TABLE unlike AS SELECT embedding(1000 + n % 300, 1, 24) FROM generate_series(1, 600) n;
+CREATE INDEX texts_ip ON texts USING kann (v float8_ip_ops);
+SELECT recall >= 0.98 AS met FROM kann_recall('texts_ip', 10, 'TABLE unlike');
+DROP INDEX texts_ip;
+CREATE INDEX texts_cosine ON texts USING kann (v float8_cosine_ops);
+UPDATE texts SET v = embedding(1000 + id % 300, 1, 24);
+SELECT recall >= 0.98 AS met FROM kann_recall('texts_cosine', 10, 'TABLE unlike');
 
--- At the default setting, with many more cells than the 13 that every search reads, and no clusters to help.
+-- The same, with many more cells than the 13 that every search reads, and no clusters to help.
 CREATE TABLE large AS SELECT id, noise(12 + 0 * id) AS v FROM generate_series(1, 90000) id;
 CREATE INDEX ON large USING kann (v);
 SELECT cells > 60 AS many_cells, recall >= 0.97 AS met, recall < 1 AS approximate

@@ -1,4 +1,4 @@
--- Long vectors, whose codes have 12 bits and whose sketches cover only some dimensions.
+-- Long vectors, whose sketches cover only some dimensions.
 \set ECHO none
 \i test/kann_setup.sql
 \set ECHO all
@@ -20,22 +20,31 @@ FROM metrics m, from_row(m, 't', 1) d, by_table(format('SELECT id, %s AS d FROM 
 ORDER BY metric;
 DROP TABLE t;
 
--- 12-bit codes settle most of an order without the table. It makes no difference that the first row needs none.
-CREATE TABLE t AS SELECT id, near(id % 7, 300, 2) AS v FROM generate_series(1, 2000) id;
-CREATE TABLE grid AS SELECT 0 AS id, array_agg(i % 256)::float8[] AS v FROM generate_series(1, 300) i UNION ALL TABLE t;
-CREATE INDEX t_index ON t USING kann (v);
-CREATE INDEX grid_index ON grid USING kann (v);
-CREATE TABLE grown (LIKE grid);
-CREATE INDEX ON grown USING kann (v);
-INSERT INTO grown TABLE t;
-CREATE TABLE grown_grid (LIKE grown INCLUDING INDEXES);
-INSERT INTO grown_grid TABLE grid;
+-- The codes choose the rows, so only those returned are read from the table. The first row has no say in that.
+CREATE TABLE t (id int, v float8[]);
+CREATE INDEX ON t USING kann (v);
+INSERT INTO t SELECT 0, array_agg(i % 256) FROM generate_series(1, 300) i;
+INSERT INTO t SELECT id, near(id % 7, 300, 2) FROM generate_series(1, 5000) id;
+CREATE TABLE other (LIKE t INCLUDING INDEXES);
+INSERT INTO other SELECT * FROM t WHERE id > 0;
+SELECT abs(pg_indexes_size('t')::float8 / pg_indexes_size('other') - 1) < 0.15 AS same_size;
 SET enable_seqscan = off;
-CREATE FUNCTION fetched(tbl text) RETURNS bigint LANGUAGE sql AS $$
-    SELECT sum((scan(format('SELECT id FROM %s ORDER BY v <-> %L LIMIT 5', tbl, v)) -> 'Vectors Fetched')::int)
-    FROM t WHERE id <= 30
+CREATE FUNCTION effort(counter text) RETURNS numeric LANGUAGE sql AS $$
+    SELECT avg((scan(format('SELECT v <-> %L AS d FROM t ORDER BY d LIMIT 20', v)) -> counter)::int)
+    FROM t WHERE id BETWEEN 1 AND 30
 $$;
-SELECT fetched('t') < 30 AS few_reads, fetched('grid') < 30 AS also, fetched('grown_grid') < 1.5 * fetched('grown') AS grown;
-SELECT ordered(tbl, format('v <-> %L', near(1, 300)), 10) FROM unnest('{grid, grown_grid}'::text[]) tbl;
+SELECT effort('Vectors Fetched') BETWEEN 20 AND 24 AS few_reads;
+
+-- An exact search drops most rows by a prefix of their codes.
+SET kann.recall = 1;
+SELECT effort('Rows Reranked') < effort('Rows Scored') / 2 AS few_reranked,
+       ordered('t', format('v <-> %L', near(1, 300)), 10);
+
+-- Codes on a grid are lossless, and give the operator's distance with no read of the table.
+DROP TABLE t;
+CREATE TABLE t AS SELECT id, stored(ARRAY(SELECT round(40 * x) FROM unnest(near(id % 7, 300, 2)) x)) AS v
+FROM generate_series(1, 1000) id;
+CREATE INDEX ON t USING kann (v);
+SELECT effort('Vectors Fetched') = 0 AS no_reads, ordered('t', from_row(m, 't', 1), 10) FROM metrics m WHERE metric = 'l2';
 
 DROP SCHEMA kann_test CASCADE;

@@ -53,9 +53,7 @@ draw_row(Calibrator *c, KannValue *row)
 	KannStore *store = &c->index->store;
 	const KannDescriptor *desc = c->index->desc;
 	KannCell cell = kann_cell_cursor(store);
-	char *tuple =
-		palloc(Max(Max(desc->layout[0].tuple_bytes, desc->layout[KANN_OTHER_WIDTH].tuple_bytes),
-				   desc->layout[1].tuple_bytes));
+	char *tuple = palloc(Max(desc->layout[0].tuple_bytes, desc->layout[1].tuple_bytes));
 	double *centroid = palloc(sizeof(double) * desc->dims);
 	const int top = (int) store->meta.depth - 1;
 	BlockNumber block = store->meta.first[top].block;
@@ -77,8 +75,7 @@ draw_row(Calibrator *c, KannValue *row)
 		if (found && level == 0 &&
 			(kann_holds_bits(desc, 0) || kann_cell_centroid(&cell, centroid)))
 		{
-			*row = kann_decode(desc, 0, cell.head->variant, centroid, tuple,
-							   palloc(sizeof(double) * desc->dims));
+			*row = kann_decode(desc, 0, centroid, tuple, palloc(sizeof(double) * desc->dims));
 			return true;
 		}
 		kann_cell_release(&cell);

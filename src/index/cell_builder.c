@@ -1,4 +1,4 @@
-/* Making the contents of cells from rows: their centroid, code width and encoding. */
+/* Making the contents of cells from rows: their centroid and encoding. */
 #include "postgres.h"
 
 #include "utils/memutils.h"
@@ -11,7 +11,7 @@
 #include "index/search/heap.h"
 #include "types/allocator.h"
 
-/* A cell's spacing and its code width are judged by this many of its rows. */
+/* A cell's spacing is judged by this many of its rows. */
 #define JUDGED_ROWS 16
 
 /* A row this many units of the frame from the median is left out of the centroid. */
@@ -66,15 +66,15 @@ void
 kann_builder_values(const KannIndex *index, const KannCellBuilder *builder, KannValue *values)
 {
 	const KannDescriptor *desc = index->desc;
-	const size_t size = kann_layout(desc->layout, builder->level, builder->variant)->tuple_bytes;
+	const size_t size = desc->layout[builder->level].tuple_bytes;
 	double *points = kann_holds_bits(desc, builder->level)
 						 ? NULL
 						 : allocate(builder->count, sizeof(double) * desc->dims);
 
 	for (size_t row = 0; row < (size_t) builder->count; row++)
 		values[row] =
-			kann_decode(desc, builder->level, builder->variant, builder->centroid,
-						builder->tuples + row * size, points ? points + row * desc->dims : NULL);
+			kann_decode(desc, builder->level, builder->centroid, builder->tuples + row * size,
+						points ? points + row * desc->dims : NULL);
 }
 
 static KbPoints
@@ -147,12 +147,12 @@ spacing(const KannDescriptor *desc, const KannValue *values, int count)
 		const KannValue *a = &values[(int64) i * count / JUDGED_ROWS],
 						*b = &values[(a - values + count / 2) % count];
 
-		kb_topk_push(&least,
-					 fmax(kb_float_distance(desc->coder[0].l1 ? KB_L1 : KB_L2, a->point, b->point,
-											desc->dims) -
-							  a->recon_error - b->recon_error,
-						  0),
-					 0);
+		kb_topk_push(
+			&least,
+			fmax(kb_float_distance(desc->coder.l1 ? KB_L1 : KB_L2, a->point, b->point, desc->dims) -
+					 a->recon_error - b->recon_error,
+				 0),
+			0);
 	}
 	return kb_topk_threshold(&least);
 }
@@ -194,37 +194,22 @@ can_reread(const KannIndex *index, int level)
 	return level == 0 && index->heap != NULL && !kann_holds_bits(index->desc, level);
 }
 
-/* A row on a grid is coded without loss, so its decoded point is on that grid too. */
-static bool
-mostly_on_grid(const KannDescriptor *desc, const KannValue *values, int count)
-{
-	int on_grid = 0;
-
-	for (int i = 0; i < JUDGED_ROWS; i++)
-		on_grid += kb_on_grid(values[(int64) i * count / JUDGED_ROWS].point, desc->dims);
-	return on_grid > JUDGED_ROWS / 2;
-}
-
 KannCellBuilder
 kann_builder_make(const KannIndex *index, int level, KannValue *values, int count)
 {
 	const KannDescriptor *desc = index->desc;
 	KannCellBuilder builder = {.level = level, .count = count};
-	size_t size;
+	const size_t size = desc->layout[level].tuple_bytes;
 
 	Assert(count > 0 && !kann_is_list(level));
-	if (level == 0 && !kann_holds_bits(desc, level))
-		builder.variant = kann_width_variant(desc, mostly_on_grid(desc, values, count));
-	/* The tolerance is a few times the error of a fresh code of the cell's width. */
+	/* The tolerance is a few times the error of a fresh code. */
 	if (can_reread(index, level))
 		reread_vectors(index, values, count,
-					   spacing(desc, values, count) /
-						   (desc->coder[builder.variant].sq12 ? 384 : 32));
-	size = kann_layout(desc->layout, level, builder.variant)->tuple_bytes;
+					   spacing(desc, values, count) / (desc->coder.sq12 ? 384 : 32));
 	builder.tuples = allocate(count, size);
 	find_centroid(desc, values, &builder);
 	for (int row = 0; row < count; row++)
-		kann_encode(desc, level, builder.variant, builder.centroid, &builder.ball, &values[row],
+		kann_encode(desc, level, builder.centroid, &builder.ball, &values[row],
 					builder.tuples + row * size);
 	kann_add_ladder(desc, &builder);
 	return builder;

@@ -20,7 +20,7 @@
 /* More signs than these cost more to scan than they save in codes to read. */
 #define SIGN_WORDS 16
 
-/* A vector this long is compressed or toasted, so telling two rows' order from it is slow. */
+/* Format 1 gave SQ12 codes to no shorter vector. */
 #define SQ12_DIMS 250
 
 /* The cache is emptied at the end of a transaction that leaves it larger than this. */
@@ -46,12 +46,6 @@ kann_init_descriptor_cache(void)
 {
 	cache = AllocSetContextCreate(TopMemoryContext, "kann descriptors", ALLOCSET_SMALL_SIZES);
 	RegisterXactCallback(trim_cache, NULL);
-}
-
-static bool
-may_use_sq12(const KannParams *params)
-{
-	return !kb_metric_on_bits(params->metric) && params->length >= SQ12_DIMS;
 }
 
 /* How many rows fit in `bytes`, between two bounds, in whole blocks. */
@@ -111,28 +105,20 @@ describe_cells(KannDescriptor *desc)
 								  .words = Min(rotation->padded / 32, SIGN_WORDS),
 								  .rotation = rotation,
 								  .zeros = palloc0(sizeof(double) * dims)};
-	for (int variant = 0; variant < 2; variant++)
-	{
-		desc->coder[variant] = desc->inner_coder;
-		desc->coder[variant].l1 = desc->metric == KB_L1;
-		desc->coder[variant].sq12 = desc->params.sq12 != variant;
-	}
+	desc->coder = desc->inner_coder;
+	desc->coder.l1 = desc->metric == KB_L1;
+	desc->coder.sq12 = desc->params.sq12;
 	describe_reals(&desc->inner_coder, branch_bytes);
 	if (bits)
 		describe_bit_leaves(desc, leaf_bytes);
 	else
-		describe_reals(&desc->coder[0], leaf_bytes);
+		describe_reals(&desc->coder, leaf_bytes);
 
 	/* Enough sketches in a leaf to be worth finding its pages, and rotating the query for it. */
 	desc->cell_rows =
 		rows_in(18432, leaf_bytes[KANN_SKETCHES],
 				bits ? 256 : rows_in(1280 * 1024, leaf_bytes[KANN_RECORDS], 256, 512), 1024);
 	kann_layout_init(&desc->layout[0], 2 * desc->cell_rows, leaf_bytes);
-	if (may_use_sq12(&desc->params))
-	{
-		describe_reals(&desc->coder[1], leaf_bytes);
-		kann_layout_init(&desc->layout[KANN_OTHER_WIDTH], 2 * desc->cell_rows, leaf_bytes);
-	}
 	for (int level = 1; level < KANN_MAX_DEPTH; level++)
 		kann_layout_init(&desc->layout[level],
 						 rows_in(2 << 20, branch_bytes[KANN_RECORDS], 512, 4096), branch_bytes);
@@ -201,8 +187,9 @@ kann_index_set_params(KannIndex *index, KannParams params)
 		params.length > (function->type->bits ? BITVEC_MAX_BITS : KB_MAX_DIMS) ||
 		params.sketch_bits < KANN_AUTOMATIC || params.sketch_bits > KANN_MAX_SKETCH_BITS ||
 		params.repeats < 1 || params.repeats > KANN_MAX_REPEATS ||
-		params.sq12 >
-			(params.metric == KB_HAMMING ? KB_MAX_SUBSTRING_RADIUS + 1 : may_use_sq12(&params)))
+		params.sq12 > (params.metric == KB_HAMMING
+						   ? KB_MAX_SUBSTRING_RADIUS + 1
+						   : !function->type->bits && params.length >= SQ12_DIMS))
 		kann_corrupt(
 			relation, KANN_META_BLOCK,
 			"its parameters are impossible: found metric %u (expected %d), length %d, sketch_bits %d, repeats %d, sq12 %u",
@@ -215,20 +202,12 @@ kann_index_set_params(KannIndex *index, KannParams params)
 }
 
 void
-kann_index_set_length(KannIndex *index, int length, bool on_grid)
+kann_index_set_length(KannIndex *index, int length)
 {
 	KannParams params = index->store.meta.params;
 
 	params.length = length;
-	if (!kb_metric_on_bits(params.metric))
-		params.sq12 = may_use_sq12(&params) && !on_grid;
 	kann_index_set_params(index, params);
-}
-
-int
-kann_width_variant(const KannDescriptor *desc, bool on_grid)
-{
-	return may_use_sq12(&desc->params) && desc->params.sq12 == on_grid;
 }
 
 void

@@ -29,8 +29,8 @@ typedef struct KannDescriptor
 	int dims;            /* of the points that rows are routed by */
 	int cell_rows;       /* in a leaf that a build makes; one splits at twice as many */
 	KbCoder inner_coder; /* above the leaves */
-	KbCoder coder[2];    /* in leaves of real vectors, by variant */
-	KannLayout layout[KANN_LAYOUTS];
+	KbCoder coder;       /* in leaves of real vectors */
+	KannLayout layout[KANN_LEVELS];
 
 	/* Bit vectors. A short one is its own fold, and has no other code and no ladder. */
 	int code_bytes;
@@ -61,10 +61,7 @@ extern void kann_index_refresh(KannIndex *index);
 
 /* These change the parameters, and so the descriptor, in memory only. */
 extern void kann_index_set_params(KannIndex *index, KannParams params);
-extern void kann_index_set_length(KannIndex *index, int length, bool on_grid);
-
-/* The variant of a leaf of real vectors, most of which are on a grid of 256 values, or are not. */
-extern int kann_width_variant(const KannDescriptor *desc, bool on_grid);
+extern void kann_index_set_length(KannIndex *index, int length);
 
 /* Do cells of this level hold bit vectors? */
 static inline bool
@@ -75,9 +72,9 @@ kann_holds_bits(const KannDescriptor *desc, int level)
 
 /* For a cell of real vectors. */
 static inline const KbCoder *
-kann_coder(const KannDescriptor *desc, int level, int variant)
+kann_coder(const KannDescriptor *desc, int level)
 {
-	return level == 0 ? &desc->coder[variant] : &desc->inner_coder;
+	return level == 0 ? &desc->coder : &desc->inner_coder;
 }
 
 /* Of a vector's doubles or bits. */

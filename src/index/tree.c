@@ -67,8 +67,7 @@ put_value(KannIndex *index, KannCell *cell, int row, const KannValue *value)
 	const double *centroid = kann_stored_centroid(cell);
 
 	kann_cell_release(cell);
-	kann_encode(index->desc, cell->head->level, cell->head->variant, centroid, &cell->head->ball,
-				value, tuple);
+	kann_encode(index->desc, cell->head->level, centroid, &cell->head->ball, value, tuple);
 	kann_encode_rungs(index->desc, cell->head->variant, tuple, 1);
 	kann_cell_put(cell, row, tuple);
 }
@@ -335,7 +334,7 @@ kann_create_first_cell(KannIndex *index, int level, int length, const void *data
 	{
 		if (level == 0)
 		{
-			kann_index_set_length(index, length, false);
+			kann_index_set_length(index, length);
 			builder.centroid =
 				(double *) kann_value(index->desc, data, palloc(sizeof(double) * index->desc->dims))
 					.point;

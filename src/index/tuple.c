@@ -139,10 +139,10 @@ encode_bits(const KannDescriptor *desc, const uint8 *bits, char *tuple)
 }
 
 void
-kann_encode(const KannDescriptor *desc, int level, int variant, const double *centroid,
-			KbBall *ball, const KannValue *value, char *tuple)
+kann_encode(const KannDescriptor *desc, int level, const double *centroid, KbBall *ball,
+			const KannValue *value, char *tuple)
 {
-	const KannLayout *layout = kann_layout(desc->layout, level, variant);
+	const KannLayout *layout = &desc->layout[level];
 	const KannColumn *filters = &layout->column[KANN_FILTERS];
 	static float scratch[TYPEALIGN(32, KB_MAX_DIMS)] pg_attribute_aligned(64);
 
@@ -153,8 +153,8 @@ kann_encode(const KannDescriptor *desc, int level, int variant, const double *ce
 	if (kann_holds_bits(desc, level))
 		encode_bits(desc, value->data, tuple);
 	else if (!kann_is_list(level))
-		kb_encode(kann_coder(desc, level, variant), centroid, value->point, value->recon_error,
-				  ball, (KbCode *) (tuple + sizeof(KannRef)),
+		kb_encode(kann_coder(desc, level), centroid, value->point, value->recon_error, ball,
+				  (KbCode *) (tuple + sizeof(KannRef)),
 				  (uint32 *) (tuple + layout->column[KANN_SKETCHES].tuple_offset), scratch);
 }
 
@@ -167,17 +167,17 @@ kann_tuple_bits(const KannDescriptor *desc, const char *tuple)
 }
 
 KannValue
-kann_decode(const KannDescriptor *desc, int level, int variant, const double *centroid,
-			const char *tuple, double *buffer)
+kann_decode(const KannDescriptor *desc, int level, const double *centroid, const char *tuple,
+			double *buffer)
 {
-	const KannColumn *filters = &kann_layout(desc->layout, level, variant)->column[KANN_FILTERS];
+	const KannColumn *filters = &desc->layout[level].column[KANN_FILTERS];
 	KannValue value = {.point = buffer};
 
 	Assert(!kann_is_list(level));
 	if (kann_holds_bits(desc, level))
 		value = kann_value(desc, kann_tuple_bits(desc, tuple), buffer);
 	else
-		value.recon_error = kb_decode(kann_coder(desc, level, variant), centroid,
+		value.recon_error = kb_decode(kann_coder(desc, level), centroid,
 									  (const KbCode *) (tuple + sizeof(KannRef)), buffer);
 	value.ref = *(const KannRef *) tuple;
 	value.filters = (const uint32 *) (tuple + filters->tuple_offset);

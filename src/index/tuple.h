@@ -49,13 +49,13 @@ extern KannValue kann_row_value(const KannIndex *index, ItemPointer tid, Datum *
 /* For the exact-match table. */
 extern uint32 kann_hash(const KannDescriptor *desc, const void *data);
 
-/* Writes a tuple for a cell of this level and variant, but for its rungs, and widens the ball. */
-extern void kann_encode(const KannDescriptor *desc, int level, int variant, const double *centroid,
-						KbBall *ball, const KannValue *value, char *tuple);
+/* Writes a tuple for a cell of this level, but for its rungs, and widens the ball. */
+extern void kann_encode(const KannDescriptor *desc, int level, const double *centroid, KbBall *ball,
+						const KannValue *value, char *tuple);
 
 /* The value points into the tuple and the buffer, as kann_value's does. */
-extern KannValue kann_decode(const KannDescriptor *desc, int level, int variant,
-							 const double *centroid, const char *tuple, double *buffer);
+extern KannValue kann_decode(const KannDescriptor *desc, int level, const double *centroid,
+							 const char *tuple, double *buffer);
 
 /* The bits in a leaf's tuple. */
 extern const uint8 *kann_tuple_bits(const KannDescriptor *desc, const char *tuple);

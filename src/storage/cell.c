@@ -40,7 +40,7 @@ grow(KannCell *cell, void *memory, int *capacity, int bytes)
 bool
 kann_cell_open(KannCell *cell, BlockNumber block, int level)
 {
-	const KannLayout *layout;
+	const KannLayout *layout = &cell->store->layout[level];
 	const KannPage *page;
 	const KannHead *head;
 
@@ -53,15 +53,13 @@ kann_cell_open(KannCell *cell, BlockNumber block, int level)
 		kann_cell_release(cell);
 		return false;
 	}
-	layout = kann_layout(cell->store->layout, level, head->variant);
 	if (head->count > layout->capacity || head->deleted > head->count)
 		kann_corrupt(
 			cell->store->index, block,
 			"a cell's head is impossible: found %u deleted of %u rows, expected at most %d",
 			head->deleted, head->count, layout->capacity);
-	if (head->variant > (layout->column[KANN_RUNG].row_bytes > 0
-							 ? KB_LAST_RUNG - KANN_RUNGS + 1
-							 : layout != &cell->store->layout[level]))
+	if (head->variant >
+		(layout->column[KANN_RUNG].row_bytes > 0 ? KB_LAST_RUNG - KANN_RUNGS + 1 : 0))
 		kann_corrupt(cell->store->index, block, "a cell's head is impossible: found variant %u",
 					 head->variant);
 	cell->head = grow(cell, cell->head, &cell->head_capacity, layout->head_bytes);

@@ -41,18 +41,6 @@ typedef struct KannLayout
 	KannColumn column[KANN_COLUMNS];
 } KannLayout;
 
-/* An index has a layout for each level, and one more for leaves with the other code width. */
-#define KANN_OTHER_WIDTH KANN_LEVELS
-#define KANN_LAYOUTS (KANN_LEVELS + 1)
-
-static inline const KannLayout *
-kann_layout(const KannLayout layouts[KANN_LAYOUTS], int level, int variant)
-{
-	return &layouts[level == 0 && variant != 0 && layouts[KANN_OTHER_WIDTH].capacity > 0
-						? KANN_OTHER_WIDTH
-						: level];
-}
-
 #define KANN_HEAD_SLOT (-1)
 
 typedef struct KannPlace

@@ -128,10 +128,7 @@ typedef struct KannHead
 	uint16 deleted;
 	uint16 level;
 
-	/*
-	 * Of a leaf of bit vectors: the first rung of its parity sketches, or 0 if it has none. Of a
-	 * leaf of real vectors: 1 if its codes have the other width than the parameters' `sq12` says.
-	 */
+	/* Of a leaf of bit vectors: the first rung of its parity sketches, or 0 if it has none. */
 	uint16 variant;
 	KbBall ball;
 	BlockNumber page[FLEXIBLE_ARRAY_MEMBER]; /* the layout's data pages, made as they are needed */
@@ -143,7 +140,7 @@ typedef struct KannParams
 	uint16 metric;
 	union
 	{
-		uint16 sq12;  /* real vectors: do the leaves' codes have 12 bits by default, or 8? */
+		uint16 sq12;  /* real vectors: do codes have 12 bits, as format 1 gave long ones? */
 		uint16 radii; /* bit vectors: substring tables serve the radii below this */
 	};
 	int32 length;      /* dimensions or bits; 0 until there is a vector */

@@ -13,7 +13,7 @@ typedef struct KannStore
 {
 	Relation index;
 	bool building;            /* changes are not logged: the build logs all pages at its end */
-	const KannLayout *layout; /* KANN_LAYOUTS of them */
+	const KannLayout *layout; /* one for each level */
 	const KbSubstrings *substrings; /* NULL unless there are tables, and a vector length */
 	Snapshot snapshot;              /* of a scan, or NULL */
 	KannMeta meta;                  /* as last read or written by this process */

@@ -75,7 +75,7 @@ is_listed(KannStore *store, BlockNumber owner, BlockNumber block)
 	if (kann_page(buffer)->kind == KANN_PAGE_HEAD && head->level < KANN_LEVELS &&
 		kann_is_current(store, kann_page(buffer)))
 	{
-		const KannLayout *layout = kann_layout(store->layout, head->level, head->variant);
+		const KannLayout *layout = &store->layout[head->level];
 
 		/* A cell with no layout came with the index's first vector, after the caller opened it. */
 		listed = layout->slots == 0;

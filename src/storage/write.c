@@ -171,7 +171,7 @@ static KannPage *
 write_pages(KannStore *store, const KannCellBuilder *builder, BlockNumber block, uint32 id,
 			uint32 split, KannRightLink right)
 {
-	const KannLayout *layout = kann_layout(store->layout, builder->level, builder->variant);
+	const KannLayout *layout = &store->layout[builder->level];
 	Target target = {layout, palloc0(layout->head_bytes),
 					 block,  pg_prng_uint64(&pg_global_prng_state) | 1,
 					 NULL,   palloc0(sizeof(KannPage *) * (layout->slots + 1))};

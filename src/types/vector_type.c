@@ -93,11 +93,48 @@ view_halfvec(Datum value, int *length)
 	return wide;
 }
 
+static PgVector *
+new_pgvector(int dims, size_t element_bytes)
+{
+	const size_t bytes = offsetof(PgVector, elements) + dims * element_bytes;
+	PgVector *vector = palloc(bytes);
+
+	*vector = (PgVector){.dims = (int16) dims};
+	SET_VARSIZE(vector, bytes);
+	return vector;
+}
+
+static Datum
+make_pgvector(const double *x, int length)
+{
+	PgVector *vector = new_pgvector(length, sizeof(float));
+
+	for (int i = 0; i < length; i++)
+		((float *) vector->elements)[i] = (float) x[i];
+	return PointerGetDatum(vector);
+}
+
+static Datum
+make_halfvec(const double *x, int length)
+{
+	PgVector *vector = new_pgvector(length, sizeof(uint16));
+
+	for (int i = 0; i < length; i++)
+	{
+		const float narrow = (float) (x[i] * 0x1p-112);
+		uint32 bits;
+
+		memcpy(&bits, &narrow, sizeof bits);
+		((uint16 *) vector->elements)[i] = (uint16) ((bits >> 16 & 0x8000) | (bits >> 13 & 0x7fff));
+	}
+	return PointerGetDatum(vector);
+}
+
 const KbVectorType kb_array_type = {false, view_array, kb_is_valid_array},
 				   kb_bitvec_type = {true, view_bitvec},
 				   kb_varbit_type = {true, view_varbit, is_valid_varbit},
-				   kb_pgvector_type = {false, view_pgvector},
-				   kb_halfvec_type = {false, view_halfvec};
+				   kb_pgvector_type = {false, view_pgvector, NULL, make_pgvector},
+				   kb_halfvec_type = {false, view_halfvec, NULL, make_halfvec};
 
 const char *
 kb_c_symbol(Oid function)

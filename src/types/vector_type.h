@@ -16,6 +16,9 @@ typedef struct KbVectorType
 
 	/* Would `view` accept the value? NULL if the type has no other values. */
 	bool (*is_valid)(Datum value);
+
+	/* The inverse of `view`, in the current context. Only for pgvector's types of numbers. */
+	Datum (*make)(const double *x, int length);
 } KbVectorType;
 
 /*

@@ -1,6 +1,7 @@
 /*
- * Codes decode within their stated error, certain bounds hold the true distance, a sketch hides a
- * row no more often than its z allows, and the recall curve gives a known distribution's depths.
+ * Codes decode within their stated error, certain bounds hold the true distance, a sketch or a
+ * likely bound errs no more often than its z allows, and the recall curve gives a known
+ * distribution's depths.
  */
 #include "arena.h"
 
@@ -10,7 +11,7 @@
 #define ROWS 64
 #define MOST_DIMS 300
 
-static int tried, hidden;
+static int tried, hidden, unlikely, pruned;
 
 /* Does a row's sketch pass the filter for its own distance? */
 static bool
@@ -23,6 +24,15 @@ passes(KbEstimator *estimator, const uint32_t *sketch, double z, double distance
 	for (int word = 0; word < filter.words + 2; word++)
 		block[(size_t) word * KB_BLOCK_ROWS] = sketch[word];
 	return kb_kernels->filter_signs(&filter, block, 0, 1, hits) == 1;
+}
+
+static bool
+within_by_prefix(KbEstimator *estimator, const KbCode *code, int prefix, double limit)
+{
+	KbHit hit = {0};
+
+	return kb_prefix_filter(estimator, prefix, limit, (const char *) code, (const char *) code, 0,
+							&hit, 1, &hit) == 1;
 }
 
 static void
@@ -67,6 +77,15 @@ check_cell(const KbCoder *coder, KbMetric metric, double scale, KbRandom *random
 			  "metric %d, row %d of %d dimensions at scale %g", metric, r, dims, scale);
 		CHECK(passes(&estimator, sketches[r], KB_CERTAIN, distance), "metric %d, row %d", metric,
 			  r);
+		bounds = kb_likely_bounds(&estimator, bounds, 2);
+		unlikely += distance < bounds.low || distance > bounds.high;
+		for (int prefix = 1; metric == KB_L2 && prefix <= dims; prefix += dims / 2 + 1)
+		{
+			CHECK(within_by_prefix(&estimator, code, prefix, distance) &&
+					  within_by_prefix(&estimator, code, dims, distance),
+				  "row %d of %d dimensions at scale %g", r, dims, scale);
+			pruned += !within_by_prefix(&estimator, code, prefix, distance / 2);
+		}
 		tried += metric != KB_L1;
 		hidden += metric != KB_L1 && !passes(&estimator, sketches[r], 2, distance);
 	}
@@ -129,6 +148,9 @@ main(void)
 {
 	with_each_kernel_table(bounds_hold);
 	/* A normal variable exceeds 2 with chance 0.023. */
+	CHECK(unlikely > 0 && unlikely < 0.05 * tried, "%d likely bounds of %d failed", unlikely,
+		  tried);
+	CHECK(pruned > tried / 4, "%d rows were dropped by a prefix", pruned);
 	CHECK(hidden > 0 && hidden < 0.03 * tried, "%d hidden of %d", hidden, tried);
 	curve_follows_ranks();
 	return 0;

@@ -52,6 +52,7 @@ kb_estimator_start(KbEstimator *estimator, KbMetric metric, const double *query)
 	estimator->query = query;
 	estimator->whole.unit = 0;
 	estimator->planes_ready = false;
+	estimator->prefix_margin = 1.5;
 	if (metric == KB_INNER)
 		narrow_query(estimator, estimator->coder->zeros, 0, &estimator->whole);
 }
@@ -218,6 +219,50 @@ code_size(const KbCode *code)
 	return fabs(code->low) + 256 * fabs(code->step);
 }
 
+int
+kb_prefix_length(const KbEstimator *e, double limit)
+{
+	const double reach = euclidean_limit(e, limit) / e->residual.unit,
+				 radius = e->ball.radius / e->residual.unit;
+	const double share = e->prefix_margin * reach * reach / (e->residual.norm2 + radius * radius);
+
+	return (int) fmin(32 * ceil(share * e->coder->dims / 32 + 1e-9), e->coder->dims);
+}
+
+int
+kb_prefix_filter(KbEstimator *e, int prefix, double limit, const char *codes, const char *ahead,
+				 size_t stride, const KbHit *hits, int count, KbHit *kept)
+{
+	const double reach = euclidean_limit(e, limit), low_bits = e->coder->sq12 ? 0.5 : 0;
+	const double scales[2] = {1 / e->residual.unit, 1 / e->whole.unit};
+	const uint32_t first = hits[0].row;
+	int found = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		const size_t offset = (hits[i].row - first) * stride;
+		const KbCode *code = (const KbCode *) (codes + offset);
+		const bool on_grid = signbit(code->step);
+		const double scale = scales[on_grid], step = fabs(code->step);
+		const double most =
+			((reach + code->error + (4e-7 * code_size(code) + low_bits * step) * e->diagonal) *
+				 scale +
+			 LOST_SQUARES * e->diagonal) *
+			(1 + 2 * e->drift);
+		const float sum =
+			kb_kernels->code_sum(KB_SUM_SQUARES, on_grid ? e->whole.x : e->residual.x, code->level,
+								 NULL, (float) (code->low * scale), (float) (step * scale), prefix);
+
+		for (size_t at = 0; at < sizeof(KbCode) + prefix + 63; at += 64)
+			__builtin_prefetch(ahead + offset + at, 0, 2);
+		kept[found] = hits[i];
+		found += !(sum > most * most && sum < INFINITY);
+	}
+	/* It settles where a hundredth of the rows are kept. */
+	e->prefix_margin *= 1 + (found - count / 100.0) / 2048;
+	return found;
+}
+
 /* The distance to a code's point, a chord under cosine, and the unit in which it was summed. */
 static inline __attribute__((always_inline)) double
 code_distance(KbEstimator *e, const KbCode *code, const uint8_t *low_bits, double *unit)
@@ -303,4 +348,18 @@ kb_estimate(KbEstimator *e, const KbCode *code, double limit, KbBounds *bounds)
 		!estimate(e, code, NULL, code->error + code->step / 2 * e->diagonal, limit, bounds))
 		return false;
 	return estimate(e, code, low_bits, code->error, limit, bounds);
+}
+
+KbBounds
+kb_likely_bounds(const KbEstimator *e, KbBounds certain, double z)
+{
+	const double half = (certain.high - certain.low) / 2, middle = certain.low + half;
+	/* An isotropic error has 1 / sqrt(dims) of its length along the query, and adds its square. */
+	const double share =
+		z / sqrt(e->coder->dims) + (e->metric == KB_INNER ? 0 : half / fabs(middle));
+
+	/* An L1 distance takes the whole error of each coordinate in which the row equals the query. */
+	if (e->metric == KB_L1 || !(share < 1 && isfinite(middle)))
+		return certain;
+	return (KbBounds){middle - half * share, middle + half * share};
 }

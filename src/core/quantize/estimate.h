@@ -35,6 +35,8 @@ typedef struct KbEstimator
 
 	double shift_allowed, square_allowed; /* for the reconstruction error, by the last filter */
 
+	double prefix_margin; /* a prefix should sum to this many times the squared limit */
+
 	float *rotated;
 	uint32_t *planes;
 	bool planes_ready;
@@ -67,8 +69,23 @@ extern float kb_estimator_cutoff(const KbEstimator *estimator, double limit);
 /* Its inverse: the cutoff of this or any greater limit is at least `score`. */
 extern double kb_estimator_floor(const KbEstimator *estimator, float score);
 
+/* How many dimensions of the cell's codes kb_prefix_filter should read. */
+extern int kb_prefix_length(const KbEstimator *estimator, double limit);
+
+/*
+ * Partial distance elimination (Bei and Gray, 1985), for L2 and cosine: copies to `kept` the hits
+ * that the first `prefix` dimensions of their codes do not put beyond the limit, and returns their
+ * count. `codes` is the first hit's code. The same offsets from `ahead` are prefetched.
+ */
+extern int kb_prefix_filter(KbEstimator *estimator, int prefix, double limit, const char *codes,
+							const char *ahead, size_t stride, const KbHit *hits, int count,
+							KbHit *kept);
+
 /* Certain bounds. Returns false, and may leave them unset, if the row is beyond `limit`. */
 extern bool kb_estimate(KbEstimator *estimator, const KbCode *code, double limit, KbBounds *bounds);
+
+/* Narrows the bounds from kb_estimate to those that fail only for a normal tail beyond z. */
+extern KbBounds kb_likely_bounds(const KbEstimator *estimator, KbBounds certain, double z);
 
 /* The distance to what the code's bytes stand for, by inner product or L2; never NaN. */
 extern double kb_guess(KbEstimator *estimator, const KbCode *code);

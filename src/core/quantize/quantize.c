@@ -33,19 +33,6 @@ guess_grid(const double *x, int dims, double low, double width)
 	return width / rint(width / step);
 }
 
-bool
-kb_on_grid(const double *x, int dims)
-{
-	double low = x[0], high = x[0];
-
-	for (int i = 1; i < dims; i++)
-	{
-		low = fmin(low, x[i]);
-		high = fmax(high, x[i]);
-	}
-	return high - low >= 1 / KB_LARGEST && guess_grid(x, dims, low, high - low) > 0;
-}
-
 static void
 pack_low_bits(const uint8_t *restrict rest, int dims, uint8_t *restrict low_bits)
 {

@@ -97,9 +97,6 @@ extern void kb_encode(const KbCoder *coder, const double *centroid, const double
 					  double recon_error, KbBall *ball, KbCode *code, uint32_t *sketch,
 					  float *scratch);
 
-/* Does x seem to lie on a grid of 256 values, so that bytes would hold it? A constant does not. */
-extern bool kb_on_grid(const double *x, int dims);
-
 /* Returns how far from the row's vector x may be. */
 extern double kb_decode(const KbCoder *coder, const double *centroid, const KbCode *code,
 						double *x);

@@ -135,7 +135,7 @@ emit(Assigner *a, int leaf, const void **items, int count)
 									 row->item, row->recon_error, filters_of(desc, row)};
 
 			__builtin_prefetch(row_of(items[Min(i + 4, count - 1)]));
-			kann_encode(desc, level, 0, a->centroid, &run->ball, &value, a->tuple);
+			kann_encode(desc, level, a->centroid, &run->ball, &value, a->tuple);
 			memcpy(end, a->tuple, run->tuple_bytes);
 			memcpy(end + run->tuple_bytes, &row->hash, sizeof row->hash);
 			end += run->tuple_bytes + sizeof row->hash;

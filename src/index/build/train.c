@@ -30,7 +30,6 @@ typedef struct Sampler
 	KbRandom random;
 	double rows;
 	double rate;
-	int64 grid_votes; /* sampled rows that are on a grid, less those that are not */
 
 	const void *early[KB_FRAME_ROWS]; /* held back until there is a frame */
 	KbPoints rows_read;               /* the form that rows come in */
@@ -153,7 +152,7 @@ sample_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 	data = kann_row_data(index, values, isnull, alive, &length);
 	if (index->desc->dims == 0)
 	{
-		kann_index_set_length(index, length, false);
+		kann_index_set_length(index, length);
 		s->rows_read = kann_points(index->desc, 0);
 	}
 	value =
@@ -162,8 +161,6 @@ sample_row(Relation relation, ItemPointer tid, Datum *values, bool *isnull, bool
 	MemoryContextSwitchTo(s->context);
 	if (value.list == 0)
 		add_item(s, kann_item(s->rows_read, &value), key);
-	if (value.point != NULL)
-		s->grid_votes += kb_on_grid(value.point, length) ? 1 : -1;
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(s->per_row);
 }
@@ -215,7 +212,6 @@ kann_train(KannIndex *index, IndexInfo *info)
 		fit_frame(&s);
 
 	kann_report_phase(KANN_TRAINING);
-	kann_index_set_length(index, index->desc->params.length, s.grid_votes > 0);
 	s.sample.item = palloc_extended(sizeof(void *) * s.count, MCXT_ALLOC_HUGE);
 	s.sample.count = s.count;
 	for (size_t i = 0; i < (size_t) s.count; i++)

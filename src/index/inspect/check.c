@@ -51,11 +51,11 @@ static void
 check_bits(Check *check, const char *tuple, const void *bits)
 {
 	const KannDescriptor *desc = check->index.desc;
-	KannValue value = kann_decode(desc, 0, 0, NULL, tuple, NULL);
+	KannValue value = kann_decode(desc, 0, NULL, tuple, NULL);
 	char *proper = palloc(desc->layout[0].tuple_bytes);
 
 	value.data = bits;
-	kann_encode(desc, 0, 0, NULL, NULL, &value, proper);
+	kann_encode(desc, 0, NULL, NULL, &value, proper);
 	kann_encode_rungs(desc, check->cell.head->variant, proper, 1);
 	expect(check, memcmp(tuple, proper, desc->layout[0].tuple_bytes) == 0,
 		   "a row's codes do not match its vector");
@@ -96,7 +96,7 @@ check_reals(Check *check, const double *centroid, const char *tuple, const KannV
 	const KannDescriptor *desc = check->index.desc;
 	const int level = check->cell.head->level;
 	const KbCode *code = (const KbCode *) (tuple + sizeof(KannRef));
-	const KbCoder *coder = kann_coder(desc, level, check->cell.head->variant);
+	const KbCoder *coder = kann_coder(desc, level);
 	const KbBall *ball = &check->cell.head->ball;
 	const double *point = value ? value->point : check->other;
 	double recon_error = kb_decode(coder, centroid, code, check->other);

@@ -8,14 +8,16 @@
 #include "storage/page.h"
 
 /*
- * A candidate's key is its distance, or its floor if that is greater. The floor is the least limit
- * at which its sketch passes the first-stage filter. No row is therefore filtered out that has a
- * key within the limit, and the order of keys does not depend on the limits that a search used.
+ * A candidate's key is its distance, clamped to a floor and a ceiling that depend only on the row
+ * and the query. The floor is at least the least limit at which its sketch passes the first-stage
+ * filter. No row is therefore filtered out that has a key within the limit, and the order of keys
+ * does not depend on the limits that a search used. An approximate search also clamps keys to
+ * their codes' likely bounds, so that few overlap.
  */
 typedef struct KannCandidate
 {
-	KbBounds bounds; /* on its distance */
-	double floor;
+	KbBounds bounds;       /* on its distance */
+	double floor, ceiling; /* the floor prevails */
 	KannRef ref;
 	uint32 source; /* the probe's, when it found the row; breaks ties before `ref` does */
 } KannCandidate;
@@ -23,19 +25,20 @@ typedef struct KannCandidate
 static inline double
 kann_key_low(const KannCandidate *candidate)
 {
-	return Max(candidate->bounds.low, candidate->floor);
+	return Max(Min(candidate->bounds.low, candidate->ceiling), candidate->floor);
 }
 
 static inline double
 kann_key_high(const KannCandidate *candidate)
 {
-	return Max(candidate->bounds.high, candidate->floor);
+	return Max(Min(candidate->bounds.high, candidate->ceiling), candidate->floor);
 }
 
+/* One whose key is its distance. */
 static inline KannCandidate
-kann_exact_candidate(KannHeapTid ref, double distance)
+kann_candidate(KannHeapTid ref, KbBounds bounds)
 {
-	return (KannCandidate){{distance, distance}, -INFINITY, ref};
+	return (KannCandidate){bounds, -INFINITY, INFINITY, ref};
 }
 
 /* Returns a row's true distance, which is not NaN. */

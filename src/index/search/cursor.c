@@ -517,8 +517,8 @@ next_in_page(KannCursor *cursor, KannRow *row)
 				cursor->lookahead = *row;
 				break;
 			}
-			kann_queue_add(&cursor->page, &(KannCandidate){row->bounds, -INFINITY, row->ref},
-						   INFINITY);
+			candidate = kann_candidate(row->ref, row->bounds);
+			kann_queue_add(&cursor->page, &candidate, INFINITY);
 		}
 	}
 	if (kann_queue_pop(&cursor->page, &candidate))

@@ -76,7 +76,7 @@ kann_probe_init(KannProbe *probe, KannIndex *index, bool leaves)
 			palloc(sizeof(uint32) * (desc->fold_words + desc->rung_words * KB_LAST_RUNG));
 	else
 	{
-		kb_estimator_init(&probe->estimator, &kb_palloc, kann_coder(desc, level, 0),
+		kb_estimator_init(&probe->estimator, &kb_palloc, kann_coder(desc, level),
 						  leaves && desc->function->external);
 		probe->first_bytes = sizeof(KannRef) + sizeof(KbCode) + desc->dims;
 		probe->decoded = leaves ? palloc(sizeof(double) * desc->dims) : NULL;
@@ -253,6 +253,7 @@ rerank_hits(KannProbe *probe, const KbHit *hits, int count)
 			continue;
 		probe->counts.reranked++;
 		candidate->floor = -INFINITY;
+		candidate->ceiling = INFINITY;
 		candidate->source = probe->source;
 		if (probe->scorer->rerank(probe, hits[i], record, candidate) &&
 			kann_key_low(candidate) <= probe->limit && ++found == CANDIDATE_BATCH)

@@ -23,7 +23,7 @@ typedef struct KannScorer
 	int (*filter)(KannProbe *probe, double limit, bool few);
 	/* The highest score, from the last filter, of a row within this limit. */
 	float (*cutoff)(const KannProbe *probe, double limit);
-	/* Sets a candidate's bounds and floor, or returns false if it is beyond probe->limit. */
+	/* Sets a candidate's bounds and clamps, or returns false if it is beyond probe->limit. */
 	bool (*rerank)(KannProbe *probe, KbHit hit, const char *record, KannCandidate *candidate);
 } KannScorer;
 
@@ -43,10 +43,11 @@ typedef struct KannCounts
 struct KannProbe
 {
 	/* The caller sets these, and `take` may change the last two. */
-	double z;      /* KB_CERTAIN, or how deep into its tail a sketch's error is trusted */
-	bool decode;   /* is an exact distance worth decoding a lossless code for? */
-	double shrink; /* sketches look only this share of the way to the limit */
-	uint32 source; /* copied into candidates */
+	double z;    /* KB_CERTAIN, or how deep into its tail a sketch's error is trusted */
+	bool decode; /* is an exact distance worth decoding a lossless code for? */
+	double (*measure)(KannProbe *probe, const double *x); /* then gives that distance */
+	double shrink;             /* sketches look only this share of the way to the limit */
+	uint32 source;             /* copied into candidates */
 	KannColumnFilter *columns; /* these two reject rows before their codes are read; may be NULL */
 	const KannTidSet *allowed;
 	void (*take)(void *argument, KannCandidate *candidates, int count); /* no buffer is locked */

@@ -65,6 +65,31 @@ kann_search_capacity(void)
 	return Min(Max(work_mem * 2, 1024), 1 << 20);
 }
 
+static double
+external_distance(KannSearch *search, Datum vector)
+{
+	return DatumGetFloat8(
+		FunctionCall2(index_getprocinfo(search->index->store.index, 1, KANN_DISTANCE_PROC), vector,
+					  search->query_datum));
+}
+
+/* The operator's distance to a vector that was decoded without loss. */
+static double
+measure_decoded(KannProbe *probe, const double *x)
+{
+	KannSearch *search = (KannSearch *) ((char *) probe - offsetof(KannSearch, probe));
+	const KbDistanceFunction *function = search->function;
+	Datum vector;
+	double distance;
+
+	if (!function->external)
+		return kb_float_distance(function->metric, x, search->query_data, search->query_length);
+	vector = function->type->make(x, search->query_length);
+	distance = external_distance(search, vector);
+	pfree(DatumGetPointer(vector));
+	return distance;
+}
+
 void
 kann_search_init(KannSearch *search, KannIndex *index, Snapshot snapshot)
 {
@@ -74,6 +99,7 @@ kann_search_init(KannSearch *search, KannIndex *index, Snapshot snapshot)
 	if (index->store.meta.depth == 0)
 		return;
 	kann_probe_init(&search->probe, index, true);
+	search->probe.measure = measure_decoded;
 	kann_quantizer_init(&search->quantizer, index);
 }
 
@@ -90,9 +116,7 @@ kann_fetched_distance(KannSearch *search, double *distance)
 	search->probe.counts.fetched++;
 	caller = MemoryContextSwitchTo(search->heap->context->ecxt_per_tuple_memory);
 	if (function->external)
-		*distance = DatumGetFloat8(
-			FunctionCall2(index_getprocinfo(search->index->store.index, 1, KANN_DISTANCE_PROC),
-						  datum, search->query_datum));
+		*distance = external_distance(search, datum);
 	else
 	{
 		int length;
@@ -278,7 +302,7 @@ add_fetched(Round *round, KannHeapTid ref)
 	if (!kann_fetch_qualified(round->search, ref, (KbBounds){NAN, NAN}) ||
 		!kann_fetched_distance(round->search, &distance) || isnan(distance))
 		return false;
-	candidate = kann_exact_candidate(ref, distance);
+	candidate = kann_candidate(ref, (KbBounds){distance, distance});
 	admit(round, &candidate);
 	return true;
 }
