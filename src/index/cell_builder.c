@@ -9,6 +9,7 @@
 #include "index/cell_builder.h"
 #include "index/ladder.h"
 #include "index/search/heap.h"
+#include "index/weights.h"
 #include "types/allocator.h"
 
 /* A cell's spacing is judged by this many of its rows. */
@@ -212,6 +213,7 @@ kann_builder_make(const KannIndex *index, int level, KannValue *values, int coun
 		kann_encode(desc, level, builder.centroid, &builder.ball, &values[row],
 					builder.tuples + row * size);
 	kann_add_ladder(desc, &builder);
+	kann_order_by_weight(desc, &builder);
 	return builder;
 }
 

@@ -10,6 +10,7 @@
 #include "index/ladder.h"
 #include "index/search/route.h"
 #include "index/tree.h"
+#include "index/weights.h"
 #include "storage/meta.h"
 
 /* A small cell merges only with one of this many nearest. */
@@ -70,6 +71,14 @@ put_value(KannIndex *index, KannCell *cell, int row, const KannValue *value)
 	kann_encode(index->desc, cell->head->level, centroid, &cell->head->ball, value, tuple);
 	kann_encode_rungs(index->desc, cell->head->variant, tuple, 1);
 	kann_cell_put(cell, row, tuple);
+}
+
+/* Rewrites a locked cell from its live rows. */
+static void
+compact(KannIndex *index, KannCell *cell, KannCellBuilder rows)
+{
+	kann_order_by_weight(index->desc, &rows);
+	kann_cell_rewrite(cell, &rows);
 }
 
 /* Where a downlink is stored. */
@@ -224,7 +233,7 @@ split_or_compact(KannIndex *index, KannCell *cell, BlockNumber parent)
 	KannValue downlink;
 
 	if (!split)
-		kann_cell_rewrite(cell, &left);
+		compact(index, cell, left);
 	else if (kann_is_list(level))
 		left.count = 0;
 	else
@@ -396,7 +405,11 @@ join_builders(KannIndex *index, KannCellBuilder left, KannCellBuilder right)
 	KannValue *values;
 
 	if (left.count == 0 || right.count == 0)
-		return left.count > 0 ? left : right;
+	{
+		left = left.count > 0 ? left : right;
+		kann_order_by_weight(index->desc, &left);
+		return left;
+	}
 	if (kann_is_list(left.level))
 	{
 		left.tuples = repalloc(left.tuples, size * (left.count + right.count));
@@ -465,11 +478,7 @@ kann_tree_compact(KannIndex *index, int level, BlockNumber block)
 	cell = open_cell(index, block, level);
 	merged = cell.head->right.block != KANN_NO_BLOCK && try_merge(index, &cell);
 	if (!merged && cell.head->deleted > cell.head->count / 8)
-	{
-		KannCellBuilder builder = kann_builder_load(&cell);
-
-		kann_cell_rewrite(&cell, &builder);
-	}
+		compact(index, &cell, kann_builder_load(&cell));
 	kann_unlock_cell(index->store.index, block);
 	return merged;
 }

@@ -118,6 +118,16 @@ kann_holds_rows(int level)
 	return level == 0 || kann_is_list(level);
 }
 
+#define KANN_QUANTILES 7
+
+/* Of a leaf under Jaccard: its first `sorted` rows are in order of their counts of ones. */
+typedef struct KannWeights
+{
+	uint64 unused;
+	uint16 sorted;
+	uint16 quantile[KANN_QUANTILES]; /* the counts of evenly spaced ones, from first to last */
+} KannWeights;
+
 /* The start of a head page's payload. */
 typedef struct KannHead
 {
@@ -130,7 +140,11 @@ typedef struct KannHead
 
 	/* Of a leaf of bit vectors: the first rung of its parity sketches, or 0 if it has none. */
 	uint16 variant;
-	KbBall ball;
+	union
+	{
+		KbBall ball;
+		KannWeights weights;
+	};
 	BlockNumber page[FLEXIBLE_ARRAY_MEMBER]; /* the layout's data pages, made as they are needed */
 } KannHead;
 

@@ -179,7 +179,7 @@ write_pages(KannStore *store, const KannCellBuilder *builder, BlockNumber block,
 
 	Assert(builder->count <= layout->capacity);
 	*target.head = (KannHead){
-		id, split, right, builder->count, 0, builder->level, builder->variant, builder->ball};
+		id, split, right, builder->count, 0, builder->level, builder->variant, {builder->ball}};
 	put_bytes(&target, &layout->column[KANN_CENTROID], 0, builder->centroid,
 			  layout->column[KANN_CENTROID].row_bytes);
 	for (int row = 0; row < builder->count; row++)

@@ -15,7 +15,11 @@ typedef struct KannCellBuilder
 {
 	int level;
 	int variant; /* as in KannHead */
-	KbBall ball;
+	union
+	{
+		KbBall ball;
+		KannWeights weights;
+	};
 	double *centroid;               /* that the codes are measured from */
 	const double *routing_centroid; /* where a parent should place the cell; not stored in it */
 	char *tuples;

@@ -15,6 +15,7 @@
 #include "index/cell_builder.h"
 #include "index/ladder.h"
 #include "index/substring_tables.h"
+#include "index/weights.h"
 #include "storage/lookup.h"
 #include "storage/meta.h"
 
@@ -118,6 +119,7 @@ write_leaf(BuildState *state, KannCellBuilder *leaf)
 	if (leaf->count <= desc->layout[leaf->level].capacity)
 	{
 		kann_add_ladder(desc, leaf);
+		kann_order_by_weight(desc, leaf);
 		write_cell(state, leaf);
 	}
 	else

@@ -19,6 +19,7 @@
 #include "index/search/heap.h"
 #include "index/inspect/inspect.h"
 #include "index/search/route.h"
+#include "index/weights.h"
 #include "storage/key_tree.h"
 #include "storage/lookup.h"
 #include "storage/meta.h"
@@ -195,6 +196,17 @@ check_row(Check *check, const double *centroid, const char *tuple)
 		check_keys_of_row(check, tuple);
 }
 
+static bool
+is_found_by_weight(Check *check, int row, const char *tuple)
+{
+	const KannHead *head = check->cell.head;
+	const double weight = kann_tuple_weight(check->index.desc, tuple);
+	const KannRows rows = kann_rows_weighing(&head->weights, weight, weight);
+
+	return head->weights.sorted <= head->count &&
+		   (row >= head->weights.sorted || (row >= rows.first && row < rows.end));
+}
+
 /* Checks the open cell, and notes its downlinks. False if it changed meanwhile. */
 static bool
 check_cell(Check *check, kann_set_hash *downlinks)
@@ -219,6 +231,9 @@ check_cell(Check *check, kann_set_hash *downlinks)
 		/* On a standby, a downlink may be read halfway through being replaced. */
 		else if (downlinks == NULL || !RecoveryInProgress())
 			check_row(check, centroid, tuples + row * size);
+		if (cell->head->level == 0 && check->index.desc->weighted)
+			expect(check, is_found_by_weight(check, (int) row, tuples + row * size),
+				   "a row is out of the order of bit counts");
 		if (ref->tag != 0 && downlinks != NULL)
 			kann_set_add(downlinks, kann_downlink_key(*ref));
 	}

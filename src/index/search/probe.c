@@ -108,17 +108,17 @@ kann_probe_start(KannProbe *probe, KbMetric metric, const KannValue *query)
 }
 
 int
-kann_filter_blocks(KannProbe *probe, KannColumnId id, KbSignFilter *signs, KbBitFilter *bits)
+kann_filter_rows(KannProbe *probe, KannColumnId id, KbSignFilter *signs, KbBitFilter *bits,
+				 int first, int total, int count)
 {
 	KannCell *cell = &probe->cell;
 	const KannColumn *column = &cell->layout->column[id];
-	const int total = cell->head->count;
 	const char *next_head = kann_prefetch_page(cell->store->index, probe->next);
-	int count = 0;
 
-	for (int item = column->head_items, run; item * KB_BLOCK_ROWS < total; item += run)
+	for (int item = Max(column->head_items, first / KB_BLOCK_ROWS), run;
+		 item * KB_BLOCK_ROWS < total; item += run)
 		kann_prefetch_second_half(kann_cell_prefetch(cell, id, item, &run));
-	for (int row = 0, run; row < total; row += run * KB_BLOCK_ROWS)
+	for (int row = first, run; row < total; row += run * KB_BLOCK_ROWS)
 	{
 		const uint32 *blocks = kann_cell_read(cell, id, row / KB_BLOCK_ROWS, &run);
 		const int rows = Min(run * KB_BLOCK_ROWS, total - row), left = total - row - rows;

@@ -91,9 +91,16 @@ extern void kann_probe_start(KannProbe *probe, KbMetric metric, const KannValue 
 /* Probes and releases the open cell. False if it changed: open it again, and expect repeats. */
 extern bool kann_probe_cell(KannProbe *probe);
 
+/* kann_filter_blocks, for the rows from the start of a block to `total`, after `count` hits. */
+extern int kann_filter_rows(KannProbe *probe, KannColumnId id, KbSignFilter *signs,
+							KbBitFilter *bits, int first, int total, int count);
+
 /* For scorers: fills probe->hits from a column of blocks, by one of the two filters, */
-extern int kann_filter_blocks(KannProbe *probe, KannColumnId id, KbSignFilter *signs,
-							  KbBitFilter *bits);
+static inline int
+kann_filter_blocks(KannProbe *probe, KannColumnId id, KbSignFilter *signs, KbBitFilter *bits)
+{
+	return kann_filter_rows(probe, id, signs, bits, 0, probe->cell.head->count, 0);
+}
 
 /* or with every row that the filter columns pass, at the least score. */
 extern int kann_filter_nothing(KannProbe *probe);

@@ -5,6 +5,7 @@
 #include "core/quantize/parity.h"
 #include "index/ladder.h"
 #include "index/search/probe.h"
+#include "index/weights.h"
 
 /* The range is chosen as for this k, whatever k is. */
 #define LADDER_K 10
@@ -47,13 +48,38 @@ sketch_cutoff(const KannProbe *probe, int rung, double radius)
 						  probe->shrink < 1);
 }
 
-static int
-filter_column(KannProbe *probe, KannColumnId column, const uint32 *query, int words, Reach reach)
+static KbBitFilter
+bit_filter(const KannProbe *probe, const uint32 *query, int words, Reach reach)
 {
-	KbBitFilter filter = {query, words, probe->desc->weighted, (float) reach.base,
-						  (float) reach.slope};
+	return (KbBitFilter){query, words, probe->desc->weighted, (float) reach.base,
+						 (float) reach.slope};
+}
 
-	return kann_filter_blocks(probe, column, NULL, &filter);
+/* Filters by the folds. Under Jaccard, skips the blocks whose weights are too far from the query's.
+ */
+static int
+filter_folds(KannProbe *probe, Reach reach)
+{
+	const KannHead *head = probe->cell.head;
+	const double ratio = (1 - probe->limit) * (1 - 1e-9);
+	KbBitFilter filter = bit_filter(probe, probe->sketches, probe->desc->fold_words, reach);
+	KannRows rows;
+	int unsorted, count = 0;
+
+	if (!probe->desc->weighted || !(ratio > 0) || head->weights.sorted > head->count)
+		return kann_filter_blocks(probe, KANN_SKETCHES, NULL, &filter);
+	rows = kann_rows_weighing(&head->weights, probe->ones * ratio, probe->ones / ratio);
+	rows.first = (int) TYPEALIGN_DOWN(KB_BLOCK_ROWS, rows.first);
+	unsorted = head->weights.sorted < head->count
+				   ? (int) TYPEALIGN_DOWN(KB_BLOCK_ROWS, head->weights.sorted)
+				   : head->count;
+	rows.end = Min(rows.end, unsorted);
+	probe->counts.scored -= unsorted - Max(rows.end - rows.first, 0);
+	if (rows.first < rows.end)
+		count = kann_filter_rows(probe, KANN_SKETCHES, NULL, &filter, rows.first, rows.end, 0);
+	return count < 0 ? -1
+					 : kann_filter_rows(probe, KANN_SKETCHES, NULL, &filter, unsorted, head->count,
+										count);
 }
 
 /* Keeps the rows whose sketch on this rung is within `reach` of the query's. */
@@ -62,14 +88,14 @@ filter_rung(KannProbe *probe, int rung, Reach reach)
 {
 	const KannDescriptor *desc = probe->desc;
 	uint32 *sketch = probe->sketches + desc->fold_words + (size_t) (rung - 1) * desc->rung_words;
+	KbBitFilter filter = bit_filter(probe, sketch, desc->rung_words, reach);
 
 	if (!(probe->sketched & (1U << rung)))
 		kann_sketch(desc, rung, probe->query->data, sketch);
 	probe->sketched |= 1U << rung;
 	probe->rung = rung;
 	probe->counts.range = kb_rung_range(rung);
-	return filter_column(probe, KANN_RUNG + rung - probe->cell.head->variant, sketch,
-						 desc->rung_words, reach);
+	return kann_filter_blocks(probe, KANN_RUNG + rung - probe->cell.head->variant, NULL, &filter);
 }
 
 /*
@@ -159,7 +185,7 @@ filter(KannProbe *probe, double limit, bool few)
 	probe->counts.scored += probe->cell.head->count;
 	if (desc->is_short || probe->z == KB_CERTAIN ||
 		((probe->prefer_fold || first == 0) && radius < fold_reach))
-		return filter_column(probe, KANN_SKETCHES, probe->sketches, desc->fold_words, reach);
+		return filter_folds(probe, reach);
 	if (probe->prefer_fold || first == 0)
 		return filter_codes(probe, widest_reach(probe, limit));
 	if (probe->query_rung == 0)
