@@ -77,7 +77,8 @@ kann_substring_next(KannSubstringScan *scan, KannCandidate *candidate)
 		{
 			const double distance = scan->walk.hits[scan->position].score;
 
-			*candidate = kann_exact_candidate(scan->rows[scan->position++], distance);
+			*candidate =
+				kann_candidate(scan->rows[scan->position++], (KbBounds){distance, distance});
 			if (query->substrings->folded)
 				candidate->bounds.high = query->substrings->bits;
 			if (!scan->ordered || distance == query->radius)
