@@ -47,6 +47,38 @@
 #define kb_restrict_search_path() ((void) 0)
 #endif
 
+/* Reading blocks into shared buffers: by a read stream, or else by advice to the kernel. */
+#if PG_VERSION_NUM >= 170000
+#include "storage/read_stream.h"
+
+static inline BlockNumber
+kb_next_block(ReadStream *stream, void *argument, void *unused)
+{
+	const BlockNumber **range = argument;
+
+	return range[0] < range[1] ? *range[0]++ : InvalidBlockNumber;
+}
+
+static inline void
+kb_read_blocks(Relation relation, const BlockNumber *blocks, int count)
+{
+	const BlockNumber *range[] = {blocks, blocks + count};
+	ReadStream *stream = read_stream_begin_relation(READ_STREAM_FULL, NULL, relation, MAIN_FORKNUM,
+													kb_next_block, range, 0);
+
+	for (Buffer buffer; (buffer = read_stream_next_buffer(stream, NULL)) != InvalidBuffer;)
+		ReleaseBuffer(buffer);
+	read_stream_end(stream);
+}
+#else
+static inline void
+kb_read_blocks(Relation relation, const BlockNumber *blocks, int count)
+{
+	for (int i = 0; i < count; i++)
+		PrefetchBuffer(relation, MAIN_FORKNUM, blocks[i]);
+}
+#endif
+
 /* Reading a TID bitmap a page at a time. *count is -1 for a lossy page. */
 #if PG_VERSION_NUM >= 180000
 typedef TBMPrivateIterator KbBitmapIterator;

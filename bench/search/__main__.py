@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import filters, shapes, writes  # noqa: F401  (they register their parts)
+from . import cold, filters, shapes, writes  # noqa: F401  (they register their parts)
 from .datasets import RECIPES, Dataset
 from .parts import HELD_ASIDE, MAIN_SYSTEMS, PARTS, SYSTEMS, Bench
 from .report import report

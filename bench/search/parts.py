@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -155,17 +154,6 @@ def exact(b: Bench) -> Iterator[Row]:
     yield Search(b.db, b.ready(HNSW), label="pgvector_scan", indexed=False).inside(None, 5)
 
 
-@contextmanager
-def few_buffers(b: Bench, ours: Table) -> Iterator[Connection]:
-    """A connection while shared_buffers is a quarter of our index. The kernel caches the files."""
-    b.server.restart(f"{ours.megabytes(b.db) / 4:.0f}MB")
-    try:
-        with b.server.connect() as db:
-            yield db
-    finally:
-        b.server.restart()
-
-
 @part("hashes")
 def radius(b: Bench) -> Iterator[Row]:
     """Every row within 8 bits, against our table scan and pgvector's."""
@@ -207,16 +195,6 @@ def first(b: Bench) -> Iterator[Row]:
                 search.assert_client_plan(db)
         ms = np.array(trials)
         yield {"system": system.name, "first_ms": np.median(ms[:, 0]), "ms": np.median(ms[:, 1:])}
-
-
-@part("sift", "words", "orb")
-def buffers(b: Bench) -> Iterator[Row]:
-    """Top-10 with shared_buffers at a quarter of the kann index; the kernel caches the files."""
-    tables = [b.ready(system) for system in (KANN, HNSW)]
-    with few_buffers(b, tables[0]) as db:
-        for table in tables:
-            table.warm(db)
-        yield from sweep([Search(db, table) for table in tables], 0.95, b.queries)
 
 
 @part("orb1m", "orb10m")

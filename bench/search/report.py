@@ -149,7 +149,6 @@ def tables() -> Iterable[tuple[str, str, list[Column]]]:
     against_hnsw = equal_recall(0.95, "hnsw") + tails(0.95)
     yield "k", "At recall 0.95", against_hnsw
     yield "client", "From clients, at recall 0.95", against_hnsw
-    yield "buffers", "shared_buffers a quarter of our index, at recall 0.95", against_hnsw
     plan: Column = "Our plan", our_plan
     yield (
         "shapes",

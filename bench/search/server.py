@@ -52,10 +52,10 @@ class Server:
         command = [str(self.bin / program), "-D", str(self.data), *arguments]
         subprocess.run(command, user=self.user, cwd="/", stdout=subprocess.DEVNULL, check=True)
 
-    def restart(self, buffers: str = "6GB") -> None:
+    def restart(self, options: str = "") -> None:
         if (self.data / "postmaster.pid").exists():
             self.stop()
-        self.run("pg_ctl", "start", "-l", f"{self.folder}/log", "-o", f"--shared_buffers={buffers}")
+        self.run("pg_ctl", "start", "-l", f"{self.folder}/log", "-o", options)
 
     def stop(self) -> None:
         self.run("pg_ctl", "stop", "--timeout=600")

@@ -13,6 +13,12 @@
 /* ReadBuffer. */
 extern Buffer kann_read_buffer(Relation relation, BlockNumber block);
 
+/* Have this process's recent misses of shared buffers had to wait for a disk? */
+extern bool kann_reads_are_slow(void);
+
+/* Reads these blocks into shared buffers, several at a time. Overwrites the array. */
+extern void kann_read_blocks(Relation relation, BlockNumber *blocks, int count);
+
 /* Prefetches what pinning and locking the page will touch. Returns where it may be, or NULL. */
 extern const char *kann_prefetch_page(Relation relation, BlockNumber block);
 

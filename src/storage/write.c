@@ -184,8 +184,10 @@ write_pages(KannStore *store, const KannCellBuilder *builder, BlockNumber block,
 			  layout->column[KANN_CENTROID].row_bytes);
 	for (int row = 0; row < builder->count; row++)
 		put_row(&target, row, builder->tuples + (size_t) row * layout->tuple_bytes);
-	for (int slot = 0; slot < layout->slots; slot++)
+	/* The records come last, so that what every probe reads is contiguous with the head. */
+	for (int i = 0; i < layout->slots; i++)
 	{
+		const int slot = (layout->column[KANN_SKETCHES].first_slot + i) % layout->slots;
 		KannEdit edit = {store};
 
 		if (target.local[slot + 1] == NULL)

@@ -41,6 +41,18 @@ kann_heap_prefetch(KannHeap *heap, KannHeapTid ref)
 		kann_prefetch_row(table, ref.block, (OffsetNumber) ref.tag);
 }
 
+void
+kann_heap_read_ahead(KannHeap *heap, const KannCandidate *rows, int count)
+{
+	BlockNumber *blocks = palloc(sizeof(BlockNumber) * count);
+
+	for (int i = 0; i < count; i++)
+		blocks[i] = rows[i].ref.block;
+	if (kann_is_heap(heap->index->heap))
+		kann_read_blocks(heap->index->heap, blocks, count);
+	pfree(blocks);
+}
+
 bool
 kann_heap_fetch(KannHeap *heap, KannHeapTid ref)
 {

@@ -6,6 +6,7 @@
 #include "executor/executor.h"
 
 #include "index/descriptor.h"
+#include "index/search/candidates.h"
 
 /* In the tag of a heap TID that names one row version, rather than the root of a HOT chain. */
 #define KANN_ROW_VERSION (1U << 31)
@@ -27,6 +28,9 @@ extern void kann_heap_close(KannHeap *heap);
 
 /* Says that the row will soon be fetched, so that the waits for several rows overlap. */
 extern void kann_heap_prefetch(KannHeap *heap, KannHeapTid ref);
+
+/* Reads the rows' pages into shared buffers together. */
+extern void kann_heap_read_ahead(KannHeap *heap, const KannCandidate *rows, int count);
 
 /* Puts the row in the slot; false if the snapshot does not see it. */
 extern bool kann_heap_fetch(KannHeap *heap, KannHeapTid ref);

@@ -3,6 +3,8 @@
 
 #include <float.h>
 
+#include "executor/instrument.h"
+
 #include "index/search/probe.h"
 #include "storage/recent.h"
 #include "types/allocator.h"
@@ -88,6 +90,7 @@ kann_probe_start(KannProbe *probe, KbMetric metric, const KannValue *query)
 {
 	probe->query = query;
 	probe->settled = false;
+	probe->blocks_read = pgBufferUsage.shared_blks_read;
 	if (query == NULL || query->point == NULL)
 		probe->scorer = &unscored;
 	else if (probe->sketches != NULL)

@@ -58,6 +58,7 @@ struct KannProbe
 	KannCell cell;    /* the caller opens it */
 	BlockNumber next; /* the cell that it expects to open after that, or KANN_NO_BLOCK */
 	KannCounts counts;
+	int64 blocks_read; /* by this process, for kann_is_cold */
 
 	const KannDescriptor *desc;
 	const KannScorer *scorer;

@@ -1,6 +1,7 @@
 /* The coarse quantizer, and probe sequences. */
 #include "postgres.h"
 
+#include "index/search/read_ahead.h"
 #include "index/search/route.h"
 #include "storage/recent.h"
 
@@ -10,6 +11,9 @@
 
 /* Cells whose heads are prefetched together. */
 #define HEADS_AHEAD 4
+
+/* The most cells that are read ahead together. A search may stop before it needs them. */
+#define READ_AHEAD_CELLS 32
 
 /* Splits that one stale downlink is followed across. */
 #define MAX_HOPS 4
@@ -76,9 +80,20 @@ follow(KannCoarseQuantizer *quantizer, KannProbe *probe, KannDownlink downlink, 
 	}
 }
 
+/* Prepares for the cell at this place, and those after it. */
 static void
-prefetch_next(KannProbe *probe, const KannNearCells *cells, int at)
+prefetch_next(KannProbe *probe, KannNearCells *cells, int at, int level)
 {
+	if (at >= cells->read_ahead && kann_is_cold(probe))
+	{
+		BlockNumber heads[READ_AHEAD_CELLS];
+		const int count = Min(Min(at / 2 + 1, READ_AHEAD_CELLS), cells->count - at);
+
+		for (int i = 0; i < count; i++)
+			heads[i] = cells->cell[at + i].ref.block;
+		kann_read_cells_ahead(probe, level, heads, count);
+		cells->read_ahead = at + count;
+	}
 	for (int i = at + 1; at % HEADS_AHEAD == 0 && i < Min(at + 1 + HEADS_AHEAD, cells->count); i++)
 		kann_prefetch_second_half(
 			kann_prefetch_page(probe->cell.store->index, cells->cell[i].ref.block));
@@ -109,7 +124,7 @@ kann_nearest_cells(KannCoarseQuantizer *quantizer, int level, int count)
 
 		for (int i = 0; i < parents.count; i++)
 		{
-			prefetch_next(probe, &parents, i);
+			prefetch_next(probe, &parents, i, above);
 			follow(quantizer, probe, parents.cell[i].ref, above, seen);
 		}
 		kann_set_destroy(seen);
@@ -129,7 +144,7 @@ bool
 kann_probe_nearest_cells(KannCoarseQuantizer *quantizer, KannProbe *probe,
 						 KannProbeSequence *sequence, int count)
 {
-	const KannNearCells cells = kann_nearest_cells(quantizer, 0, count);
+	KannNearCells cells = kann_nearest_cells(quantizer, 0, count);
 	bool worth = true;
 
 	for (int i = 0; i < cells.count && worth; i++)
@@ -147,7 +162,7 @@ kann_probe_nearest_cells(KannCoarseQuantizer *quantizer, KannProbe *probe,
 			break;
 		sequence->last = visit;
 		probe->source = visit.rank;
-		prefetch_next(probe, &cells, i);
+		prefetch_next(probe, &cells, i, 0);
 		follow(quantizer, probe, cell->ref, 0, sequence->seen);
 	}
 	pfree(cells.cell);
@@ -163,6 +178,8 @@ kann_probe_level(KannProbe *probe, int level, KannProbeSequence *sequence)
 	{
 		if (sequence != NULL && !sequence->worth_probing(sequence->argument, NULL))
 			return false;
+		if (kann_is_cold(probe))
+			kann_read_cells_ahead(probe, level, &walk.next.block, 1);
 		kann_walk_next(&walk, &probe->cell);
 		probe->source = sequence ? ++sequence->last.rank : probe->cell.block;
 		probe->next = walk.next.block;

@@ -23,6 +23,7 @@ typedef struct KannNearCells
 {
 	KannNearCell *cell;
 	int count;
+	int read_ahead; /* the cells before this one have been */
 } KannNearCells;
 
 typedef struct KannCoarseQuantizer

@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
+#include "index/search/read_ahead.h"
 #include "index/search/search.h"
 #include "index/search/substring_scan.h"
 #include "storage/lookup.h"
@@ -514,6 +515,8 @@ fetch_versions(Round *round)
 	KannHeap *heap = round->search->heap;
 	KannResult *result = &round->result;
 
+	if (kann_is_cold(&round->search->probe))
+		kann_heap_read_ahead(heap, result->rows, result->count);
 	for (int i = 0; i < result->count; i++)
 		kann_heap_prefetch(heap, result->rows[i].ref);
 	for (int i = 0; i < result->count; i++)
