@@ -70,6 +70,10 @@ BEGIN
     PERFORM live.compare(index, format(
         'SELECT (count(*), sum(hashint8(id))) FROM %s WHERE %s AND %s <= %L',
         d.tbl, condition, distance, radius));
+    -- The radius that substring tables serve, if there are any.
+    PERFORM live.compare(index, format(
+        'SELECT (count(*), sum(hashint8(id))) FROM %s WHERE %s AND %s <= %s', d.tbl, condition, distance, option_value))
+    FROM pg_class, pg_options_to_table(reloptions) WHERE oid = index AND option_name = 'radius';
     PERFORM set_config('kann.recall', '1', true);
     PERFORM live.compare(index, format('SELECT array_agg(d) FROM (%s LIMIT 20) s', ordered));
     RETURN true;

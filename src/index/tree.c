@@ -2,7 +2,8 @@
  * Changing the tree of cells: inserts, splits and merges. As in a B-link tree (Lehman and Yao,
  * 1981), a change to one level is complete in itself, and its parent is updated afterwards.
  * storage/README.md has the protocol. Except where it says otherwise, each function here needs the
- * structure lock.
+ * structure lock. Those that take it themselves may be called under it for the levels above the
+ * leaves.
  */
 #include "postgres.h"
 
@@ -73,14 +74,6 @@ put_value(KannIndex *index, KannCell *cell, int row, const KannValue *value)
 	kann_cell_put(cell, row, tuple);
 }
 
-/* Rewrites a locked cell from its live rows. */
-static void
-compact(KannIndex *index, KannCell *cell, KannCellBuilder rows)
-{
-	kann_order_by_weight(index->desc, &rows);
-	kann_cell_rewrite(cell, &rows);
-}
-
 /* Where a downlink is stored. */
 typedef struct Place
 {
@@ -140,6 +133,18 @@ list_cells(KannIndex *index, int level)
 	return cells;
 }
 
+static void
+create_root(KannIndex *index, KannValue *downlinks, int count)
+{
+	const int level = (int) index->store.meta.depth;
+	KannCellBuilder root;
+
+	if (level == KANN_MAX_DEPTH || count > KANN_BRANCH_ROWS / 2)
+		kann_corrupt(index->store.index, KANN_META_BLOCK, "the tree's top is impossible");
+	root = kann_builder_make(index, level, downlinks, count);
+	kann_cell_create(&index->store, &root);
+}
+
 /* Puts a root over the top level, whose first cell has split. */
 static void
 grow_root(KannIndex *index)
@@ -147,16 +152,12 @@ grow_root(KannIndex *index)
 	const int level = (int) index->store.meta.depth - 1;
 	List *cells = list_cells(index, level);
 	KannValue *downlinks = palloc(sizeof(KannValue) * list_length(cells));
-	KannCellBuilder root;
 	ListCell *item;
 
-	if (level + 1 == KANN_MAX_DEPTH || list_length(cells) > KANN_BRANCH_ROWS / 2)
-		kann_corrupt(index->store.index, KANN_META_BLOCK, "the tree's top is impossible");
 	foreach (item, cells)
 		downlinks[foreach_current_index(item)] =
 			downlink_to(index, ((KannRef *) lfirst(item))->block, level);
-	root = kann_builder_make(index, level + 1, downlinks, list_length(cells));
-	kann_cell_create(&index->store, &root);
+	create_root(index, downlinks, list_length(cells));
 }
 
 /* Visits the downlinks to a level: adds them to `found`, or deletes those not in `valid`. */
@@ -223,47 +224,79 @@ finish_splits(KannIndex *index, int level)
 	}
 }
 
-/* Compacts or splits a full cell, and unlocks it. */
+/* Takes the structure lock, and leaves this level and those above it settled. */
 static void
-split_or_compact(KannIndex *index, KannCell *cell, BlockNumber parent)
+lock_settled(KannIndex *index, int level)
+{
+	kann_lock_structure(index->store.index);
+	kann_index_refresh(index);
+	finish_splits(index, level);
+}
+
+/* The lock that covers a cell. Above the leaves it is the structure lock. */
+static BlockNumber
+lock_of(BlockNumber block, int level)
+{
+	return kann_holds_rows(level) ? block : KANN_META_BLOCK;
+}
+
+/* Rewrites a locked cell from its live rows. Takes the structure lock, for the last step only. */
+static void
+compact(KannIndex *index, KannCell *cell)
+{
+	KannCellBuilder rows = kann_builder_load(cell);
+	KannStaged staged;
+
+	kann_order_by_weight(index->desc, &rows);
+	staged = kann_cell_stage(cell, &rows, NULL);
+	kann_lock_structure(index->store.index);
+	kann_cell_install(cell, staged);
+	kann_unlock_structure(index->store.index);
+	kann_cell_free_pages(cell);
+}
+
+/* Splits a locked cell, in the same way. `parent` is a hint. */
+static void
+split(KannIndex *index, KannCell *cell, BlockNumber parent)
 {
 	const int level = cell->head->level;
-	KannCellBuilder left = kann_builder_load(cell), right = left;
-	const bool split = left.count > row_limit(index, level) * 3 / 4;
-	KannValue downlink;
+	const KannCellBuilder rows = kann_builder_load(cell);
+	KannCellBuilder left = rows, right = rows;
+	KannStaged staged;
 
-	if (!split)
-		compact(index, cell, left);
-	else if (kann_is_list(level))
+	if (kann_is_list(level))
 		left.count = 0;
 	else
 	{
-		KannValue *values = palloc(sizeof(KannValue) * right.count);
+		KannValue *values = palloc(sizeof(KannValue) * rows.count);
 		int first;
 
-		kann_builder_values(index, &right, values);
-		first = kann_bisect(index, level, values, right.count);
+		kann_builder_values(index, &rows, values);
+		first = kann_bisect(index, level, values, rows.count);
 		left = kann_builder_make(index, level, values, first);
-		right = kann_builder_make(index, level, values + first, right.count - first);
+		right = kann_builder_make(index, level, values + first, rows.count - first);
 	}
-	if (split)
-		downlink = (KannValue){.ref = kann_cell_split(cell, &left, &right),
-							   .point = right.routing_centroid};
-	kann_unlock_cell(index->store.index, cell->block);
+	staged = kann_cell_stage(cell, &left, &right);
 
-	if (!split || kann_is_list(level))
-		return;
-	if (!has_parents(index, level))
-		grow_root(index);
-	else
+	lock_settled(index, level);
+	kann_cell_install(cell, staged);
+	if (!kann_is_list(level))
 	{
-		kann_tree_insert(index, level + 1, &downlink);
-		kann_cell_open_locked(cell, cell->block, level);
-		downlink =
-			(KannValue){.ref = {cell->block, cell->head->split}, .point = left.routing_centroid};
-		replace_downlink(index, cell->block, level, parent, &downlink);
+		KannValue halves[] = {
+			{.ref = kann_staged_downlink(staged.left), .point = left.routing_centroid},
+			{.ref = kann_staged_downlink(staged.right), .point = right.routing_centroid}};
+
+		if (!has_parents(index, level))
+			create_root(index, halves, lengthof(halves));
+		else
+		{
+			kann_tree_insert(index, level + 1, &halves[1]);
+			replace_downlink(index, cell->block, level, parent, &halves[0]);
+		}
+		kann_settle(&index->store, level);
 	}
-	kann_settle(&index->store, level);
+	kann_unlock_structure(index->store.index);
+	kann_cell_free_pages(cell);
 }
 
 /*
@@ -288,48 +321,56 @@ choose_cell(KannIndex *index, int level, const KannValue *value, KannNearCell *c
 	return nearest.count > 0 && !quantizer.stale;
 }
 
+/* Opens the chosen cell, and says whether it is still the one that its downlink meant. */
+static bool
+open_choice(KannCell *cell, KannNearCell choice, int level)
+{
+	const bool current = kann_cell_open(cell, choice.ref.block, level) &&
+						 (choice.ref.tag == 0 || choice.ref.tag == cell->head->split);
+
+	kann_cell_release(cell);
+	return current;
+}
+
+/* choose_cell, after a stale downlink. Takes the structure lock, under which none may remain. */
+static KannNearCell
+choose_settled_cell(KannIndex *index, int level, const KannValue *value)
+{
+	KannCell cell = kann_cell_cursor(&index->store);
+	KannNearCell choice;
+
+	lock_settled(index, level);
+	if (!choose_cell(index, level, value, &choice) || !open_choice(&cell, choice, level))
+		kann_corrupt(index->store.index, choice.ref.block, "a pointer leads to no cell");
+	kann_unlock_structure(index->store.index);
+	return choice;
+}
+
 void
 kann_tree_insert(KannIndex *index, int level, const KannValue *value)
 {
-	Relation relation = index->store.index;
 	KannCell cell = kann_cell_cursor(&index->store);
-	bool structure = false, done = false;
 
 	if (kann_is_list(level) && index->store.meta.cells[level] == 0)
 		kann_create_first_cell(index, level, 0, NULL);
 
-	/* The first try takes only the cell's lock, and nearly always succeeds. */
-	while (!done)
+	for (bool current = true, done = false; !done;)
 	{
 		KannNearCell choice;
-		bool sound = choose_cell(index, level, value, &choice);
 
-		if (sound)
-		{
-			kann_lock_cell(relation, choice.ref.block);
-			sound = kann_cell_open(&cell, choice.ref.block, level) &&
-					(choice.ref.tag == 0 || choice.ref.tag == cell.head->split);
-			kann_cell_release(&cell);
-			done = sound && cell.head->count < row_limit(index, level);
-			if (done)
-				put_value(index, &cell, cell.head->count, value);
-			if (sound && !done && structure)
-				split_or_compact(index, &cell, choice.parent);
-			else
-				kann_unlock_cell(relation, choice.ref.block);
-		}
-		if (!done && !structure)
-		{
-			kann_lock_structure(relation);
-			kann_index_refresh(index);
-			finish_splits(index, level);
-			structure = true;
-		}
-		else if (!sound)
-			kann_corrupt(relation, choice.ref.block, "a pointer leads to no cell");
+		if (!current || !choose_cell(index, level, value, &choice))
+			choice = choose_settled_cell(index, level, value);
+		kann_lock_cell(index->store.index, lock_of(choice.ref.block, level));
+		current = open_choice(&cell, choice, level);
+		done = current && cell.head->count < row_limit(index, level);
+		if (done)
+			put_value(index, &cell, cell.head->count, value);
+		else if (current && kann_cell_rows(&cell) > row_limit(index, level) * 3 / 4)
+			split(index, &cell, choice.parent);
+		else if (current)
+			compact(index, &cell);
+		kann_unlock_cell(index->store.index, lock_of(choice.ref.block, level));
 	}
-	if (structure)
-		kann_unlock_structure(relation);
 }
 
 void
@@ -423,40 +464,32 @@ join_builders(KannIndex *index, KannCellBuilder left, KannCellBuilder right)
 	return kann_builder_make(index, left.level, values, left.count + right.count);
 }
 
-/* Merges a locked cell's right neighbour into it, if that pays. */
+/* Merges a locked cell's right neighbour, which is locked too, into it if that pays. */
 static bool
 try_merge(KannIndex *index, KannCell *cell)
 {
 	const int level = cell->head->level;
-	const BlockNumber neighbour = cell->head->right.block;
-	KannCell right;
-	const KannCell *small, *large;
+	KannCell right = open_cell(index, cell->head->right.block, level);
+	const KannCell *small = kann_cell_rows(cell) < kann_cell_rows(&right) ? cell : &right;
+	const KannCell *large = small == cell ? &right : cell;
 	BlockNumber small_parent = KANN_NO_BLOCK, large_parent = KANN_NO_BLOCK;
 	KannCellBuilder builder;
 	KannValue downlink;
 	Place place;
-	bool merge;
 
 	if (!kann_is_list(level) && !has_parents(index, level))
-		kann_corrupt(index->store.index, neighbour, "a cell has no parent");
-	kann_lock_cell(index->store.index, neighbour);
-	right = open_cell(index, neighbour, level);
-	small = kann_cell_rows(cell) < kann_cell_rows(&right) ? cell : &right;
-	large = small == cell ? &right : cell;
-	merge = can_merge(index, small, large);
-	if (merge)
+		kann_corrupt(index->store.index, right.block, "a cell has no parent");
+	if (!can_merge(index, small, large))
+		return false;
+	if (!kann_is_list(level))
 	{
-		if (!kann_is_list(level))
-		{
-			small_parent = likely_parent(index, small);
-			large_parent = likely_parent(index, large);
-		}
-		builder = join_builders(index, kann_builder_load(cell), kann_builder_load(&right));
-		kann_cell_merge(cell, &right, &builder);
+		small_parent = likely_parent(index, small);
+		large_parent = likely_parent(index, large);
 	}
-	kann_unlock_cell(index->store.index, neighbour);
-	if (!merge || kann_is_list(level))
-		return merge;
+	builder = join_builders(index, kann_builder_load(cell), kann_builder_load(&right));
+	kann_cell_merge(cell, &right, &builder);
+	if (kann_is_list(level))
+		return true;
 
 	/* The merged cell lies where the larger one did, so it goes under that one's parent. */
 	place = find_downlink(index, small->block, level, small_parent);
@@ -470,15 +503,22 @@ try_merge(KannIndex *index, KannCell *cell)
 bool
 kann_tree_compact(KannIndex *index, int level, BlockNumber block)
 {
+	Relation relation = index->store.index;
 	KannCell cell;
+	BlockNumber neighbour;
 	bool merged;
 
-	finish_splits(index, 0);
-	kann_lock_cell(index->store.index, block);
+	kann_lock_cell(relation, lock_of(block, level));
+	/* With no neighbour, this takes the structure lock twice. */
+	neighbour = lock_of(open_cell(index, block, level).head->right.block, level);
+	kann_lock_cell(relation, neighbour);
+	lock_settled(index, 0);
 	cell = open_cell(index, block, level);
 	merged = cell.head->right.block != KANN_NO_BLOCK && try_merge(index, &cell);
+	kann_unlock_structure(relation);
+	kann_unlock_cell(relation, neighbour);
 	if (!merged && cell.head->deleted > cell.head->count / 8)
-		compact(index, &cell, kann_builder_load(&cell));
-	kann_unlock_cell(index->store.index, block);
+		compact(index, &cell);
+	kann_unlock_cell(relation, lock_of(block, level));
 	return merged;
 }

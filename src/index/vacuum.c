@@ -62,10 +62,7 @@ kann_bulk_delete(IndexVacuumInfo *info, IndexBulkDeleteResult *stats,
 	return stats;
 }
 
-/*
- * Compacts and merges a level's cells, and returns its rows. The structure lock is released after
- * each cell, so that inserts can split meanwhile.
- */
+/* Compacts and merges a level's cells, and returns its rows. */
 static double
 compact_level(KannIndex *index, int level)
 {
@@ -78,12 +75,9 @@ compact_level(KannIndex *index, int level)
 	for (KannWalk walk = kann_walk(&index->store, level); walk.next.block != KANN_NO_BLOCK;)
 	{
 		kb_vacuum_delay_point();
-		kann_lock_structure(index->store.index);
-		kann_index_refresh(index);
 		if (!kann_tree_compact(index, level, walk.next.block) && kann_walk_next(&walk, &cell))
 			rows += kann_cell_rows(&cell);
 		kann_cell_release(&cell);
-		kann_unlock_structure(index->store.index);
 		MemoryContextReset(context);
 	}
 	MemoryContextSwitchTo(caller);

@@ -36,12 +36,12 @@ kann_radix_fill(KannPage *page, BlockNumber child)
 		radix->child[slot] = child;
 }
 
-/* Returns the hash's bucket, locked in `mode`. */
+/* Returns the hash's bucket, locked in `mode`. Its parent cannot change while it is locked. */
 static Buffer
 find_bucket(Relation index, uint32 hash, int mode, Parent *parent)
 {
 	BlockNumber block = KANN_LOOKUP_BLOCK, wrong = KANN_NO_BLOCK;
-	int depth = 0;
+	int depth = 0, wrong_depth = 0;
 
 	for (;;)
 	{
@@ -55,16 +55,18 @@ find_bucket(Relation index, uint32 hash, int mode, Parent *parent)
 			block = ((const KannRadix *) page->payload)->child[radix_slot(hash, depth)];
 			depth += KANN_RADIX_BITS;
 		}
-		else if (page->kind != KANN_PAGE_BUCKET || depth == 0 || block == wrong ||
-				 bucket->depth > MAX_BUCKET_DEPTH || bucket->depth < parent->depth ||
-				 bucket->count > KANN_BUCKET_ROWS)
+		else if (page->kind != KANN_PAGE_BUCKET || depth == 0 || bucket->depth > MAX_BUCKET_DEPTH ||
+				 bucket->depth < parent->depth || bucket->count > KANN_BUCKET_ROWS)
 			kann_corrupt(index, block, "the look-up table leads to a wrong page");
-		else if ((hash & high_bits(bucket->depth)) == bucket->prefix)
+		else if ((hash & high_bits(bucket->depth)) == bucket->prefix && bucket->depth <= depth)
 			return buffer;
+		else if (block == wrong && bucket->depth == wrong_depth)
+			kann_corrupt(index, block, "the look-up table leads to a wrong page");
 		else
 		{
 			/* It split after its parent was read. */
 			wrong = block;
+			wrong_depth = bucket->depth;
 			block = KANN_LOOKUP_BLOCK;
 			depth = 0;
 		}
@@ -133,8 +135,6 @@ split_bucket(KannStore *store, uint32 hash)
 		UnlockReleaseBuffer(buffer);
 		return;
 	}
-	if (low->depth > parent.depth + KANN_RADIX_BITS)
-		kann_corrupt(store->index, parent.block, "the look-up table leads to a wrong page");
 	low = (KannBucket *) kann_edit_buffer(&edit, buffer, false)->payload;
 	radix = (KannRadix *) kann_edit_page(&edit, parent.block)->payload;
 	if (low->depth == parent.depth + KANN_RADIX_BITS)
@@ -204,11 +204,8 @@ add_rows(KannStore *store, const KannLookupRow *rows, int count)
 	{
 		CHECK_FOR_INTERRUPTS();
 		added = fill_bucket(store, rows + done, count - done);
-		if (added > 0)
-			continue;
-		kann_lock_structure(store->index);
-		split_bucket(store, rows[done].hash);
-		kann_unlock_structure(store->index);
+		if (added == 0)
+			split_bucket(store, rows[done].hash);
 	}
 }
 

@@ -18,7 +18,6 @@
 /* Returns the count. Some may be dead, or hold other vectors. */
 extern int kann_lookup_find(KannStore *store, uint32 hash, ItemPointerData tids[KANN_DUPLICATES]);
 
-/* May take the structure lock, so the caller holds no cell's. */
 extern void kann_lookup_add(KannStore *store, uint32 hash, ItemPointer tid);
 
 typedef struct KannLookupRow

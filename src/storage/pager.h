@@ -89,8 +89,9 @@ extern void kann_edit_commit(KannEdit *edit);
 extern void kann_pages_free(KannStore *store, const BlockNumber *blocks, int count, uint64 stamp);
 
 /*
- * Writers' locks; readers take none. The structure lock comes first, and covers every rewrite of
- * a cell and any change above the leaves. A leaf's lock covers any change to that leaf.
+ * Writers' locks; readers take none. The lock of a cell that holds rows covers any change to that
+ * cell. The structure lock comes after those, and covers the moment at which any cell is replaced,
+ * and any change above the leaves.
  */
 extern void kann_lock_cell(Relation index, BlockNumber head);
 extern void kann_unlock_cell(Relation index, BlockNumber head);

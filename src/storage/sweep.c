@@ -93,14 +93,14 @@ free_if_orphan(KannStore *store, BlockNumber block, BlockNumber owner)
 	Identity now;
 	bool orphan;
 
-	kann_lock_structure(store->index);
 	kann_lock_cell(store->index, owner);
+	kann_lock_structure(store->index);
 	now = identify(store, block, NULL);
 	orphan = now.kind == KANN_PAGE_DATA && now.owner == owner && !is_listed(store, owner, block);
 	if (orphan)
 		kann_pages_free(store, &block, 1, now.stamp);
-	kann_unlock_cell(store->index, owner);
 	kann_unlock_structure(store->index);
+	kann_unlock_cell(store->index, owner);
 	return orphan;
 }
 

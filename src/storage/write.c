@@ -154,14 +154,14 @@ new_tag(void)
 	return pg_prng_uint32(&pg_global_prng_state) | 1;
 }
 
-/* A page that only VACUUM's sweep, which waits for the structure lock, can take away. */
+/* A page that only VACUUM's sweep can take away, once it has the owner's and the structure lock. */
 static BlockNumber
-reserve_head(KannStore *store)
+reserve_head(KannStore *store, BlockNumber owner)
 {
 	KannEdit edit = {store};
 	BlockNumber block;
 
-	kann_edit_new(&edit, KANN_PAGE_DATA, &block);
+	kann_edit_new(&edit, KANN_PAGE_DATA, &block)->owner = owner;
 	kann_edit_commit(&edit);
 	return block;
 }
@@ -207,14 +207,13 @@ write_pages(KannStore *store, const KannCellBuilder *builder, BlockNumber block,
 }
 
 static void
-install_head(KannEdit *edit, KannPage *page)
+install_head(KannEdit *edit, const KannPage *page)
 {
 	memcpy(kann_edit_reset(edit, page->owner, KANN_PAGE_HEAD), page, BLCKSZ);
-	pfree(page);
 }
 
-static void
-free_data_pages(KannCell *cell)
+void
+kann_cell_free_pages(KannCell *cell)
 {
 	kann_pages_free(cell->store, cell->head->page, cell->layout->slots, cell->stamp);
 }
@@ -235,7 +234,7 @@ KannDownlink
 kann_cell_create(KannStore *store, const KannCellBuilder *builder)
 {
 	const int level = builder->level;
-	const KannRightLink self = {reserve_head(store), new_tag()};
+	const KannRightLink self = {reserve_head(store, KANN_NO_BLOCK), new_tag()};
 	const uint32 split = new_tag();
 	KannEdit edit = {store};
 	KannMeta *meta;
@@ -252,35 +251,40 @@ kann_cell_create(KannStore *store, const KannCellBuilder *builder)
 	return (KannDownlink){self.block, split};
 }
 
-void
-kann_cell_rewrite(KannCell *cell, const KannCellBuilder *builder)
-{
-	const KannHead *old = cell->head;
-	KannEdit edit = {cell->store};
-
-	install_head(&edit,
-				 write_pages(cell->store, builder, cell->block, old->id, old->split, old->right));
-	kann_edit_commit(&edit);
-	free_data_pages(cell);
-}
-
-KannDownlink
-kann_cell_split(KannCell *cell, const KannCellBuilder *left, const KannCellBuilder *right)
+KannStaged
+kann_cell_stage(KannCell *cell, const KannCellBuilder *left, const KannCellBuilder *right)
 {
 	KannStore *store = cell->store;
 	const KannHead *old = cell->head;
-	const KannRightLink sibling = {reserve_head(store), new_tag()};
-	KannPage *right_page =
-		write_pages(store, right, sibling.block, sibling.tag, old->split, old->right);
-	KannPage *left_page = write_pages(store, left, cell->block, old->id, new_tag(), sibling);
-	KannEdit edit = {store};
+	KannRightLink sibling;
 
-	Assert(left->level == old->level && right->level == old->level);
-	install_head(&edit, left_page);
-	install_head(&edit, right_page);
-	commit_split_or_merge(&edit, old->level, 1);
-	free_data_pages(cell);
-	return (KannDownlink){sibling.block, old->split};
+	Assert(left->level == old->level && (right == NULL || right->level == old->level));
+	if (right == NULL)
+		return (KannStaged){write_pages(store, left, cell->block, old->id, old->split, old->right)};
+	sibling = (KannRightLink){reserve_head(store, cell->block), new_tag()};
+	if (kann_holds_rows(old->level))
+		kann_lock_cell(store->index, sibling.block);
+	return (KannStaged){
+		write_pages(store, left, cell->block, old->id, new_tag(), sibling),
+		write_pages(store, right, sibling.block, sibling.tag, old->split, old->right)};
+}
+
+void
+kann_cell_install(KannCell *cell, KannStaged staged)
+{
+	const int level = cell->head->level;
+	KannEdit edit = {cell->store};
+
+	install_head(&edit, staged.left);
+	if (staged.right == NULL)
+	{
+		kann_edit_commit(&edit);
+		return;
+	}
+	install_head(&edit, staged.right);
+	commit_split_or_merge(&edit, level, 1);
+	if (kann_holds_rows(level))
+		kann_unlock_cell(cell->store->index, staged.right->owner);
 }
 
 void
@@ -294,7 +298,7 @@ kann_cell_merge(KannCell *cell, KannCell *neighbour, const KannCellBuilder *buil
 	/* No longer a head from this record on, but not yet free for reuse. */
 	kann_edit_reset(&edit, neighbour->block, KANN_PAGE_DATA);
 	commit_split_or_merge(&edit, old->level, -1);
-	free_data_pages(cell);
-	free_data_pages(neighbour);
+	kann_cell_free_pages(cell);
+	kann_cell_free_pages(neighbour);
 	kann_pages_free(cell->store, &neighbour->block, 1, 0);
 }

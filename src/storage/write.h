@@ -26,20 +26,39 @@ typedef struct KannCellBuilder
 	int count;
 } KannCellBuilder;
 
+/* New head pages, in local memory, whose data pages have been written. */
+typedef struct KannStaged
+{
+	KannPage *left, *right;
+} KannStaged;
+
 /*
- * Each of these takes effect in one WAL record, so a crash leaves at most some pages that
- * nothing points to. They leave the cursors out of date. Those that make a cell return the
- * downlink that a parent should hold. A split or a merge leaves its level unsettled.
+ * The long part of a rewrite, or of a split if there is a `right`: it changes nothing that others
+ * see, and for a cell that holds rows needs only that cell's lock. It then takes the right half's.
+ */
+extern KannStaged kann_cell_stage(KannCell *cell, const KannCellBuilder *left,
+								  const KannCellBuilder *right);
+
+static inline KannDownlink
+kann_staged_downlink(const KannPage *head)
+{
+	return (KannDownlink){head->owner, ((const KannHead *) head->payload)->split};
+}
+
+/* Frees the data pages of the version that the cursor is on, once another has replaced it. */
+extern void kann_cell_free_pages(KannCell *cell);
+
+/*
+ * Each of these needs the structure lock, and takes effect in one WAL record, so a crash leaves at
+ * most some pages that nothing points to. They leave the cursors out of date. A split or a merge
+ * leaves its level unsettled.
  */
 
 /* Puts a cell first on its level. Only for a level that has none, or during a build. */
 extern KannDownlink kann_cell_create(KannStore *store, const KannCellBuilder *builder);
 
-extern void kann_cell_rewrite(KannCell *cell, const KannCellBuilder *builder);
-
-/* The cell becomes `left`, and `right` its new neighbour, which no parent knows yet. */
-extern KannDownlink kann_cell_split(KannCell *cell, const KannCellBuilder *left,
-									const KannCellBuilder *right);
+/* The cell becomes the left half. The right one, which no parent knows yet, is unlocked. */
+extern void kann_cell_install(KannCell *cell, KannStaged staged);
 
 /* The cell takes the new contents, and its right neighbour goes. Both parents are then out of date.
  */

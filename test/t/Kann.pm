@@ -8,11 +8,11 @@ use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
 
 our @EXPORT = qw(kann_node sql start_clients finish_clients stop_clients relation_file
-  read_pages write_file patch_file PAGE PAYLOAD META HEAD DATA RADIX BUCKET FREE);
+  read_pages write_file patch_file PAGE PAYLOAD META HEAD DATA RADIX BUCKET FREE NODE);
 
 # From src/storage/page.h.
 use constant { PAGE => 8192, PAYLOAD => 64 };
-use constant { META => 1, HEAD => 2, DATA => 3, RADIX => 4, BUCKET => 5, FREE => 6 };
+use constant { META => 1, HEAD => 2, DATA => 3, RADIX => 4, BUCKET => 5, FREE => 6, NODE => 7 };
 
 sub sql
 {

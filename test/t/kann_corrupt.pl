@@ -14,7 +14,8 @@ my $node = kann_node('corrupt', "ignore_checksum_failure = on\nclient_min_messag
 
 my %kinds = (
 	reals => { type => 'float8[]', vector => 'live.point(i, 4)', rows => 6000 },
-	codes => { type => 'bitvec', vector => 'live.code(i, 512)', rows => 2000, with => 'WITH (sketch_bits = 64)' });
+	codes => { type => 'bitvec', vector => 'live.code(i, 512)', rows => 2000, with => 'WITH (sketch_bits = 64)' },
+	hashes => { type => 'bitvec', vector => 'live.code(i, 64)', rows => 2000, with => 'WITH (radius = 1)' });
 
 sub create
 {
@@ -62,11 +63,26 @@ sub planned_cases
 		[ 'bucket prefix', qr/look-up/, [ $bucket, PAYLOAD, pack 'L', 1 ] ]);
 }
 
+sub node_cases
+{
+	my ($root, $leaf, $second) = grep { $_->{kind} == NODE } @_;
+	my $entries = PAYLOAD + 104;
+
+	return (
+		[ 'zeroed root', qr/corrupt/, [ $root, 0, "\0" x PAGE ] ],
+		[ 'node count', qr/wrong page/, [ $leaf, PAYLOAD + 2, pack 'S', 60000 ] ],
+		[ 'root as its child', qr/wrong page/, [ $root, $entries + 16, pack 'L', $root->{block} ] ],
+		[ 'node loop', qr/substring/, [ $leaf, PAYLOAD + 8, pack 'L', $leaf->{block} ], [ $leaf, PAYLOAD + 16, "\0" x 16 ] ],
+		[ 'keys lost', qr/lacks a row/, [ $second, PAYLOAD + 2, pack 'SL', 0, 0 ] ],
+		[ 'key', qr/substring/, [ $leaf, $entries + 1, "\xff" ] ]);
+}
+
 # Structure lies at the start of a page, so most of the damage goes there.
 sub random_case
 {
 	my (@pages) = @_;
-	my $kind = (META, HEAD, HEAD, DATA, DATA, RADIX, BUCKET)[ rand 7 ];
+	my @nodes = grep { $_->{kind} == NODE } @pages;
+	my $kind = @nodes ? NODE : (META, HEAD, HEAD, DATA, DATA, RADIX, BUCKET)[ rand 7 ];
 	my @some = grep { $_->{kind} == $kind } @pages;
 	my $page = $some[ rand @some ];
 	my @patches = map {
@@ -86,7 +102,7 @@ for my $name (sort keys %kinds)
 	my @files = map { relation_file($node, $_) } $name, "${name}_i";
 	my @pages = read_pages($files[1]);
 	$kind->{files} = [ map { slurp_file($_) } @files ];
-	for ([ 'intact', qr/^$/ ], ($name eq 'reals' ? planned_cases(@pages) : ()),
+	for ([ 'intact', qr/^$/ ], ($name eq 'reals' ? planned_cases(@pages) : $name eq 'hashes' ? node_cases(@pages) : ()),
 		map { random_case(@pages) } 1 .. $random_cases)
 	{
 		my ($title, $verdict, @patches) = @$_;

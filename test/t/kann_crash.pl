@@ -10,9 +10,11 @@ my $node = kann_node('crash', '');
 my %vector = (
 	reals => 'live.point(i, 7) || i / 200::float8',
 	wide => 'live.point(i, 7) || array_fill(i / 2e4::float8, \'{4200}\')',
-	unlogged => 'live.point(i, 8)');
+	unlogged => 'live.point(i, 8)',
+	hashes => '(hashint8extended(i % 1500, 0) # (1::bigint << i % 61))::bitvec');
 my $type = sql($node, 'SELECT pg_typeof(live.stored(live.point(1, 1)))');
-my %batch = (reals => 200, wide => 20, unlogged => 50);
+my %batch = (reals => 200, wide => 20, unlogged => 50, hashes => 100);
+my %definition = (reals => '(v, tenant, note)', hashes => '(v) WITH (radius = 3)');
 
 sub insert
 {
@@ -22,8 +24,8 @@ sub insert
 }
 
 sql($node, 'CREATE SEQUENCE ids');
-sql($node, 'CREATE ' . ($_ eq 'unlogged' ? 'UNLOGGED' : '') . " TABLE $_ (id int, v $type, tenant int, note text);
-	CREATE INDEX ${_}_i ON $_ USING kann (v" . ($_ eq 'reals' ? ', tenant, note);' : ');') . insert($_))
+sql($node, 'CREATE ' . ($_ eq 'unlogged' ? 'UNLOGGED' : '') . " TABLE $_ (id int, v " . ($_ eq 'hashes' ? 'bitvec' : $type)
+	  . ", tenant int, note text); CREATE INDEX ${_}_i ON $_ USING kann " . ($definition{$_} // '(v)') . ';' . insert($_))
   for keys %vector;
 
 for my $round (1 .. 4)
@@ -32,7 +34,8 @@ for my $round (1 .. 4)
 	my $vacuum = start_clients($node, 1, 0, [ 1, q{
 		DELETE FROM reals WHERE id < (SELECT last_value - 8000 FROM ids);
 		DELETE FROM wide WHERE id < (SELECT last_value - 8000 FROM ids);
-		VACUUM reals, wide;} ]);
+		DELETE FROM hashes WHERE id < (SELECT last_value - 8000 FROM ids);
+		VACUUM reals, wide, hashes;} ]);
 
 	# Every other stop is timed by a VACUUM.
 	my $goal = sql($node, 'SELECT last_value + 4000 FROM ids');
@@ -55,6 +58,7 @@ for my $round (1 .. 4)
 		't|0|', "stop $round: no row is lost or doubled");
 	is(sql($node, q{SELECT live.agrees('reals_i', condition => $$tenant = 3 AND note < 'xxxxxxxxx'$$)}),
 		't', "stop $round: the filter columns are the rows' own");
+	is(sql($node, "SELECT live.sound('hashes_i')"), 't', "stop $round: the substring tables hold every row");
 	is(sql($node, "SELECT rows FROM kann_info('unlogged_i');" . insert('unlogged') . "SELECT live.sound('unlogged_i')"),
 		"0\nt", "stop $round: the unlogged index is empty, and usable");
 }

@@ -13,6 +13,7 @@ use Test::More;
 plan skip_all => 'the samples are little-endian' if $Config{byteorder} !~ /^1/;
 
 # The samples have no checksums. Their rows repeat so that they compress.
+# Each is [type, definition, rows, vector, the first format that has it].
 my $node = kann_node('format', "ignore_checksum_failure = on\nclient_min_messages = error");
 my %samples = (
 	l2 => [ 'float8[]', '(v)', 2100, 'live.point(n, 5)' ],
@@ -21,6 +22,8 @@ my %samples = (
 	wide => [ 'float8[]', '(v)', 30, 'live.point(n, 545)' ],
 	inner => [ 'float8[]', '(v float8_ip_ops)', 100, 'live.point(n, 64)' ],
 	hamming => [ 'bitvec', '(v)', 2100, 'live.code(n, 64)' ],
+	substrings => [ 'bitvec', '(v) WITH (radius = 2, seed = 5)', 300, 'live.code(n, 100)', 2 ],
+	weights => [ 'bitvec', '(v bitvec_jaccard_ops)', 1100, 'live.code(n, 256) & live.code(n % 5, 256)', 2 ],
 	jaccard => [ 'bitvec', '(v bitvec_jaccard_ops)', 100, 'live.code(n, 1000)' ],
 	ladder => [ 'bitvec', '(v)', 700, 'live.code(n % 2, 2048) # (live.code(n, 60)::varbit::bit(2048))::bitvec' ],
 	options => [ 'bitvec', '(v bitvec_jaccard_ops) WITH (sketch_bits = 96, repeats = 2, seed = -1)',
@@ -53,7 +56,8 @@ for my $name (sort keys %samples)
 my @formats = map { s{.*/}{}r } glob 'test/formats/*';
 for my $format (@formats)
 {
-	for my $name (sort keys %samples)
+	my @names = grep { ($samples{$_}[4] // 1) <= $format } sort keys %samples;
+	for my $name (@names)
 	{
 		gunzip("test/formats/$format/$name.gz", $file{$name}) or die "no sample $name of format $format";
 	}
@@ -61,7 +65,7 @@ for my $format (@formats)
 	my $copy = PostgreSQL::Test::Cluster->new("format_$format");
 	$copy->init_from_backup($node, $format);
 	$copy->start;
-	for my $name (sort keys %samples)
+	for my $name (@names)
 	{
 		my (undef, $out, $errors) = $copy->psql('postgres',
 			"SELECT format_version, live.sound('i_$name') FROM kann_info('i_$name');" . insert($name, '-')

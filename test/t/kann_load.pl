@@ -12,9 +12,10 @@ $standby->init_from_backup($primary, 'start', has_streaming => 1);
 $standby->append_conf('postgresql.conf', 'max_standby_streaming_delay = -1');
 $standby->start;
 
-# Both kinds drift, so that cells keep splitting at one end and emptying at the other.
+# Reals and codes drift, so that cells keep splitting at one end and emptying at the other.
 my %vector = (
 	reals => 'live.point(i, 39) || i / 200::float8',
+	hashes => '(hashint8extended(i % 1500, 0) # (1::bigint << i % 61))::bitvec',
 	codes => 'bitvec_project(live.point(i, 2) || ARRAY[3 * sin(i / 9e3), 3 * cos(i / 9e3)]::float8[], 512)');
 my @tables = sort keys %vector;
 my $window = 4000;
@@ -30,7 +31,7 @@ sub insert
 sql($primary, join '', 'SET wal_consistency_checking = generic;', map {
 	my $type = $_ eq 'reals' ? 'float8[]' : 'bitvec';
 	"CREATE TABLE $_ (id int, v $type) WITH (vacuum_truncate = off); CREATE SEQUENCE ${_}_id;
-	CREATE INDEX ${_}_i ON $_ USING kann (v);" . insert($_, 1700)
+	CREATE INDEX ${_}_i ON $_ USING kann (v)" . ($_ eq 'hashes' ? ' WITH (radius = 2);' : ';') . insert($_, 1700)
 	  . "DELETE FROM $_ WHERE id < 1200 OR id % 3 = 0; VACUUM $_;"
 } @tables);
 sql($primary, insert($_, $window)) for @tables;
@@ -52,7 +53,7 @@ my @writes = map {
 } @tables;
 
 my $sleep = "\n\\sleep 20 ms";
-my $vacuum = start_clients($primary, 1, 0, [ 1, "VACUUM reals, codes;$sleep" ]);
+my $vacuum = start_clients($primary, 1, 0, [ 1, "VACUUM reals, codes, hashes;$sleep" ]);
 my $readers = start_clients($standby, 1, 0, @reads);
 for my $round (1 .. 4)
 {
@@ -61,12 +62,12 @@ for my $round (1 .. 4)
 	# Some of these are cancelled in the middle of a split. A timeout signals its process twice, and
 	# the server reports the second as a user's request.
 	my (undef, undef, $errors) = $primary->psql('postgres',
-		join('', map { 'SET statement_timeout = ' . (2 + $_ % 5) . ';' . insert($tables[ $_ % 2 ], 100) } 1 .. 20),
+		join('', map { 'SET statement_timeout = ' . (2 + $_ % 5) . ';' . insert($tables[ $_ % @tables ], 100) } 1 .. 20),
 		on_error_stop => 0);
 	is(join('', grep { /ERROR|FATAL/ && !/canceling statement/ } split /^/, $errors), '',
 		"round $round: cancelled inserts");
 	is(finish_clients($writers), '', "round $round: four clients");
-	sql($primary, 'VACUUM reals, codes');
+	sql($primary, 'VACUUM reals, codes, hashes');
 }
 is(stop_clients($vacuum), '', 'VACUUM beside them');
 is(stop_clients($readers), '', 'queries on the standby');

@@ -1,4 +1,4 @@
-# A crash after each WAL record of a look-up split, a root split, a leaf split and a VACUUM that merges.
+# A crash after each WAL record of a root split, a leaf split, a VACUUM that merges, a look-up split and a node split.
 use strict;
 use warnings;
 use File::Path 'rmtree';
@@ -123,5 +123,13 @@ $file = sql($node, "TRUNCATE t; INSERT INTO t SELECT n, live.stored(code(n)) FRO
 crash_throughout('look-up split', 'INSERT INTO t VALUES (0, live.stored(code(0)))', 0);
 sql($node, 'CHECKPOINT');
 is(count_pages($node, sub { $_[0]{kind} == BUCKET }), 2, 'that insert split a bucket');
+
+# The root of the substring tables, whose keys have 40 bytes here, deepens and splits between a row's two keys.
+$rows = int((PAGE - PAYLOAD - 104) / 40 / 2);
+$file = sql($node, "ALTER INDEX i SET (radius = 1); TRUNCATE t;
+	INSERT INTO t SELECT n, live.stored(code(n)) FROM generate_series(1, $rows) n; SELECT pg_relation_filepath('i')");
+crash_throughout('node split', 'INSERT INTO t VALUES (0, live.stored(code(0)))', 0);
+sql($node, 'CHECKPOINT');
+is(count_pages($node, sub { $_[0]{kind} == NODE }), 3, 'that insert split a node');
 
 done_testing();

@@ -1,6 +1,8 @@
 /* Reading points of any form as floats, and their means and lengths. */
 #include "core/cluster/points.h"
 
+#include <string.h>
+
 #include "core/quantize/cube.h"
 #include "core/simd/kernels.h"
 #include "core/quantize/quantize.h"
@@ -8,23 +10,31 @@
 /* Lengths are judged by about this many points. */
 #define LENGTH_POINTS 16
 
-/* The value that would stand at `rank` if they were sorted. */
-static double
-ranked(const double *values, int count, int rank)
+/* Coordinates whose medians are found side by side. */
+#define LANES 16
+
+static inline void
+order_pair(double *restrict low, double *restrict high)
 {
-	double low = -INFINITY, high = INFINITY;
-
-	for (int r = 0; r < count; r++)
+	for (int i = 0; i < LANES; i++)
 	{
-		double below = 0;
+		const double a = low[i], b = high[i];
 
-		if (values[r] <= low || values[r] >= high)
-			continue;
-		for (int other = 0; other < count; other++)
-			below += values[other] < values[r];
-		*(below <= rank ? &low : &high) = values[r];
+		low[i] = a < b ? a : b;
+		high[i] = a > b ? a : b;
 	}
-	return low;
+}
+
+/* Sorts each lane, with no branch on the values, by Batcher's odd-even merging network. */
+static void
+sort_lanes(double values[][LANES], int count)
+{
+	for (int run = 1; run < count; run *= 2)
+		for (int gap = run; gap > 0; gap /= 2)
+			for (int start = gap % run; start + gap < count; start += 2 * gap)
+				for (int i = start; i < start + gap && i + gap < count; i++)
+					if ((i ^ (i + gap)) < 2 * run)
+						order_pair(values[i], values[i + gap]);
 }
 
 static void
@@ -32,21 +42,25 @@ fit_frame(KbFrame *frame, const double *const *rows, int count)
 {
 	const int used = count < KB_FRAME_ROWS ? count : KB_FRAME_ROWS, dims = frame->dims;
 	const size_t stride = count / used;
-	double values[KB_FRAME_ROWS], size;
+	double values[KB_FRAME_ROWS][LANES] = {{0}}, size;
 	int equal = 0;
 
-	for (int i = 0; i < dims; i++)
+	for (int first = 0; first < dims; first += LANES)
 	{
+		const size_t bytes = sizeof(double) * (dims - first < LANES ? dims - first : LANES);
+
 		for (int r = 0; r < used; r++)
-			values[r] = rows[r * stride][i];
-		frame->origin[i] = ranked(values, used, used / 2);
+			memcpy(values[r], rows[r * stride] + first, bytes);
+		sort_lanes(values, used);
+		memcpy(frame->origin + first, values[used / 2], bytes);
 	}
 	for (int r = 0; r < used; r++)
 	{
-		values[r] = kb_kernels->widest_gap(rows[r * stride], frame->origin, dims);
-		equal += values[r] == 0;
+		values[r][0] = kb_kernels->widest_gap(rows[r * stride], frame->origin, dims);
+		equal += values[r][0] == 0;
 	}
-	size = equal < used ? ranked(values, used, (equal + used) / 2)
+	sort_lanes(values, used);
+	size = equal < used ? values[(equal + used) / 2][0]
 						: kb_kernels->widest_gap(rows[0], rows[count - 1], dims);
 	for (int i = 0; i < dims && size == 0; i++)
 		size = fabs(frame->origin[i]);
