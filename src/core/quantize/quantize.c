@@ -68,6 +68,16 @@ round_to(const KbCoder *coder, const double *base, const double *x, const double
 	return step * (coder->l1 ? errors[0] : sqrt(errors[1])) * (1 + 1e-9) + rounding;
 }
 
+void
+kb_encode_residual(const KbCoder *coder, const double *centroid, const double *x, KbCode *code)
+{
+	double range[2];
+
+	kb_kernels->gap_range(x, centroid, coder->dims, range);
+	code->error =
+		round_to(coder, centroid, x, range, (range[1] - range[0]) / TOP_LEVEL, code, NULL);
+}
+
 static bool
 decodes_exactly(const KbCode *code, const double *x, int dims)
 {

@@ -97,6 +97,10 @@ extern void kb_encode(const KbCoder *coder, const double *centroid, const double
 					  double recon_error, KbBall *ball, KbCode *code, uint32_t *sketch,
 					  float *scratch);
 
+/* Only the SQ8 code of x - centroid. */
+extern void kb_encode_residual(const KbCoder *coder, const double *centroid, const double *x,
+							   KbCode *code);
+
 /* Returns how far from the row's vector x may be. */
 extern double kb_decode(const KbCoder *coder, const double *centroid, const KbCode *code,
 						double *x);

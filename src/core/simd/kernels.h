@@ -132,6 +132,52 @@ typedef struct KbSignFilter
 	const char *ahead; /* as in KbBitFilter */
 } KbSignFilter;
 
+/* In a block of SQ8 codes, a row's levels, four to a word, are followed by these floats. */
+enum
+{
+	KB_CODE_LOW,
+	KB_CODE_STEP,
+	KB_CODE_BASE,
+	KB_CODE_ERROR,
+	KB_CODE_TRAILER
+};
+
+/* The most queries that meet such a block at once. */
+#define KB_GROUP_QUERIES 8
+
+/*
+ * Queries in signed bytes, from round_query. With x[i] = low + step * level[i] a row,
+ *
+ *     cross = scale * (query . x)
+ *     score = square * base - cross - spread * error
+ *
+ * A pair passes unless its score is over the limit.
+ */
+typedef struct KbCodeFilter
+{
+	const uint32_t *levels; /* KB_GROUP_QUERIES queries, one after another, whatever `count` is */
+	int words;
+	int count;
+	float scale[KB_GROUP_QUERIES];
+	float sum[KB_GROUP_QUERIES]; /* of the levels */
+	float square[KB_GROUP_QUERIES];
+	float spread[KB_GROUP_QUERIES];
+	float limit[KB_GROUP_QUERIES];
+
+	/* The output, for one block. */
+	uint32_t passed[KB_GROUP_QUERIES]; /* a bit for each row */
+	float cross[KB_GROUP_QUERIES][KB_BLOCK_POINTS];
+} KbCodeFilter;
+
+/* A query's coordinate is about step * level. */
+typedef struct KbRounded
+{
+	float step;
+	float sum;    /* of the levels */
+	float square; /* and of their squares */
+	float error;  /* the Euclidean length of what rounding left out, in steps */
+} KbRounded;
+
 /* What a code kernel adds up, over query[i] and x[i] = low + step * code[i]. */
 typedef enum KbCodeSum
 {
@@ -190,6 +236,10 @@ typedef struct KbKernels
 	 */
 	float (*code_sum)(KbCodeSum sum, const float *query, const uint8_t *code, const uint8_t *fine,
 					  float low, float step, int n);
+	/* Rounds x, padded with zeros to a multiple of 16, to as many levels as filter_codes takes. */
+	KbRounded (*round_query)(const float *x, int n, uint32_t *levels);
+	/* Scores a group of queries against one block of codes. Returns whether any pair passed. */
+	bool (*filter_codes)(KbCodeFilter *filter, const float *block);
 
 	/*
 	 * The rest give the same bits from every table, as stored Borel keys need: a lane serves one

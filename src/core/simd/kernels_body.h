@@ -523,6 +523,7 @@ extract_bits(uint64_t key, uint64_t mask)
 }
 
 #include "core/simd/kernels_blocks.h"
+#include "core/simd/kernels_codes.h"
 
 const KbKernels TABLE = {
 	.isa = ISA,
@@ -543,6 +544,8 @@ const KbKernels TABLE = {
 	.round_code = round_code,
 	.expand_code = expand_code,
 	.code_sum = code_sum,
+	.round_query = round_query,
+	.filter_codes = filter_codes,
 	.score_blocks = {score_KB_POINTS_L2, score_KB_POINTS_L1, score_KB_BOXES_L2, score_KB_BOXES_L1,
 					 score_KB_POINTS_DOT},
 	.block_distances = block_distances,

@@ -57,10 +57,10 @@ widen(const uint8_t *bytes)
 PRIMITIVE Ints
 add_products(Ints sum, Words a, uint32_t b)
 {
-	int8x16_t x = (int8x16_t) a, y = (int8x16_t) vdupq_n_u32(b);
+	const int16x8_t y = vmovl_s8((int8x8_t) vdup_n_u32(b));
 
-	return vpadalq_s16(sum,
-					   vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y)), vmull_high_s8(x, y)));
+	return vpadalq_s16(sum, vpaddq_s16((int16x8_t) vmovl_u8(vget_low_u8((uint8x16_t) a)) * y,
+									   (int16x8_t) vmovl_high_u8((uint8x16_t) a) * y));
 }
 
 #include "core/simd/kernels_body.h"

@@ -7,7 +7,8 @@
  *   greater(a, b)       a bit for each lane where a > b
  *   negative(x)         a bit for each lane below zero
  *   fused(a, b, c)      a * b + c, rounded once or twice
- *   add_products(s, a, b)  adds each lane's four 7-bit bytes times the four signed bytes of b
+ *   add_products(s, a, b)  adds each lane's four bytes times the four signed bytes of b; but for
+ *                       AVX-512, those of a or those of b have only 7 bits
  *   larger(a, b), greatest(a, b)  the maximum of doubles, and of integers
  *   root(x), widen(bytes)
  */
