@@ -28,7 +28,7 @@ SELECT * FROM knn_pairs('photos', 'id', 'code', -1);
 SELECT * FROM knn_pairs('photos', 'id', 'code', 'NaN');
 SELECT * FROM knn_pairs('photos', 'photos', 'code', 1);
 SELECT * FROM knn_pairs(0, 'id', 'code', 1);
-SELECT * FROM knn_pairs('nothing', 'id', 'v', 1);
+SELECT * FROM knn_pairs('nothing', 'id', 'id', 1);
 SELECT * FROM knn_pairs('photos', 'id', 'code', 1, NULL::uuid);
 INSERT INTO nothing VALUES (1, '01'), (2, '011');
 SELECT * FROM knn_pairs('nothing', 'id', 'code', 1);

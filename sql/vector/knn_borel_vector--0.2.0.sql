@@ -5,6 +5,8 @@ DO $script$
 DECLARE
     theirs pg_catalog.regnamespace := extnamespace FROM pg_catalog.pg_extension
         WHERE extname OPERATOR(pg_catalog.=) 'vector';
+    ours pg_catalog.regnamespace := extnamespace FROM pg_catalog.pg_extension
+        WHERE extname OPERATOR(pg_catalog.=) 'knn_borel';
     class record;
 BEGIN
     FOR class IN SELECT * FROM (VALUES
@@ -38,7 +40,15 @@ BEGIN
             COMMENT ON FUNCTION @extschema@.knn_%1$s_to_float8(%2$s.%1$s) IS 'the same numbers';
             CREATE CAST (%2$s.%1$s AS pg_catalog.float8[])
                 WITH FUNCTION @extschema@.knn_%1$s_to_float8(%2$s.%1$s) AS IMPLICIT;
-            COMMENT ON CAST (%2$s.%1$s AS pg_catalog.float8[]) IS 'the same numbers'$$,
-            class.type, theirs);
+            COMMENT ON CAST (%2$s.%1$s AS pg_catalog.float8[]) IS 'the same numbers';
+
+            CREATE FUNCTION @extschema@.knn_centroid_%1$s(pg_catalog.float8[]) RETURNS %2$s.%1$s
+                LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE RETURN %3$s.knn_centroid_mean($1)::%2$s.%1$s;
+            COMMENT ON FUNCTION @extschema@.knn_centroid_%1$s(pg_catalog.float8[]) IS 'for knn_centroid: the mean';
+            CREATE AGGREGATE @extschema@.knn_centroid(v %2$s.%1$s) (
+                STYPE = pg_catalog.float8[], INITCOND = '{}', SFUNC = %3$s.knn_centroid_add,
+                COMBINEFUNC = %3$s.knn_centroid_combine, FINALFUNC = @extschema@.knn_centroid_%1$s, PARALLEL = SAFE);
+            COMMENT ON AGGREGATE @extschema@.knn_centroid(%2$s.%1$s) IS 'the mean vector'$$,
+            class.type, theirs, ours);
     END LOOP;
 END $script$;

@@ -8,9 +8,9 @@
 
 #include "access/call.h"
 
-static const char *const metric_names[] = {"l2", "cosine", "l1", "hamming", "jaccard", NULL};
-static const char *const metric_operators[] = {"<->", "<=>", "<+>", "<~>", "<%>"};
-static const KbMetric metrics[] = {KB_L2, KB_COSINE, KB_L1, KB_HAMMING, KB_JACCARD};
+static const char *const metric_names[] = {"ip", "l2", "cosine", "l1", "hamming", "jaccard", NULL};
+static const char *const metric_operators[] = {"<#>", "<->", "<=>", "<+>", "<~>", "<%>"};
+static const KbMetric metrics[] = {KB_INNER, KB_L2, KB_COSINE, KB_L1, KB_HAMMING, KB_JACCARD};
 
 const char *
 kb_text_argument(FunctionCallInfo fcinfo, int argument)
@@ -40,19 +40,32 @@ kb_parse_word(const char *argument, const char *word, const char *const *choices
 			errmsg("invalid %s: \"%s\"", argument, word), errhint("Use one of: %s.", list->data));
 }
 
-KbMetric
-kb_parse_metric(const char *name, bool bits)
+/* Chooses among the metrics from place `first` on. */
+static KbMetric
+parse_metric(const char *name, bool bits, int first)
 {
 	KbMetric metric;
 
 	if (name == NULL)
 		return bits ? KB_HAMMING : KB_L2;
-	metric = metrics[kb_parse_word("metric", name, metric_names)];
+	metric = metrics[first + kb_parse_word("metric", name, metric_names + first)];
 	if (kb_metric_on_bits(metric) != bits)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("metric \"%s\" does not apply to %s features", kb_metric_name(metric),
 					   bits ? "bitvec" : "numeric"));
 	return metric;
+}
+
+KbMetric
+kb_parse_metric(const char *name, bool bits)
+{
+	return parse_metric(name, bits, 1);
+}
+
+KbMetric
+kb_parse_any_metric(const char *name, bool bits)
+{
+	return parse_metric(name, bits, 0);
 }
 
 static int
@@ -85,6 +98,7 @@ kb_check_k(int k)
 				errmsg("k must be between 1 and %d, not %d", KB_MAX_K, k));
 	return k;
 }
+
 void
 kb_begin_rows(FunctionCallInfo fcinfo)
 {

@@ -19,6 +19,10 @@ extern int kb_parse_word(const char *argument, const char *word, const char *con
 
 /* Any metric but KB_INNER. A NULL name gives the default for the kind of vector. */
 extern KbMetric kb_parse_metric(const char *name, bool bits);
+
+/* The same, or KB_INNER. */
+extern KbMetric kb_parse_any_metric(const char *name, bool bits);
+
 extern const char *kb_metric_name(KbMetric metric);
 extern const char *kb_metric_operator(KbMetric metric);
 

@@ -2,6 +2,7 @@
  */
 #include "postgres.h"
 
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
 
@@ -47,7 +48,7 @@ free_plan(void *argument)
 
 /* SPI must be connected. */
 static SPIPlanPtr
-prepare(const KbQuery *query)
+prepare(const KbQuery *query, int options)
 {
 	KbKeptPlan *kept = query->kept;
 	Oid types[KB_MAX_PARAMETERS];
@@ -58,7 +59,8 @@ prepare(const KbQuery *query)
 		return kept->plan;
 	for (; count < KB_MAX_PARAMETERS && OidIsValid(query->parameters[count].type); count++)
 		types[count] = query->parameters[count].type;
-	plan = SPI_prepare_cursor(query->sql, count, types, kept ? CURSOR_OPT_GENERIC_PLAN : 0);
+	plan = SPI_prepare_cursor(query->sql, count, types,
+							  options | (kept ? CURSOR_OPT_GENERIC_PLAN : 0));
 	if (plan == NULL)
 		elog(ERROR, "could not prepare \"%s\": %s", query->sql, SPI_result_code_string(SPI_result));
 	if (kept == NULL)
@@ -83,7 +85,7 @@ kb_read_rows(const KbQuery *query, KbRowCallback callback, void *state)
 	SPIPlanPtr plan;
 
 	SPI_connect();
-	plan = prepare(query);
+	plan = prepare(query, 0);
 	reader.receiver.receiveSlot = receive_row;
 	reader.row_context = AllocSetContextCreate(CurrentMemoryContext, "row", ALLOCSET_DEFAULT_SIZES);
 	options.params = makeParamList(SPI_getargcount(plan));
@@ -96,18 +98,39 @@ kb_read_rows(const KbQuery *query, KbRowCallback callback, void *state)
 	return reader.rows;
 }
 
-Plan *
-kb_query_plan(const KbQuery *query)
+static Plan *
+make_plan(const KbQuery *query, int options)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	CachedPlan *cached;
 	Plan *plan;
 
 	SPI_connect();
-	cached = GetCachedPlan(linitial(SPI_plan_get_plan_sources(prepare(query))), NULL, NULL, NULL);
+	cached = GetCachedPlan(linitial(SPI_plan_get_plan_sources(prepare(query, options))), NULL, NULL,
+						   NULL);
 	MemoryContextSwitchTo(caller);
 	plan = copyObject(linitial_node(PlannedStmt, cached->stmt_list)->planTree);
 	ReleaseCachedPlan(cached, NULL);
 	SPI_finish();
 	return plan;
+}
+
+Plan *
+kb_query_plan(const KbQuery *query)
+{
+	return make_plan(query, 0);
+}
+
+/* The planner marks a plan only if it may use workers, and a plan that does is never marked. */
+bool
+kb_query_is_parallel_safe(const KbQuery *query)
+{
+	const int settings = NewGUCNestLevel();
+	bool safe;
+
+	set_config_option("parallel_setup_cost", "1e300", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+					  true, 0, false);
+	safe = make_plan(query, CURSOR_OPT_PARALLEL_OK)->parallel_safe;
+	AtEOXact_GUC(true, settings);
+	return safe;
 }

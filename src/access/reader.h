@@ -38,4 +38,7 @@ extern int64 kb_read_rows(const KbQuery *query, KbRowCallback callback, void *st
 /* A copy of the query's generic plan. */
 extern Plan *kb_query_plan(const KbQuery *query);
 
+/* May a parallel worker run it, with its views and policies? */
+extern bool kb_query_is_parallel_safe(const KbQuery *query);
+
 #endif
