@@ -86,8 +86,8 @@ FROM metrics, unnest('{items, grown}'::text[]) tbl,
 WHERE metric <> 'ip' ORDER BY 1, 2;
 RESET kann.recall;
 
--- Long sparse codes get parity sketches by themselves; short and dense ones only on request.
-CREATE TABLE prints AS SELECT id, stored(sparse(id % 250, 4096, 40, 10)) AS code FROM generate_series(1, 4050) id;
+-- Long codes get parity sketches by themselves if their neighbours are too far for the fold; others only on request.
+CREATE TABLE prints AS SELECT id, stored(sparse(id % 250, 4096, 40, 75)) AS code FROM generate_series(1, 4050) id;
 CREATE TABLE probes AS SELECT * FROM prints WHERE id > 4000;
 DELETE FROM prints WHERE id > 4000;
 CREATE FUNCTION sketches(tbl text, class text, options text, OUT ranges bool, OUT bits int, OUT repeats int,
@@ -108,10 +108,11 @@ BEGIN
     DROP INDEX tried;
 END $$;
 CREATE TABLE short AS SELECT id, code FROM items WHERE id <= 6000;
+CREATE TABLE close AS SELECT id, stored(sparse(id % 25, 4096, 40, 10)) AS code FROM generate_series(1, 400) id;
 SELECT tbl, class, options, ranges, CASE WHEN options IS NULL THEN sign(bits) ELSE bits END AS bits, repeats, explained, shortfall
 FROM (VALUES ('prints', 'hamming', NULL), ('prints', 'jaccard', NULL), ('prints', 'hamming', 'sketch_bits = 0'),
              ('prints', 'hamming', 'sketch_bits = 128, repeats = 3, seed = -5'), ('short', 'hamming', NULL),
-             ('short', 'hamming', 'sketch_bits = 32')) c(tbl, class, options),
+             ('short', 'hamming', 'sketch_bits = 32'), ('close', 'hamming', NULL)) c(tbl, class, options),
      sketches(tbl, class, options);
 
 -- The (k, c) contract, over seeds: the share of queries that return a row beyond (1 + c) times the true radius.

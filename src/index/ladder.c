@@ -13,6 +13,9 @@
 #define LADDER_ROWS 9
 #define LADDER_K 10
 
+/* Up to this radius, the fold lets no more rows through than a rung does. */
+#define FOLD_RADIUS 128
+
 /* The cache is emptied before it takes a further matrix beyond this size. */
 #define CACHE_BYTES (8 * 1024 * 1024)
 
@@ -131,14 +134,15 @@ void
 kann_add_ladder(const KannDescriptor *desc, KannCellBuilder *builder)
 {
 	const bool measured = builder->count > LADDER_K;
+	const bool automatic = desc->params.sketch_bits == KANN_AUTOMATIC;
+	/* Where neighbours differ in more bits, the bits themselves tell more than their parities. */
+	const int widest = desc->params.length / 16;
 	int radius;
 
-	if (builder->level != 0 || desc->rung_words == 0)
+	if (builder->level != 0 || desc->rung_words == 0 || (automatic && widest <= FOLD_RADIUS))
 		return;
 	radius = measured ? typical_radius(desc, builder) : desc->params.length / 32;
-	/* Where neighbours differ in many bits, the bits themselves tell more than their parities. */
-	if (desc->params.sketch_bits == KANN_AUTOMATIC &&
-		(!measured || radius > desc->params.length / 16))
+	if (automatic && (!measured || radius <= FOLD_RADIUS || radius > widest))
 		return;
 	builder->variant =
 		Min(Max(kb_rung_for(radius) - 1, KB_FIRST_RUNG), KB_LAST_RUNG - KANN_RUNGS + 1);

@@ -65,6 +65,7 @@ for my $format (@formats)
 	my $copy = PostgreSQL::Test::Cluster->new("format_$format");
 	$copy->init_from_backup($node, $format);
 	$copy->start;
+	isnt(sql($copy, "SELECT sketch_ranges FROM kann_info('i_ladder')"), '{}', 'the samples have parity sketches');
 	for my $name (@names)
 	{
 		my (undef, $out, $errors) = $copy->psql('postgres',
@@ -75,7 +76,6 @@ t", "$name, format $format: it can be read and changed");
 	}
 	is(sql($copy, "SELECT min(depth) FROM unnest('{i_l2,i_cosine,i_hamming,i_ladder}'::regclass[]) i, kann_info(i)"),
 		2, 'the samples have inner cells');
-	isnt(sql($copy, "SELECT sketch_ranges FROM kann_info('i_ladder')"), '{}', 'and parity sketches');
 	$copy->stop;
 }
 is($formats[-1], unpack('x' . PAYLOAD . ' L', $new_meta), 'there are samples of the present format');
