@@ -180,6 +180,12 @@ def tables() -> Iterable[tuple[str, str, list[Column]]]:
     growth = [(unit, field("kann_grown", key)) for key, unit in (writes | {"mb": "MB"}).items()]
     grown = [*equal_recall(0.95, "kann_grown"), default_recall("kann_grown"), *growth]
     yield "grown", "Grown from empty, at recall 0.95", grown
+    moments = ("before", "beside writers", "after")
+    yield (
+        "concurrent",
+        "Searches beside two writers, ms",
+        [(f"{c}, {p}", field("kann", p, case=c)) for c in moments for p in ("p50", "p99")],
+    )
     costs = [(unit, field("kann", key)) for key, unit in (("seconds", "build, s"), ("mb", "MB"))]
     yield (
         "scaling",

@@ -1,13 +1,43 @@
 """The parts of the benchmark that change a table."""
 
+import os
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
 
 from .datasets import QUERIES
 from .parts import Bench, part
 from .server import value
 from .tables import HNSW, KANN, Table
-from .timing import Loop, Row, Search, sweep
+from .timing import Loop, Row, Search, latencies, sweep
+
+# Inserts the rows of one parity, in transactions of ten.
+WRITER = """
+DO $$
+DECLARE
+    given record;
+BEGIN
+    SET synchronous_commit = off;
+    FOR given IN SELECT id, tag, v FROM {source} WHERE id >= {first} AND id % 2 = {parity} LOOP
+        INSERT INTO {table} VALUES (given.id, given.tag, given.v);
+        IF given.id / 2 % 10 = 0 THEN COMMIT; END IF;
+    END LOOP;
+END $$"""
+
+
+@contextmanager
+def without_fsync(b: Bench) -> Iterator[None]:
+    """Any insert may wait for a flush of the WAL, which would hide the index's own delays."""
+    b.db.execute("ALTER SYSTEM SET fsync = off")
+    b.db.execute("SELECT pg_reload_conf()")
+    try:
+        yield
+    finally:
+        b.db.execute("ALTER SYSTEM RESET fsync")
+        b.db.execute("SELECT pg_reload_conf()")
 
 
 def insert(b: Bench, table: Table, first: int, rows: int) -> Row:
@@ -18,7 +48,8 @@ def insert(b: Bench, table: Table, first: int, rows: int) -> Row:
     loop = Loop(b.db, source.name, table.detoasted, statement)
     position = "SELECT pg_current_wal_insert_lsn() - '0/0'"
     start = value(b.db, position)
-    ms, _ = loop.run(rows, first)
+    with without_fsync(b):
+        ms, _ = loop.run(rows, first)
     wal = value(b.db, position) - start
     return {"insert_ms": ms.mean(), "worst_ms": ms.max(), "wal_bytes": float(wal) / len(ms)}
 
@@ -49,4 +80,42 @@ def grown(b: Bench) -> Iterator[Row]:
     searches = [Search(b.db, b.ready(KANN)), Search(b.db, table, label="kann_grown")]
     for point in sweep(searches, 0.95, QUERIES):
         yield point | (row if point["system"] == "kann_grown" else {})
+    b.drop(table)
+
+
+@part("sift", "retrieval")
+def concurrent(b: Bench) -> Iterator[Row]:
+    """Top-10 on one core, while two writers on another insert the second half of the set."""
+    source, table, half = b.table(KANN), b.table(KANN, "concurrent"), len(b.data.base) // 2
+    source.ensure_rows(b.db)
+    table.load(b.db, half)
+    table.build(b.db)
+    table.warm(b.db)
+    search, cores = Search(b.db, table), sorted(os.sched_getaffinity(0))
+    for (pid,) in b.db.execute("SELECT pid FROM pg_stat_activity"):
+        os.sched_setaffinity(pid, cores[:1] if pid == b.db.info.backend_pid else cores[1:])
+
+    def write(parity: int) -> None:
+        with b.server.connect() as db:
+            os.sched_setaffinity(db.info.backend_pid, cores[1:])
+            db.execute(
+                WRITER.format(source=source.name, table=table.name, first=half, parity=parity)
+            )
+
+    def idle() -> Row:
+        return latencies(np.concatenate([search.loop.run(QUERIES)[0] for _ in range(5)]))
+
+    yield {"system": "kann", "case": "before"} | idle()
+    passes = []
+    with ThreadPoolExecutor(2) as pool:
+        writers = [pool.submit(write, parity) for parity in (0, 1)]
+        while not any(writer.done() for writer in writers):
+            passes.append(search.loop.run(QUERIES)[0])
+        for writer in writers:
+            writer.result()
+    yield {"system": "kann", "case": "beside writers"} | latencies(np.concatenate(passes))
+    table.warm(b.db)
+    yield {"system": "kann", "case": "after"} | idle()
+    for (pid,) in b.db.execute("SELECT pid FROM pg_stat_activity"):
+        os.sched_setaffinity(pid, cores)
     b.drop(table)
