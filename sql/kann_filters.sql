@@ -177,4 +177,33 @@ SET enable_seqscan = off;
 SET enable_sort = off;
 SELECT by_index(:'nested', true) = by_table(:'nested') AS same, scan(:'nested') ? 'Join Keys' AS join_keys;
 
+-- A policy's subquery is never made a join, but gives keys too, if it can be run twice.
+CREATE ROLE regress_kann_person;
+GRANT SELECT ON t, grants TO regress_kann_person;
+ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+CREATE POLICY granted ON t USING (true);
+CREATE FUNCTION under(policy text, OUT keys bool, OUT verdict text) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('ALTER POLICY granted ON t USING (%s)', policy);
+    SET LOCAL ROLE regress_kann_person;
+    keys := scan('SELECT id FROM t ORDER BY v <-> ''{0,0,0,0,0,0}'' LIMIT 10') ? 'Join Keys';
+    verdict := string_agg(DISTINCT ordered('t', 'v <-> ''{0,0,0,0,0,0}''', 10), ', ')
+               FROM unnest('{1, 2, 999, 1000}'::text[]) person WHERE set_config('test.person', person, true) <> '';
+    RESET ROLE;
+END $$;
+RESET enable_seqscan;
+SET test.person = 2;
+CREATE VIEW policies AS SELECT u.* FROM (VALUES
+    ('EXISTS (SELECT FROM grants g WHERE g.tenant = t.tenant AND person = current_setting(''test.person'')::int)'),
+    ('tenant IN (SELECT tenant FROM grants WHERE person = (SELECT current_setting(''test.person'')::int))'),
+    ('tenant IN (SELECT nullif(tenant, 2)::bigint FROM grants WHERE person < 9)'),
+    ('tenant IN (SELECT tenant FROM grants WHERE person = 2 AND random() < 2)'),
+    ('tenant NOT IN (SELECT tenant FROM grants WHERE person = 2)')) p (policy), under(policy) u;
+TABLE policies;
+CREATE INDEX ON t (tenant);
+DROP INDEX t_v_tenant_idx;
+CREATE INDEX ON t USING kann (v);
+TABLE policies;
+
 DROP SCHEMA kann_test CASCADE;
+DROP ROLE regress_kann_person;

@@ -54,6 +54,7 @@ _PG_init(void)
 	MarkGUCPrefixReserved("kann");
 	kann_init_descriptor_cache();
 	kann_hook_scan_paths();
+	kann_hook_join_paths();
 	kann_hook_upper_paths();
 	borel_hook_scans();
 }

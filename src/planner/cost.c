@@ -153,7 +153,7 @@ kann_cost_scan(PlannerInfo *root, KannScanPath *scan, bool limited)
 			scan->bitmap != NULL
 				? scan->bitmap->path.total_cost
 				: sequential_cost * rel->pages + (cpu_tuple_cost + quals.per_tuple) * rel->tuples;
-		const Cost sort = 0.9 * (rows_cost + path->rows * distance.per_tuple) + 3 * random_cost;
+		const Cost sort = 0.7 * (rows_cost + path->rows * distance.per_tuple) + 3 * random_cost;
 
 		path->startup_cost = Min(path->startup_cost, sort);
 		path->total_cost = Min(path->total_cost, sort + path->rows * cpu_tuple_cost);

@@ -1,4 +1,5 @@
-/* Semi-join reduction (Bernstein and Chiu, 1981) of a KannScan by the keys of a joined table. */
+/* Semi-join reduction (Bernstein and Chiu, 1981) of a KannScan by the keys of a joined table, or of
+ * a subquery. */
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
@@ -7,15 +8,20 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/paramassign.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 
+#include "planner/cost.h"
 #include "planner/join_keys.h"
-#include "planner/scan_path.h"
+#include "planner/planner.h"
+#include "planner/shape.h"
 
 /* The keys are read for every search, so they may cost at most about as much as a few searches. */
 #define MOST_KEYS_COST 500
+
+static set_join_pathlist_hook_type next_hook;
 
 /* A path that reads the table by itself, and may be run a second time within the plan. */
 static Path *
@@ -39,48 +45,130 @@ keys_path(PlannerInfo *root, RelOptInfo *rel)
 	return best != NULL && best->total_cost <= MOST_KEYS_COST ? best : NULL;
 }
 
+static Node *
+without_relabel(Node *node)
+{
+	return IsA(node, RelabelType) ? without_relabel((Node *) ((RelabelType *) node)->arg) : node;
+}
+
 static bool
 is_column_of(Node *node, const RelOptInfo *rel)
 {
-	while (IsA(node, RelabelType))
-		node = (Node *) ((RelabelType *) node)->arg;
+	node = without_relabel(node);
 	return IsA(node, Var) && ((Var *) node)->varno == (int) rel->relid &&
 		   ((Var *) node)->varlevelsup == 0;
 }
 
-/* Gives the scan `column op ANY (keys)`, if the clause is `column op key` or the reverse. */
-static bool
-imply(PlannerInfo *root, KannScanPath *scan, Path *keys, const RestrictInfo *clause)
+/*
+ * Gives the scan `column op ANY (keys)`, if the equality is `column op key` or the reverse. The key
+ * is a column of `keys`, or else a Param. Returns the key, or NULL.
+ */
+static Node *
+imply(PlannerInfo *root, KannScanPath *scan, const RelOptInfo *keys, const OpExpr *equality)
 {
-	const OpExpr *equality = (const OpExpr *) clause->clause;
-	PathTarget *target = create_empty_pathtarget();
+	const bool swapped = is_column_of(get_rightop(equality), scan->index->rel);
+	Node *column = swapped ? get_rightop(equality) : get_leftop(equality),
+		 *key = swapped ? get_leftop(equality) : get_rightop(equality);
+	const Oid array_type = get_array_type(exprType(key));
 	ScalarArrayOpExpr *implied = makeNode(ScalarArrayOpExpr);
-	Node *column, *key;
-	Param *array;
-	bool swapped;
 
-	if (!OidIsValid(clause->hashjoinoperator) && clause->mergeopfamilies == NIL)
-		return false;
-	swapped = is_column_of(get_rightop(equality), scan->index->rel);
-	column = swapped ? get_rightop(equality) : get_leftop(equality);
-	key = swapped ? get_leftop(equality) : get_rightop(equality);
 	implied->opno = swapped ? get_commutator(equality->opno) : equality->opno;
-	if (!is_column_of(column, scan->index->rel) || !is_column_of(key, keys->parent) ||
-		!OidIsValid(implied->opno) || !OidIsValid(get_array_type(exprType(key))) ||
+	if (!is_column_of(column, scan->index->rel) ||
+		!(keys != NULL ? is_column_of(key, keys) : IsA(without_relabel(key), Param)) ||
+		!OidIsValid(implied->opno) || !OidIsValid(array_type) ||
 		!get_func_leakproof(get_opcode(implied->opno)))
-		return false;
-
-	array = generate_new_exec_param(root, get_array_type(exprType(key)), -1, exprCollation(key));
+		return NULL;
 	implied->opfuncid = get_opcode(implied->opno);
 	implied->useOr = true;
 	implied->inputcollid = equality->inputcollid;
-	implied->args = list_make2(column, array);
+	implied->args =
+		list_make2(column, generate_new_exec_param(root, array_type, -1, exprCollation(key)));
 	implied->location = -1;
-	add_column_to_pathtarget(target, (Expr *) key, 0);
-	scan->keys = (Path *) create_projection_path(root, keys->parent, keys, target);
 	scan->implied = make_simple_restrictinfo(root, (Expr *) implied);
 	scan->implied->security_level = 0;
-	return true;
+	scan->custom.path.parallel_safe = false;
+	return key;
+}
+
+/* Would a copy of this query level's plan give the same rows, and need no state of its own in
+ * setrefs.c? */
+static bool
+can_copy(const PlannerInfo *level)
+{
+	ListCell *item;
+
+	foreach (item, level->parse->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(item);
+
+		if (entry->inh || entry->subquery != NULL || entry->rtekind == RTE_CTE ||
+			entry->tablesample != NULL)
+			return false;
+	}
+	return level->rowMarks == NIL && level->parse->limitCount == NULL &&
+		   level->parse->limitOffset == NULL && !level->parse->hasDistinctOn &&
+		   !contain_volatile_functions((Node *) level->parse);
+}
+
+/* The clause's hashed `x = ANY (subquery)`, if its subquery is cheap. */
+static SubPlan *
+hashed_subplan(PlannerInfo *root, Node *clause)
+{
+	SubPlan *plan = IsA(clause, AlternativeSubPlan)
+						? llast(((AlternativeSubPlan *) clause)->subplans)
+						: (SubPlan *) clause;
+
+	return IsA(plan, SubPlan) && plan->useHashTable && IsA(plan->testexpr, OpExpr) &&
+				   plan->startup_cost <= MOST_KEYS_COST &&
+				   can_copy(list_nth(root->glob->subroots, plan->plan_id - 1))
+			   ? plan
+			   : NULL;
+}
+
+void
+kann_add_subquery_keys(PlannerInfo *root, KannScanPath *scan)
+{
+	ListCell *item;
+
+	foreach (item, scan->index->rel->baserestrictinfo)
+	{
+		SubPlan *plan = hashed_subplan(root, (Node *) lfirst_node(RestrictInfo, item)->clause);
+
+		if (plan != NULL && imply(root, scan, NULL, (OpExpr *) plan->testexpr) != NULL)
+		{
+			scan->subquery = plan;
+			return;
+		}
+	}
+}
+
+/* Gives the scan the keys of a table that one of these clauses joins it to. False if it cannot. */
+static bool
+add_keys(PlannerInfo *root, KannScanPath *scan, RelOptInfo *rel, List *clauses, JoinType type)
+{
+	Path *keys = scan->implied == NULL && (type == JOIN_INNER || type == JOIN_SEMI)
+					 ? keys_path(root, rel)
+					 : NULL;
+	ListCell *item;
+
+	foreach (item, clauses)
+	{
+		const RestrictInfo *clause = lfirst(item);
+		Node *key =
+			keys != NULL && (OidIsValid(clause->hashjoinoperator) || clause->mergeopfamilies != NIL)
+				? imply(root, scan, rel, (OpExpr *) clause->clause)
+				: NULL;
+
+		if (key != NULL)
+		{
+			PathTarget *target = create_empty_pathtarget();
+
+			add_column_to_pathtarget(target, (Expr *) key, 0);
+			scan->keys = (Path *) create_projection_path(root, rel, keys, target);
+			return true;
+		}
+	}
+	return false;
 }
 
 void
@@ -88,21 +176,54 @@ kann_add_join_keys(PlannerInfo *root, JoinPath *join)
 {
 	KannScanPath *scan = (KannScanPath *) join->outerjoinpath;
 	const Path *inner = join->innerjoinpath;
-	Path *keys = kann_is_scan_path(join->outerjoinpath) &&
-						 (join->jointype == JOIN_INNER || join->jointype == JOIN_SEMI)
-					 ? keys_path(root, inner->parent)
-					 : NULL;
+
+	if (kann_is_scan_path(join->outerjoinpath) &&
+		add_keys(root, scan, inner->parent,
+				 list_concat_copy(join->joinrestrictinfo,
+								  inner->param_info ? inner->param_info->ppi_clauses : NIL),
+				 join->jointype))
+		kann_find_prefilters(root, scan);
+}
+
+/* Offers the joins again, for an outer relation whose one path is a scan under the inner's keys. */
+static void
+add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
+			   JoinType type, JoinPathExtraData *extra)
+{
 	ListCell *item;
 
-	if (keys == NULL)
-		return;
-	foreach (item, list_concat_copy(join->joinrestrictinfo,
-									inner->param_info ? inner->param_info->ppi_clauses : NIL))
-		if (imply(root, scan, keys, lfirst(item)))
-		{
-			kann_find_prefilters(root, scan);
-			scan->custom.custom_paths =
-				scan->bitmap ? list_make2(scan->bitmap, scan->keys) : list_make1(scan->keys);
-			return;
-		}
+	if (next_hook != NULL)
+		next_hook(root, join, outer, inner, type, extra);
+	foreach (item, outer->pathlist)
+	{
+		Path *path = lfirst(item);
+		KannScanPath *scan;
+		RelOptInfo *reduced;
+
+		if (!kann_is_scan_path(path) || path->pathkeys == NIL || path->param_info != NULL ||
+			join->rows > outer->rows / 2 || !kann_expects_limit(root))
+			continue;
+		scan = memcpy(palloc(sizeof(KannScanPath)), path, sizeof(KannScanPath));
+		if (!add_keys(root, scan, inner, extra->restrictlist, type))
+			continue;
+		scan->implied->norm_selec = join->rows / outer->rows;
+		scan->custom.path.rows = join->rows;
+		kann_find_prefilters(root, scan);
+		kann_cost_scan(root, scan, true);
+		scan->custom.path.startup_cost += scan->keys->total_cost;
+		scan->custom.path.total_cost += scan->keys->total_cost;
+
+		reduced = memcpy(palloc(sizeof(RelOptInfo)), outer, sizeof(RelOptInfo));
+		reduced->pathlist = list_make1(scan);
+		reduced->partial_pathlist = NIL;
+		set_cheapest(reduced);
+		add_paths_to_joinrel(root, join, reduced, inner, type, extra->sjinfo, extra->restrictlist);
+	}
+}
+
+void
+kann_hook_join_paths(void)
+{
+	next_hook = set_join_pathlist_hook;
+	set_join_pathlist_hook = add_join_paths;
 }

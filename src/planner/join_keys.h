@@ -1,8 +1,8 @@
-/* Semi-join reduction: filtering a KannScan by the keys of the table that it is joined to. */
+/* Semi-join reduction: filtering a KannScan by the keys of a joined table, or of a subquery. */
 #ifndef KB_PLANNER_JOIN_KEYS_H
 #define KB_PLANNER_JOIN_KEYS_H
 
-#include "nodes/pathnodes.h"
+#include "planner/scan_path.h"
 
 /*
  * If the join's outer path is a KannScan, and its inner table may have few rows that qualify, gives
@@ -10,5 +10,9 @@
  * copies.
  */
 extern void kann_add_join_keys(PlannerInfo *root, JoinPath *join);
+
+/* The same for a condition `column IN (subquery)` or EXISTS that was not made a join, as in a
+ * policy. */
+extern void kann_add_subquery_keys(PlannerInfo *root, KannScanPath *scan);
 
 #endif

@@ -14,6 +14,7 @@
 
 #include "index/am.h"
 #include "planner/cost.h"
+#include "planner/join_keys.h"
 #include "planner/planner.h"
 #include "planner/shape.h"
 
@@ -114,8 +115,8 @@ make_path(PlannerInfo *root, IndexOptInfo *index, Node *key, const KbDistanceExp
 			match_index_to_operand((Node *) test->arg, 0, index))
 			path->flags |= KANN_SCAN_NO_NULLS;
 	}
+	kann_add_subquery_keys(root, path);
 	kann_find_prefilters(root, path);
-	path->custom.custom_paths = path->bitmap ? list_make1(path->bitmap) : NIL;
 	return path;
 }
 

@@ -6,6 +6,7 @@
 
 /* Called once, when the library loads. */
 extern void kann_hook_scan_paths(void);
+extern void kann_hook_join_paths(void);
 extern void kann_hook_upper_paths(void);
 
 /* While this lists any OIDs, ordered scans of their tables use those indexes and no other path. */

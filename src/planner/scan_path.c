@@ -22,8 +22,8 @@
 /* They are read before the search if they should pass less than this share, */
 #define BITMAP_FIRST_SHARE 0.03
 
-/* or this many rows where the filter columns can do their work. */
-#define BITMAP_FIRST_ROWS 100
+/* or than this where the filter columns can do their work. */
+#define BITMAP_BEFORE_COLUMNS_SHARE 0.008
 
 /* The cheapest bitmap scan of the relation's other indexes, or NULL. */
 static BitmapHeapPath *
@@ -56,7 +56,7 @@ kann_find_prefilters(PlannerInfo *root, KannScanPath *path)
 	RelOptInfo *rel = path->index->rel;
 	List *clauses = list_difference_ptr(rel->baserestrictinfo, path->bounds);
 	Relation index;
-	Selectivity share;
+	Selectivity share = 1;
 	Cost cost;
 	ListCell *item;
 
@@ -78,17 +78,17 @@ kann_find_prefilters(PlannerInfo *root, KannScanPath *path)
 	path->bitmap = enable_bitmapscan && rel->lateral_relids == NULL
 					   ? find_bitmap(root, rel, path->implied)
 					   : NULL;
-	if (path->bitmap == NULL)
-		return;
-	cost_bitmap_tree_node(path->bitmap->bitmapqual, &cost, &share);
+	if (path->bitmap != NULL)
+		cost_bitmap_tree_node(path->bitmap->bitmapqual, &cost, &share);
 	if (share > BITMAP_SHARE)
 		path->bitmap = NULL;
-	else
-		path->flags |= ((list_length(path->columns) == list_length(clauses)
-							 ? share * rel->tuples < BITMAP_FIRST_ROWS
-							 : share < BITMAP_FIRST_SHARE)
-							? KANN_SCAN_BITMAP_FIRST
-							: 0);
+	else if (share < (list_length(path->columns) == list_length(clauses)
+						  ? BITMAP_BEFORE_COLUMNS_SHARE
+						  : BITMAP_FIRST_SHARE))
+		path->flags |= KANN_SCAN_BITMAP_FIRST;
+	path->custom.custom_paths = path->bitmap != NULL ? list_make1(path->bitmap) : NIL;
+	if (path->keys != NULL)
+		path->custom.custom_paths = lappend(path->custom.custom_paths, path->keys);
 }
 
 /* The relation's Vars that these expressions use, and then the distance if the scan can give it. */
@@ -118,18 +118,19 @@ has_policy(PlannerInfo *root, const RelOptInfo *rel)
 }
 
 /*
- * A join's keys come from an initplan, as ARRAY(SELECT ...) would. Its query level is a copy of
- * this one that may use this one's initplans, and has no AppendRelInfos for setrefs.c to renumber.
+ * The keys come from an initplan, as ARRAY(SELECT ...) would. Its query level is a copy of the one
+ * that planned them, which may use that one's initplans, and has no AppendRelInfos for setrefs.c to
+ * renumber.
  */
 static void
-make_keys_initplan(PlannerInfo *root, Plan *keys, Param *array)
+make_keys_initplan(PlannerInfo *root, PlannerInfo *source, Plan *keys, Param *array)
 {
-	PlannerInfo *level = memcpy(palloc(sizeof(PlannerInfo)), root, sizeof(PlannerInfo));
+	PlannerInfo *level = memcpy(palloc(sizeof(PlannerInfo)), source, sizeof(PlannerInfo));
 	ListCell *initplan, *param;
 
 	level->append_rel_list = NIL;
-	level->outer_params = bms_copy(root->outer_params);
-	foreach (initplan, root->init_plans)
+	level->outer_params = bms_copy(source->outer_params);
+	foreach (initplan, source->init_plans)
 		foreach (param, lfirst_node(SubPlan, initplan)->setParam)
 			level->outer_params = bms_add_member(level->outer_params, lfirst_int(param));
 	SS_make_initplan_from_plan(root, level, keys, array);
@@ -189,9 +190,16 @@ plan_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *custom, List *tlist, L
 			scan = outerPlan(scan);
 		plan->custom_plans = list_make1(outerPlan(scan));
 	}
-	if (path->implied != NULL && path->keys != NULL)
-		make_keys_initplan(root, llast(children),
-						   lsecond(((ScalarArrayOpExpr *) path->implied->clause)->args));
+	if (path->implied != NULL)
+	{
+		Param *array = lsecond(((ScalarArrayOpExpr *) path->implied->clause)->args);
+
+		if (path->keys != NULL)
+			make_keys_initplan(root, root, llast(children), array);
+		else
+			make_keys_initplan(root, list_nth(root->glob->subroots, path->subquery->plan_id - 1),
+							   copyObject(planner_subplan_get_plan(root, path->subquery)), array);
+	}
 	return &plan->scan.plan;
 }
 

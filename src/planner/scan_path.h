@@ -22,9 +22,10 @@ typedef struct KannScanPath
 	Node *count, *offset;
 	double rows_each;
 
-	/* Set when a join's keys can filter it. */
-	Path *keys;
+	/* Set when keys can filter it, with one of their sources. */
 	RestrictInfo *implied;
+	Path *keys;
+	SubPlan *subquery;
 } KannScanPath;
 
 extern const CustomPathMethods kann_scan_path_methods;

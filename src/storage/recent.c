@@ -1,6 +1,7 @@
 /* A cache of the shared buffer that each page was last found in. */
 #include "postgres.h"
 
+#include "access/heaptoast.h"
 #include "executor/instrument.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -9,8 +10,8 @@
 #include "compat.h"
 #include "storage/recent.h"
 
-/* Enough for two gigabytes of pages. Only the parts in use take memory. */
-#define GUESSES (1 << 18)
+/* Enough for eight gigabytes of pages. Only the parts in use take memory. */
+#define GUESSES (1 << 20)
 
 /* ReadRecentBuffer may not raise the usage count, so use ReadBuffer until it reaches this. */
 #define WELL_USED 3
@@ -115,8 +116,29 @@ kann_prefetch_page(Relation relation, BlockNumber block)
 void
 kann_prefetch_row(Relation table, BlockNumber block, OffsetNumber offset)
 {
-	const char *page = prefetch_buffer(PrefetchBuffer(table, MAIN_FORKNUM, block).recent_buffer);
+	Buffer *guess = guess_for(table, block);
+	const char *page;
 
+	if (*guess == InvalidBuffer && !RelationUsesLocalBuffers(table))
+		*guess = PrefetchBuffer(table, MAIN_FORKNUM, block).recent_buffer;
+	page = prefetch_buffer(*guess);
 	if (page != NULL)
 		__builtin_prefetch(PageGetItemId((Page) page, offset));
+}
+
+void
+kann_prefetch_tuple(Relation table, BlockNumber block, OffsetNumber offset, bool whole)
+{
+	const Buffer guess = *guess_for(table, block);
+	const char *page = guess != InvalidBuffer ? BufferGetBlock(guess) : NULL;
+
+	Assert(offset <= MaxHeapTuplesPerPage);
+	if (page != NULL)
+	{
+		const ItemIdData item = *PageGetItemId((Page) page, offset);
+		const unsigned end = item.lp_off + Min(item.lp_len, TOAST_TUPLE_THRESHOLD);
+
+		kann_prefetch_bytes(page + item.lp_off, whole ? end - item.lp_off : 64);
+		__builtin_prefetch(page + end - 1);
+	}
 }

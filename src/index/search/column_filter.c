@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 
 #include "index/search/condition.h"
+#include "storage/recent.h"
 
 /* Bloom filter bits for each key of a set, at least. */
 #define BITS_PER_KEY 4096
@@ -138,15 +139,17 @@ kann_column_filter_start(KannColumnFilter *filter)
 	filter->calls_operators = set_operators(filter->root, false);
 }
 
+/* Loops that select from this, and do not shift, are vectorized on every CPU. */
+static const uint32 row_bit[KB_BLOCK_ROWS] = {1,   2,   4,    8,    16,   32,   64,    128,
+											  256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
+
 static inline uint16
 rows_with_flag(const uint32 *block, uint32 flag)
 {
-	uint32 any = 0, rows = 0;
+	uint32 rows = 0;
 
 	for (int row = 0; row < KB_BLOCK_ROWS; row++)
-		any |= block[row];
-	for (int row = 0; (any & flag) != 0 && row < KB_BLOCK_ROWS; row++)
-		rows |= (uint32) ((block[row] & flag) != 0) << row;
+		rows |= row_bit[row] & -(uint32) ((block[row] & flag) != 0);
 	return (uint16) rows;
 }
 
@@ -162,13 +165,15 @@ static inline uint16
 rows_in_range(const KannCondition *test, const uint32 *keys)
 {
 	const uint64 low = (uint64) test->low, width = (uint64) test->high - low;
-	uint32 any = 0, rows = 0;
+	const uint32 narrow_width = (uint32) Min(width, PG_UINT32_MAX);
+	uint32 rows = 0;
 
-	/* A key in the range has its low word in this one. The loop compiles to vector compares. */
+	/* A key in the range has its low word in this one. */
 	for (int row = 0; row < KB_BLOCK_ROWS; row++)
-		any |= keys[row] - (uint32) low <= (uint32) Min(width, PG_UINT32_MAX);
-	for (int row = 0; any != 0 && row < KB_BLOCK_ROWS; row++)
-		rows |= (uint32) ((uint64) key_at(test, keys, row) - low <= width) << row;
+		rows |= row_bit[row] & -(uint32) (keys[row] - (uint32) low <= narrow_width);
+	for (uint32 left = test->column.key_words > 1 ? rows : 0; left != 0; left &= left - 1)
+		if ((uint64) key_at(test, keys, pg_rightmost_one_pos32(left)) - low > width)
+			rows &= ~(left & -left);
 	return (uint16) rows;
 }
 
@@ -248,9 +253,8 @@ apply_test(const Run *run, KannCondition *test, uint16 *masks)
 			masks[b] &= rows_in_range(test, keys);
 		else if (test->kind == KANN_KEY_SET)
 			masks[b] &= rows_in_set(test, keys);
-		if (masks[b] != 0)
-			masks[b] &= rows_with_flag(block, test->column.null_flag) ^
-						(test->kind == KANN_IS_NULL && !test->negated ? 0 : PG_UINT16_MAX);
+		masks[b] &= rows_with_flag(block, test->column.null_flag) ^
+					(test->kind == KANN_IS_NULL && !test->negated ? 0 : PG_UINT16_MAX);
 		if (masks[b] != 0 && test->kind == KANN_OPERATOR)
 			masks[b] = rows_passing_operator(run->filter, test, block, masks[b]);
 	}
@@ -297,6 +301,8 @@ kann_column_filter_apply(KannColumnFilter *filter, KannCell *cell)
 	}
 	for (int b = 0; b < blocks; b++)
 		filter->masks[b] = (uint16) ((1 << Min(rows - b * KB_BLOCK_ROWS, KB_BLOCK_ROWS)) - 1);
+	for (int b = 0; b < blocks; b += run.count)
+		kann_prefetch_second_half(kann_cell_prefetch(cell, KANN_FILTERS, b, &run.count));
 	MemoryContextSwitchTo(filter->scratch);
 	for (int b = 0; b < blocks && passed >= 0; b += run.count)
 	{

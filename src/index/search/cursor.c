@@ -22,7 +22,7 @@
 
 /* So few rows are fetched and sorted, rather than searched for. */
 #define FEW_ROWS 256
-#define FEW_ROWS_PER_CELL 3
+#define FEW_ROWS_PER_CELL 10
 
 typedef enum Phase
 {
@@ -148,7 +148,7 @@ spill_row(KannCursor *cursor, KannRow row)
 		return;
 	if (cursor->spill == NULL)
 		cursor->spill = kann_spill_begin();
-	kann_spill_add(cursor->spill, &row, key);
+	kann_spill_add(cursor->spill, &row, row.group == 0 ? key : 0);
 }
 
 /* Adds a row at its true distance, if it qualifies. */
@@ -235,10 +235,9 @@ sort_set(KannCursor *cursor, const KannTidSet *set)
 	cursor->sorts_all = true;
 	for (int i = 0; i < set->count; i++)
 	{
-		KannHeapTid ref = kann_key_row(set->keys[i]);
+		KannHeapTid ref = set->refs[i];
 
-		if (i + 4 < set->count && kann_key_row(set->keys[i + 4]).tag != InvalidOffsetNumber)
-			kann_heap_prefetch(cursor->search.heap, kann_key_row(set->keys[i + 4]));
+		kann_heap_prefetch(cursor->search.heap, set->refs, sizeof ref, i, set->count, true);
 		if (ref.tag != InvalidOffsetNumber)
 			spill_fetched(cursor, ref, unknown, false);
 		else

@@ -1,10 +1,14 @@
 /* Reading a row, and its indexed vector, back from the table. */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/visibilitymap.h"
 
 #include "index/search/heap.h"
 #include "storage/recent.h"
+
+/* Pages are prefetched this many rows ahead, and tuples half as many. */
+#define ROWS_AHEAD 6
 
 KannHeap *
 kann_heap_open(const KannIndex *index, Snapshot snapshot)
@@ -32,13 +36,23 @@ kann_heap_close(KannHeap *heap)
 }
 
 void
-kann_heap_prefetch(KannHeap *heap, KannHeapTid ref)
+kann_heap_prefetch(KannHeap *heap, const KannHeapTid *first, size_t stride, int at, int count,
+				   bool whole)
 {
 	Relation table = heap->index->heap;
 
-	kann_check_row(heap->index->store.index, KANN_NO_BLOCK, ref);
-	if (kann_is_heap(table))
-		kann_prefetch_row(table, ref.block, (OffsetNumber) ref.tag);
+	for (int lead = ROWS_AHEAD; kann_is_heap(table) && lead >= ROWS_AHEAD / 2; lead /= 2)
+		for (int i = at > 0 ? at + lead : 0; i <= at + lead && i < count; i++)
+		{
+			const KannHeapTid ref = *(const KannHeapTid *) ((const char *) first + i * stride);
+
+			if ((OffsetNumber) ref.tag == InvalidOffsetNumber)
+				continue;
+			if (lead == ROWS_AHEAD)
+				kann_prefetch_row(table, ref.block, (OffsetNumber) ref.tag);
+			else
+				kann_prefetch_tuple(table, ref.block, (OffsetNumber) ref.tag, whole);
+		}
 }
 
 void
@@ -53,17 +67,35 @@ kann_heap_read_ahead(KannHeap *heap, const KannCandidate *rows, int count)
 	pfree(blocks);
 }
 
+/* Does for a heap's fetch what it would do itself on coming to another page, but by a guess. */
+static void
+pin_page(KannHeap *heap, BlockNumber block)
+{
+	Buffer *buffer = &((IndexFetchHeapData *) heap->fetch)->xs_cbuf;
+
+	if (BufferIsValid(*buffer) && BufferGetBlockNumber(*buffer) == block)
+		return;
+	table_index_fetch_reset(heap->fetch);
+	*buffer = kann_read_buffer(heap->index->heap, block);
+	heap_page_prune_opt(heap->index->heap, *buffer);
+}
+
 bool
 kann_heap_fetch(KannHeap *heap, KannHeapTid ref)
 {
-	ItemPointerData tid = kann_ref_tid(ref);
+	Relation table = heap->index->heap;
+	const ItemPointerData tid = kann_ref_tid(ref);
 	bool call_again = false;
 
 	kann_check_row(heap->index->store.index, KANN_NO_BLOCK, ref);
-	if (ref.tag & KANN_ROW_VERSION)
-		return table_tuple_fetch_row_version(heap->index->heap, &tid, heap->snapshot, heap->slot);
-	return table_index_fetch_tuple(heap->fetch, &tid, heap->snapshot, heap->slot, &call_again,
-								   NULL);
+	if (kann_is_heap(table))
+		pin_page(heap, ref.block);
+	/* A version that is not the root of its HOT chain is not found the first way. */
+	return table_index_fetch_tuple(heap->fetch, (ItemPointerData[]){tid}, heap->snapshot,
+								   heap->slot, &call_again, NULL) ||
+		   ((ref.tag & KANN_ROW_VERSION) &&
+			table_tuple_fetch_row_version(table, (ItemPointerData[]){tid}, heap->snapshot,
+										  heap->slot));
 }
 
 Datum

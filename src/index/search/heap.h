@@ -26,8 +26,12 @@ typedef struct KannHeap
 extern KannHeap *kann_heap_open(const KannIndex *index, Snapshot snapshot);
 extern void kann_heap_close(KannHeap *heap);
 
-/* Says that the row will soon be fetched, so that the waits for several rows overlap. */
-extern void kann_heap_prefetch(KannHeap *heap, KannHeapTid ref);
+/*
+ * In a loop that fetches rows, overlaps the waits for the next ones with this one. Row i's TID is
+ * `stride` bytes after the one before. `whole` says that the rows' vectors will be read.
+ */
+extern void kann_heap_prefetch(KannHeap *heap, const KannHeapTid *first, size_t stride, int at,
+							   int count, bool whole);
 
 /* Reads the rows' pages into shared buffers together. */
 extern void kann_heap_read_ahead(KannHeap *heap, const KannCandidate *rows, int count);

@@ -28,9 +28,6 @@
 /* The union bound of kann.slack is over at least this many rows, so that pages share its z. */
 #define SLACK_ROWS 1000
 
-/* Rows are prefetched this far ahead of the filter. */
-#define ROWS_AHEAD 4
-
 /* So many live rows, and no dead one, show that dead rows are rare. */
 #define PROOF_ROWS 8
 
@@ -216,7 +213,7 @@ test_candidates(Round *round, KannCandidate *candidates, int count, const KbTopK
 
 	if (round->failed > 0 || search->filter.any)
 		kann_sort_candidates(candidates, count);
-	for (int i = 0, prefetched = 1; i < count; i++)
+	for (int i = 0; i < count; i++)
 	{
 		const KannCandidate *candidate = &candidates[i];
 
@@ -226,11 +223,8 @@ test_candidates(Round *round, KannCandidate *candidates, int count, const KbTopK
 				candidates[left++] = *candidate;
 			continue;
 		}
-		for (prefetched = Max(prefetched, i + 1);
-			 search->filter.any && prefetched < Min(i + ROWS_AHEAD, count) &&
-			 kann_key_low(&candidates[prefetched]) <= kb_topk_threshold(bound);
-			 prefetched++)
-			kann_heap_prefetch(search->heap, candidates[prefetched].ref);
+		if (search->filter.any)
+			kann_heap_prefetch(search->heap, &candidates->ref, sizeof *candidates, i, count, false);
 		if (!search->filter.any && !must_test_distance(search, candidate->bounds) &&
 			is_presumed_visible(round, candidate->ref))
 			admit(round, candidate);
@@ -518,9 +512,9 @@ fetch_versions(Round *round)
 	if (kann_is_cold(&round->search->probe))
 		kann_heap_read_ahead(heap, result->rows, result->count);
 	for (int i = 0; i < result->count; i++)
-		kann_heap_prefetch(heap, result->rows[i].ref);
-	for (int i = 0; i < result->count; i++)
 	{
+		kann_heap_prefetch(heap, &result->rows->ref, sizeof *result->rows, i, result->count,
+						   round->search->probe.decode);
 		if (!kann_heap_fetch(heap, result->rows[i].ref))
 			return false;
 		result->rows[i].ref = kann_heap_version(heap);

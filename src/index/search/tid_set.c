@@ -17,7 +17,7 @@ new_set(void)
 {
 	KannTidSet *set = palloc(sizeof(KannTidSet));
 
-	*set = (KannTidSet){palloc(sizeof(uint64) * 64), 0, 64};
+	*set = (KannTidSet){palloc(sizeof(KannHeapTid) * 64), 0, 64};
 	return set;
 }
 
@@ -27,13 +27,13 @@ add(KannTidSet *set, BlockNumber block, OffsetNumber offset)
 {
 	if (set->count == set->capacity)
 	{
-		if (set->capacity * 2.0 * (sizeof(uint64) + BITS_PER_KEY / 8.0) >
+		if (set->capacity * 2.0 * (sizeof(KannHeapTid) + BITS_PER_KEY / 8.0) >
 			Min(work_mem * 1024.0, MaxAllocSize))
 			return false;
 		set->capacity *= 2;
-		set->keys = repalloc(set->keys, sizeof(uint64) * set->capacity);
+		set->refs = repalloc(set->refs, sizeof(KannHeapTid) * set->capacity);
 	}
-	set->keys[set->count++] = kann_row_key((KannHeapTid){block, offset});
+	set->refs[set->count++] = (KannHeapTid){block, offset};
 	set->rows += offset == InvalidOffsetNumber ? PAGE_ROWS : 1;
 	set->has_pages |= offset == InvalidOffsetNumber;
 	return true;
@@ -48,7 +48,7 @@ finish(KannTidSet *set, bool whole)
 		return NULL;
 	set->bloom = kann_bloom(log_bits);
 	for (int i = 0; i < set->count; i++)
-		kann_bloom_add(&set->bloom, set->keys[i]);
+		kann_bloom_add(&set->bloom, kann_row_key(set->refs[i]));
 	return set;
 }
 
@@ -77,7 +77,7 @@ KannTidSet *
 kann_tid_set_of_table(KannHeap *heap, bool (*passes)(void *, TupleTableSlot *), void *argument)
 {
 	KannTidSet *set = new_set();
-	/* Not synchronized, so that the keys ascend. */
+	/* Not synchronized, so that the TIDs ascend. */
 	TableScanDesc scan =
 		table_beginscan_strat(heap->index->heap, heap->snapshot, 0, NULL, true, false);
 	TupleTableSlot *slot = heap->slot;

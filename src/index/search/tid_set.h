@@ -9,7 +9,7 @@
 
 typedef struct KannTidSet
 {
-	uint64 *keys; /* kann_row_key, by block. An offset of 0 stands for the whole page. */
+	KannHeapTid *refs; /* kann_row_key, by block. An offset of 0 stands for the whole page. */
 	int count, capacity;
 	double rows; /* about how many it holds */
 
