@@ -295,7 +295,8 @@ fetch(JoinRun *join, uint64 ref, JoinRow *row)
 static void
 prefetch(JoinRun *join, uint64 ref)
 {
-	kann_heap_prefetch(((IndexSource *) join->source)->heap, kann_key_row(ref));
+	kann_heap_prefetch(((IndexSource *) join->source)->heap, (KannHeapTid[]){kann_key_row(ref)}, 0,
+					   0, 1, true);
 }
 
 static void
