@@ -49,6 +49,23 @@ SELECT ordered('items', distance, 10) FROM unnest(ARRAY[
     'v <-> ARRAY[1, 0, 0, 1, 0, 0, 1, 0, 0, 1, 0, 0]', 'v <-> (SELECT NULL::float8[])',
     'code <~> (SELECT NULL::bitvec)', 'v <=> array_fill(0, ''{12}'')']) distance;
 
+-- The query from a joined relation. Only one that cannot have two rows leaves the order to the index.
+CREATE UNIQUE INDEX items_id ON items (id);
+CREATE FUNCTION embed(int) RETURNS float8[] STABLE LANGUAGE plpgsql AS 'BEGIN RETURN near($1, 12, 0); END';
+SELECT source, ordered('items, ' || source, 'items.v <-> w', 10), ordered('items, ' || source, 'items.v <-> w', 10, 10) AS next
+FROM unnest(ARRAY[
+    'items AS q (n, s, w) WHERE n = 2', 'items AS q (n, s, w) WHERE n = 2 AND id <> n AND shop = s',
+    'items AS q (n, s, w) WHERE n = 1000', 'items AS q (n, s, w) WHERE n = 0', 'embed(3) w',
+    '(SELECT v FROM items WHERE shop = 2 ORDER BY id LIMIT 1) q (w)', '(SELECT min(v) FROM items) q (w)',
+    'embed(3) w, shops WHERE shops.shop = items.shop AND town < 5']) source;
+SELECT query, scan(query || ' ORDER BY v <-> w LIMIT 10') ->> 'Search' AS search FROM unnest(ARRAY[
+    'WITH q AS (SELECT v AS w FROM items WHERE id = 2) SELECT id FROM items, q',
+    'WITH q AS MATERIALIZED (SELECT embed(3) AS w) SELECT id FROM items CROSS JOIN q',
+    'WITH q AS (SELECT v AS w FROM items WHERE shop = 2 AND id < 200) SELECT id FROM items, q',
+    'SELECT id FROM items, (SELECT v FROM items LIMIT 2) q (w)',
+    'SELECT id FROM items LEFT JOIN embed(3) w ON shop = 1']) query;
+DROP INDEX items_id;
+
 -- Further sort keys, and ties.
 CREATE FUNCTION as_exact(query text) RETURNS bool LANGUAGE sql SET kann.recall = 1
 RETURN by_index(query, true) = by_table(query);

@@ -8,20 +8,14 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/paramassign.h"
 #include "optimizer/pathnode.h"
-#include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 
-#include "planner/cost.h"
 #include "planner/join_keys.h"
-#include "planner/planner.h"
-#include "planner/shape.h"
 
 /* The keys are read for every search, so they may cost at most about as much as a few searches. */
 #define MOST_KEYS_COST 500
-
-static set_join_pathlist_hook_type next_hook;
 
 /* A path that reads the table by itself, and may be run a second time within the plan. */
 static Path *
@@ -142,9 +136,9 @@ kann_add_subquery_keys(PlannerInfo *root, KannScanPath *scan)
 	}
 }
 
-/* Gives the scan the keys of a table that one of these clauses joins it to. False if it cannot. */
-static bool
-add_keys(PlannerInfo *root, KannScanPath *scan, RelOptInfo *rel, List *clauses, JoinType type)
+bool
+kann_add_table_keys(PlannerInfo *root, KannScanPath *scan, RelOptInfo *rel, List *clauses,
+					JoinType type)
 {
 	Path *keys = scan->implied == NULL && (type == JOIN_INNER || type == JOIN_SEMI)
 					 ? keys_path(root, rel)
@@ -178,52 +172,10 @@ kann_add_join_keys(PlannerInfo *root, JoinPath *join)
 	const Path *inner = join->innerjoinpath;
 
 	if (kann_is_scan_path(join->outerjoinpath) &&
-		add_keys(root, scan, inner->parent,
-				 list_concat_copy(join->joinrestrictinfo,
-								  inner->param_info ? inner->param_info->ppi_clauses : NIL),
-				 join->jointype))
+		kann_add_table_keys(
+			root, scan, inner->parent,
+			list_concat_copy(join->joinrestrictinfo,
+							 inner->param_info ? inner->param_info->ppi_clauses : NIL),
+			join->jointype))
 		kann_find_prefilters(root, scan);
-}
-
-/* Offers the joins again, for an outer relation whose one path is a scan under the inner's keys. */
-static void
-add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
-			   JoinType type, JoinPathExtraData *extra)
-{
-	ListCell *item;
-
-	if (next_hook != NULL)
-		next_hook(root, join, outer, inner, type, extra);
-	foreach (item, outer->pathlist)
-	{
-		Path *path = lfirst(item);
-		KannScanPath *scan;
-		RelOptInfo *reduced;
-
-		if (!kann_is_scan_path(path) || path->pathkeys == NIL || path->param_info != NULL ||
-			join->rows > outer->rows / 2 || !kann_expects_limit(root))
-			continue;
-		scan = memcpy(palloc(sizeof(KannScanPath)), path, sizeof(KannScanPath));
-		if (!add_keys(root, scan, inner, extra->restrictlist, type))
-			continue;
-		scan->implied->norm_selec = join->rows / outer->rows;
-		scan->custom.path.rows = join->rows;
-		kann_find_prefilters(root, scan);
-		kann_cost_scan(root, scan, true);
-		scan->custom.path.startup_cost += scan->keys->total_cost;
-		scan->custom.path.total_cost += scan->keys->total_cost;
-
-		reduced = memcpy(palloc(sizeof(RelOptInfo)), outer, sizeof(RelOptInfo));
-		reduced->pathlist = list_make1(scan);
-		reduced->partial_pathlist = NIL;
-		set_cheapest(reduced);
-		add_paths_to_joinrel(root, join, reduced, inner, type, extra->sjinfo, extra->restrictlist);
-	}
-}
-
-void
-kann_hook_join_paths(void)
-{
-	next_hook = set_join_pathlist_hook;
-	set_join_pathlist_hook = add_join_paths;
 }

@@ -11,6 +11,10 @@
  */
 extern void kann_add_join_keys(PlannerInfo *root, JoinPath *join);
 
+/* The same for a table that one of these clauses joins the scan to. False if it gives no keys. */
+extern bool kann_add_table_keys(PlannerInfo *root, KannScanPath *scan, RelOptInfo *rel,
+								List *clauses, JoinType type);
+
 /* The same for a condition `column IN (subquery)` or EXISTS that was not made a join, as in a
  * policy. */
 extern void kann_add_subquery_keys(PlannerInfo *root, KannScanPath *scan);

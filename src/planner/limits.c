@@ -83,6 +83,10 @@ stream(PlannerInfo *root, Path *path, Demand demand)
 	check_stack_depth();
 	if (kann_is_scan_path(path))
 		return path->pathkeys != NIL ? &limit_scan(path, demand)->custom.path : NULL;
+	if (IsA(path, NestPath) && kann_is_scan_path(((JoinPath *) path)->innerjoinpath) &&
+		((KannScanPath *) ((JoinPath *) path)->innerjoinpath)->orders_join)
+		return WITH(NestPath, jpath.innerjoinpath,
+					stream(root, ((JoinPath *) path)->innerjoinpath, demand));
 	if (IsA(path, NestPath) || IsA(path, SubqueryScanPath))
 	{
 		const Path *input = IsA(path, NestPath) ? ((JoinPath *) path)->outerjoinpath

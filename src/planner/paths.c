@@ -120,42 +120,56 @@ make_path(PlannerInfo *root, IndexOptInfo *index, Node *key, const KbDistanceExp
 	return path;
 }
 
+KannScanPath *
+kann_ordered_path(PlannerInfo *root, IndexOptInfo *index, PathKey *key, Node *expression,
+				  Relids outer)
+{
+	const bool descending = kb_is_descending(key);
+	KbDistanceExpr match;
+	KannScanPath *path;
+
+	/* An operand that is not known yet is taken to be positive; the scan checks it. */
+	if (key->pk_eclass->ec_has_volatile ||
+		!kb_match_distance(root, index->rel->relid, expression, &match) ||
+		!index_serves(index, &match) ||
+		key->pk_opfamily !=
+			lookup_type_cache(exprType(expression), TYPECACHE_BTREE_OPFAMILY)->btree_opf ||
+		(kb_estimate_operands(root, &match, NULL) && kb_chain_direction(&match.chain) == 0) ||
+		kb_chain_direction(&match.chain) == (descending ? 1 : -1))
+		return NULL;
+	/* If it is not, the scan computes keys, which may fail on rows that a volatile clause hides. */
+	if (!kb_has_constant_operands(&match) &&
+		contain_volatile_functions((Node *) index->rel->baserestrictinfo))
+		return NULL;
+	path = make_path(root, index, expression, &match, outer);
+	path->custom.path.pathkeys = list_make1(key);
+	path->flags |= KANN_SCAN_ORDERED | (descending ? KANN_SCAN_DESCENDING : 0) |
+				   (key->pk_nulls_first ? KANN_SCAN_NULLS_FIRST : 0);
+	return path;
+}
+
 /* Returns a path for the first of the wanted pathkeys, if that rises with the index's distance. */
 static KannScanPath *
 make_ordered_path(PlannerInfo *root, IndexOptInfo *index)
 {
 	List *pathkeys = kann_wanted_pathkeys(root);
 	PathKey *key = pathkeys != NIL ? linitial(pathkeys) : NULL;
-	KbDistanceExpr match;
+	List *members = key != NULL ? kb_member_expressions(key->pk_eclass, index->rel->relids) : NIL;
+	KannScanPath *path = NULL;
 	ListCell *item;
 
-	if (key == NULL || key->pk_eclass->ec_has_volatile)
-		return NULL;
-	foreach (item, kb_member_expressions(key->pk_eclass, index->rel->relids))
-	{
-		const bool descending = kb_is_descending(key);
-		KannScanPath *path;
+	foreach (item, members)
+		path = path != NULL
+				   ? path
+				   : kann_ordered_path(root, index, key, lfirst(item), index->rel->lateral_relids);
+	return path;
+}
 
-		/* An operand that is not known yet is taken to be positive; the scan checks it. */
-		if (!kb_match_distance(root, index->rel->relid, lfirst(item), &match) ||
-			!index_serves(index, &match) ||
-			key->pk_opfamily !=
-				lookup_type_cache(exprType(lfirst(item)), TYPECACHE_BTREE_OPFAMILY)->btree_opf ||
-			(kb_estimate_operands(root, &match, NULL) && kb_chain_direction(&match.chain) == 0) ||
-			kb_chain_direction(&match.chain) == (descending ? 1 : -1))
-			continue;
-		/* If it is not, the scan computes keys, which may fail on rows that a volatile clause
-		 * hides. */
-		if (!kb_has_constant_operands(&match) &&
-			contain_volatile_functions((Node *) index->rel->baserestrictinfo))
-			continue;
-		path = make_path(root, index, lfirst(item), &match, index->rel->lateral_relids);
-		path->custom.path.pathkeys = list_make1(key);
-		path->flags |= KANN_SCAN_ORDERED | (descending ? KANN_SCAN_DESCENDING : 0) |
-					   (key->pk_nulls_first ? KANN_SCAN_NULLS_FIRST : 0);
-		return path;
-	}
-	return NULL;
+bool
+kann_is_usable(IndexOptInfo *index)
+{
+	return enable_indexscan && kann_is_ours(index) && (index->indpred == NIL || index->predOK) &&
+		   (kann_forced_indexes == NIL || list_member_oid(kann_forced_indexes, index->indexoid));
 }
 
 static void
@@ -247,8 +261,7 @@ add_scan_paths(PlannerInfo *root, RelOptInfo *rel, Index position, RangeTblEntry
 	{
 		IndexOptInfo *index = lfirst(item);
 
-		if (!kann_is_ours(index) || (index->indpred != NIL && !index->predOK) ||
-			(kann_forced_indexes != NIL && !list_member_oid(kann_forced_indexes, index->indexoid)))
+		if (!kann_is_usable(index))
 			continue;
 		add_radius_paths(root, rel, index, rel->baserestrictinfo, false);
 		add_radius_paths(root, rel, index, rel->joininfo, true);

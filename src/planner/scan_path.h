@@ -17,6 +17,7 @@ typedef struct KannScanPath
 	List *bounds;  /* the RestrictInfos of conditions on the distance */
 	List *columns; /* those that the filter columns can test */
 	BitmapHeapPath *bitmap;
+	bool orders_join; /* is it the inner side of a join whose outer side has at most one row? */
 
 	/* Set when a limit is found above it. */
 	Node *count, *offset;
@@ -35,6 +36,14 @@ kann_is_scan_path(const Path *path)
 {
 	return IsA(path, CustomPath) && ((const CustomPath *) path)->methods == &kann_scan_path_methods;
 }
+
+/* May the query scan this index with a KannScan? */
+extern bool kann_is_usable(IndexOptInfo *index);
+
+/* A path, not yet costed, in the order of the pathkey's expression; NULL if that is no such order.
+ */
+extern KannScanPath *kann_ordered_path(PlannerInfo *root, IndexOptInfo *index, PathKey *key,
+									   Node *expression, Relids outer);
 
 /* Finds the path's filter columns and its bitmap of other indexes, for its clauses. */
 extern void kann_find_prefilters(PlannerInfo *root, KannScanPath *path);
