@@ -11,7 +11,6 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/predicate.h"
-#include "storage/recent.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -293,10 +292,17 @@ fetch(JoinRun *join, uint64 ref, JoinRow *row)
 }
 
 static void
-prefetch(JoinRun *join, uint64 ref)
+prefetch(JoinRun *join, uint64 key, bool soon)
 {
-	kann_heap_prefetch(((IndexSource *) join->source)->heap, (KannHeapTid[]){kann_key_row(ref)}, 0,
-					   0, 1, true);
+	Relation table = ((IndexSource *) join->source)->index.heap;
+	const KannHeapTid ref = kann_key_row(key);
+
+	if (!kann_is_heap(table) || ref.tag == InvalidOffsetNumber || ref.tag > MaxHeapTuplesPerPage)
+		return;
+	if (soon)
+		kann_prefetch_tuple(table, ref.block, (OffsetNumber) ref.tag, true);
+	else
+		kann_prefetch_row(table, ref.block, (OffsetNumber) ref.tag);
 }
 
 static void

@@ -373,11 +373,14 @@ fetch(JoinRun *join, uint64 ref, JoinRow *row)
 }
 
 static void
-prefetch(JoinRun *join, uint64 ref)
+prefetch(JoinRun *join, uint64 ref, bool soon)
 {
 	const TableSource *table = (TableSource *) join->source;
 
-	__builtin_prefetch(DatumGetPointer(table->rows[ref - table->first].vector));
+	if (soon)
+		join_prefetch_vector(join, table->rows[ref - table->first].vector);
+	else
+		__builtin_prefetch(&table->rows[ref - table->first]);
 }
 
 JoinSource *

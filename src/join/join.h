@@ -10,6 +10,7 @@
 #include "core/search/batch_route.h"
 #include "index/tuple.h"
 #include "join/ids.h"
+#include "storage/recent.h"
 
 /* Holds a statement with a few qualified names. */
 #define JOIN_SQL_BYTES (32 * NAMEDATALEN)
@@ -120,8 +121,8 @@ typedef struct JoinSource
 	void (*search)(JoinRun *join);
 	/* A candidate's row, valid until the current context is reset. False if it is not visible. */
 	bool (*fetch)(JoinRun *join, uint64 ref, JoinRow *row);
-	/* Says that a row will soon be fetched. */
-	void (*prefetch)(JoinRun *join, uint64 ref);
+	/* Called twice before a row is fetched: to find it, and then `soon` before, to read it. */
+	void (*prefetch)(JoinRun *join, uint64 ref, bool soon);
 	void (*close)(JoinRun *join); /* may be NULL */
 } JoinSource;
 
@@ -141,8 +142,9 @@ struct JoinRun
 	JoinIds ids, query_ids;
 	KbKeptPlan *kept; /* of search_sql */
 
-	/* The batch, all in batch_context. */
+	/* The batch. Its ids are in batch_context. */
 	JoinQuery *queries;
+	char *slots; /* for each query, its vector, point and queues */
 	JoinFound *found;
 	int64 found_count, found_capacity;
 	bool repeats; /* may a candidate have been resolved before? */
@@ -178,6 +180,12 @@ extern void join_run(const JoinPlan *plan, JoinSpool spool, JoinShare share, int
 
 /* A vector's data and point, in the current context and `buffer`. Checks its length. */
 extern KannValue join_value(const JoinRun *join, Datum vector, double *buffer);
+
+static inline void
+join_prefetch_vector(const JoinRun *join, Datum vector)
+{
+	kann_prefetch_bytes(DatumGetPointer(vector), Min(join->plan->vector_bytes, 2048));
+}
 
 /* Can bounds on its distances be computed? */
 static inline bool

@@ -3,6 +3,7 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
@@ -27,13 +28,8 @@
 /* A row's candidates are resolved this many at a time, which bounds their garbage. */
 #define ROW_CANDIDATES 64
 
-#define ST_SORT sort_by_ref
-#define ST_ELEMENT_TYPE KbBatchCandidate
-#define ST_COMPARE(a, b) (((a)->ref > (b)->ref) - ((a)->ref < (b)->ref))
-#define ST_CHECK_FOR_INTERRUPTS
-#define ST_SCOPE static
-#define ST_DEFINE
-#include "lib/sort_template.h"
+/* Of the radix sort of candidates. */
+#define DIGIT_BITS 11
 
 JoinSpool
 join_spool(const JoinPlan *plan)
@@ -141,6 +137,52 @@ resolve_row(JoinRun *join, const KbBatchCandidate *candidates, int count)
 	}
 }
 
+/* Prefetches what leads to a candidate's two vectors, or if they are needed `soon`, those. */
+static inline void
+prefetch_candidate(JoinRun *join, const KbBatchCandidate *candidates, int at, bool soon)
+{
+	const JoinQuery *query = &join->queries[candidates[at].query];
+
+	if (at == 0 || candidates[at].ref != candidates[at - 1].ref)
+		join->source->prefetch(join, candidates[at].ref, soon);
+	__builtin_prefetch(soon ? (const void *) query->best.entries : query);
+	if (soon)
+		join_prefetch_vector(join, query->row.vector);
+	else
+		__builtin_prefetch(&join->batch.queries[candidates[at].query]);
+}
+
+/* A least-significant-digit radix sort, on the bits in which refs differ. */
+static void
+sort_by_ref(KbBatchCandidate *candidates, int count)
+{
+	KbBatchCandidate *from = candidates, *to = palloc_extended(sizeof *to * count, MCXT_ALLOC_HUGE);
+	uint64 varying = 0;
+
+	for (int i = 0; i < count; i++)
+		varying |= candidates[i].ref ^ candidates->ref;
+	while (varying != 0)
+	{
+		const int shift = __builtin_ctzll(varying);
+		const uint64 mask = (1 << DIGIT_BITS) - 1;
+		int starts[(1 << DIGIT_BITS) + 1] = {0};
+		KbBatchCandidate *sorted = to;
+
+		CHECK_FOR_INTERRUPTS();
+		for (int i = 0; i < count; i++)
+			starts[(from[i].ref >> shift & mask) + 1]++;
+		for (uint64 digit = 1; digit <= mask; digit++)
+			starts[digit] += starts[digit - 1];
+		for (int i = 0; i < count; i++)
+			to[starts[from[i].ref >> shift & mask]++] = from[i];
+		to = from;
+		from = sorted;
+		varying &= ~(mask << shift);
+	}
+	if (from != candidates)
+		memcpy(candidates, from, sizeof *from * count);
+}
+
 /* Candidates are taken in the order of their rows, so that each row is fetched once. */
 static void
 resolve(KbBatch *batch, KbBatchCandidate *candidates, int count)
@@ -148,7 +190,8 @@ resolve(KbBatch *batch, KbBatchCandidate *candidates, int count)
 	JoinRun *join = (JoinRun *) batch;
 	MemoryContext caller = MemoryContextSwitchTo(join->resolve_context);
 
-	sort_by_ref(candidates, count);
+	if (count > 1)
+		sort_by_ref(candidates, count);
 	for (int first = 0, end = 0, ahead = 0; first < count; first = end)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -156,8 +199,10 @@ resolve(KbBatch *batch, KbBatchCandidate *candidates, int count)
 			   candidates[end].ref == candidates[first].ref)
 			end++;
 		for (; ahead < Min(end + CANDIDATES_AHEAD, count); ahead++)
-			if (ahead == 0 || candidates[ahead].ref != candidates[ahead - 1].ref)
-				join->source->prefetch(join, candidates[ahead].ref);
+		{
+			prefetch_candidate(join, candidates, ahead, false);
+			prefetch_candidate(join, candidates, Max(ahead - CANDIDATES_AHEAD / 2, 0), true);
+		}
 		resolve_row(join, candidates + first, end - first);
 		MemoryContextReset(join->resolve_context);
 	}
@@ -229,10 +274,28 @@ add_neighbors(JoinRun *join, JoinQuery *query)
 	}
 }
 
-static void *
-batch_copy(const JoinRun *join, const void *data, size_t bytes)
+/* Where the parts of a query lie in its slot. */
+typedef struct SlotLayout
 {
-	return memcpy(MemoryContextAlloc(join->batch_context, bytes), data, bytes);
+	size_t vector, bits, entries, bytes; /* the point comes first */
+} SlotLayout;
+
+static SlotLayout
+slot_layout(const JoinRun *join)
+{
+	const KannDescriptor *desc = &join->desc;
+	const bool array = desc->function->type == &kb_array_type;
+	const size_t point = sizeof(double) * desc->dims, align = point > 256 ? 64 : 8;
+	SlotLayout at;
+
+	/* An array is kept as float8[], which the operator need not convert, and may be its own point.
+	 */
+	at.vector = array && desc->metric != KB_COSINE ? 0 : point;
+	at.bits = at.vector +
+			  MAXALIGN(array ? ARR_OVERHEAD_NONULLS(1) + point : (size_t) join->plan->vector_bytes);
+	at.entries = at.bits + (join->plan->bits ? MAXALIGN(desc->code_bytes) : 0);
+	at.bytes = TYPEALIGN(align, at.entries + sizeof(KbTopKEntry) * 2 * join_wanted(join->plan));
+	return at;
 }
 
 /* Adds a query to the batch, unless it has no distance from anything. */
@@ -240,45 +303,47 @@ static void
 add_query(JoinRun *join, JoinRow row, int64 number)
 {
 	const KannDescriptor *desc = &join->desc;
-	const int k = join_wanted(join->plan), words = (desc->code_bytes + 3) / 4;
+	const SlotLayout at = slot_layout(join);
+	const int k = join_wanted(join->plan), place = join->batch.count;
 	const size_t point_bytes = sizeof(double) * desc->dims;
-	const KannValue value = join_value(join, row.vector, palloc(point_bytes));
-	JoinQuery *query = &join->queries[join->batch.count];
-	KbBatchQuery *search = &join->batch.queries[join->batch.count];
-	KbTopKEntry *entries;
+	char *slot = join->slots + place * at.bytes;
+	const KannValue value = join_value(join, row.vector, (double *) slot);
+	const bool alone = join->source == NULL || !join_is_regular(&value);
+	KbTopKEntry *entries = (KbTopKEntry *) (slot + at.entries);
+	const double *point = (double *) slot;
+	double *x;
 
 	if (value.list == KANN_NULL_LIST)
 		return;
-	join->batch.count++;
-	entries = MemoryContextAlloc(join->batch_context, sizeof(KbTopKEntry) * 2 * k);
-	*query = (JoinQuery){{join_copy_id(&join->query_ids, row.id, join->batch_context)},
-						 {entries, k},
-						 join->source == NULL || !join_is_regular(&value)};
-	*search = (KbBatchQuery){.point = desc->inner_coder.zeros,
-							 .first_ref = join->plan->kind == JOIN_PAIRS ? number + 1 : 0,
-							 .limit = query->alone ? -INFINITY : join->plan->radius,
-							 .upper = {entries + k, k}};
 	if (desc->function->type == &kb_array_type)
 	{
-		/* As float8[], so that the operator need not convert it each time. */
-		MemoryContext caller = MemoryContextSwitchTo(join->batch_context);
-		double *x;
-
-		query->row.vector = kb_vector_new(desc->dims, &x);
-		search->point = memcpy(x, value.data, point_bytes);
-		MemoryContextSwitchTo(caller);
+		row.vector = kb_vector_new(desc->dims, &x);
+		memcpy(x, value.data, point_bytes);
 	}
-	else
-		query->row.vector = PointerGetDatum(
-			batch_copy(join, DatumGetPointer(row.vector), VARSIZE(DatumGetPointer(row.vector))));
-	if (!query->alone && (desc->function->type != &kb_array_type || value.point != value.data))
-		search->point = batch_copy(join, value.point, point_bytes);
-	if (desc->function->type->bits)
-		search->bits = memcpy(MemoryContextAllocZero(join->batch_context, sizeof(uint32) * words),
-							  value.data, desc->code_bytes);
+	/* Vectors of one type and length have one size. */
+	Assert(VARSIZE(DatumGetPointer(row.vector)) <= at.bits - at.vector);
+	memcpy(slot + at.vector, DatumGetPointer(row.vector), VARSIZE(DatumGetPointer(row.vector)));
+	if (alone)
+		point = kb_zeros;
+	else if (at.vector == 0)
+		point = (double *) ARR_DATA_PTR((ArrayType *) slot);
+	else if (value.point != point)
+		memcpy(slot, value.point, point_bytes);
+	if (join->plan->bits)
+		memcpy(slot + at.bits, value.data, desc->code_bytes);
+
+	join->batch.count++;
+	join->queries[place] = (JoinQuery){{join_copy_id(&join->query_ids, row.id, join->batch_context),
+										PointerGetDatum(slot + at.vector)},
+									   {entries, k},
+									   alone};
 	/* Another extension's Jaccard distance rounds otherwise. */
-	if (desc->metric == KB_JACCARD)
-		search->limit += 1e-12;
+	join->batch.queries[place] = (KbBatchQuery){
+		.point = point,
+		.bits = (uint32 *) (slot + at.bits),
+		.first_ref = join->plan->kind == JOIN_PAIRS ? number + 1 : 0,
+		.limit = alone ? -INFINITY : join->plan->radius + (desc->metric == KB_JACCARD ? 1e-12 : 0),
+		.upper = {entries + k, k}};
 }
 
 /* How many queries make a batch. Batches are of equal size. */
@@ -291,36 +356,30 @@ batch_capacity(const JoinRun *join)
 
 	if (source == NULL)
 		return 1;
-	bytes = sizeof(JoinQuery) + sizeof(KbBatchQuery) + 128 + kb_router_query_bytes(source->cells) +
-			sizeof(double) * join->desc.dims +
-			(join->desc.function->type->bits ? 2 * join->desc.code_bytes
-											 : sizeof(double) * join->desc.dims) +
-			k * (2 * sizeof(KbTopKEntry) + 2 * sizeof(JoinFound)) +
-			(2 * k + SPARE_CANDIDATES) * sizeof(KbBatchCandidate);
+	bytes = (double) (sizeof(JoinQuery) + sizeof(KbBatchQuery) + slot_layout(join).bytes) +
+			kb_router_query_bytes(source->cells) + k * 2 * sizeof(JoinFound) +
+			(2 * k + SPARE_CANDIDATES) * 2 * sizeof(KbBatchCandidate);
 	most = Min(maintenance_work_mem * 1024.0 * source->memory, 8.0 * MaxAllocSize) / bytes;
 	most = Max(floor(Min(most, BATCH_QUERIES + BATCH_QUERIES_PER_CELL * source->cells)), 1);
 	return (int) ceil(count / ceil(count / most));
 }
 
 static void
-start_batch(JoinRun *join, int capacity)
+allocate_batch(JoinRun *join, int capacity)
 {
 	KbBatch *batch = &join->batch;
 
-	MemoryContextReset(join->batch_context);
-	batch->count = 0;
-	batch->queries = MemoryContextAllocHuge(join->batch_context, sizeof(KbBatchQuery) * capacity);
-	join->queries = MemoryContextAllocHuge(join->batch_context, sizeof(JoinQuery) * capacity);
+	join->slots = (char *) TYPEALIGN(64, kb_palloc.alloc(slot_layout(join).bytes * capacity + 64));
+	join->queries = kb_palloc.alloc(sizeof(JoinQuery) * capacity);
+	batch->queries = kb_palloc.alloc(sizeof(KbBatchQuery) * capacity);
 	batch->candidate_capacity = capacity * (2 * join_wanted(join->plan) + SPARE_CANDIDATES);
-	batch->candidates = MemoryContextAllocHuge(join->batch_context, sizeof(KbBatchCandidate) *
-																		batch->candidate_capacity);
-	join->found_count = 0;
+	batch->candidates =
+		palloc_extended(sizeof(KbBatchCandidate) * batch->candidate_capacity, MCXT_ALLOC_HUGE);
 	join->found_capacity = 64;
-	join->found = MemoryContextAlloc(join->batch_context, sizeof(JoinFound) * join->found_capacity);
-	join->repeats = false;
+	join->found = palloc(sizeof(JoinFound) * join->found_capacity);
 }
 
-/* Searches for the batch and adds its rows to the result. */
+/* Searches for the batch, adds its rows to the result, and empties it. */
 static void
 finish_batch(JoinRun *join)
 {
@@ -335,6 +394,10 @@ finish_batch(JoinRun *join)
 		add_neighbors(join, &join->queries[i]);
 		MemoryContextReset(join->row_context);
 	}
+	MemoryContextReset(join->batch_context);
+	join->batch.count = 0;
+	join->found_count = 0;
+	join->repeats = false;
 }
 
 void
@@ -376,17 +439,15 @@ join_run(const JoinPlan *plan, JoinSpool spool, JoinShare share, int64 count, Re
 	if (plan->method != JOIN_BY_QUERY)
 		join.source = (plan->method == JOIN_BY_INDEX ? join_open_index : join_open_table)(&join);
 	capacity = batch_capacity(&join);
-	start_batch(&join, capacity);
+
+	allocate_batch(&join, capacity);
 	MemoryContextSwitchTo(join.row_context);
 	for (int64 number = 0; join_spool_next(spool, &row); number++)
 	{
 		if (join_owns(share, number))
 			add_query(&join, row, number);
 		if (join.batch.count == capacity)
-		{
 			finish_batch(&join);
-			start_batch(&join, capacity);
-		}
 		MemoryContextReset(join.row_context);
 	}
 	if (join.batch.count > 0)

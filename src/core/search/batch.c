@@ -262,9 +262,14 @@ set_limit(const Scan *scan, KbCodeFilter *f, int at, const Prepared *p)
 		limit = (p->query->limit - p->shift + p->shift_error) / p->unit + p->error;
 	else
 	{
-		const double reach = kb_batch_reach(scan->batch, p->query) / p->unit + p->error;
+		double reach = kb_batch_reach(scan->batch, p->query) / p->unit;
+		/* The share of the errors that code_bounds will allow for, at most. */
+		double share =
+			scan->isotropy + (scan->request.tile->widest_error * p->ratio + p->error) / reach;
 
-		f->spread[at] = (float) (2.001 * p->ratio * (reach < 1e15 ? reach : 1e15));
+		share = share < 1 ? share : 1;
+		reach += p->error * share;
+		f->spread[at] = (float) (2.001 * p->ratio * share * (reach < 1e15 ? reach : 1e15));
 		limit = reach * reach * (1 + 1e-6) - p->square * (1 - scan->drift);
 		limit = p->query->limit < 0 ? -FLT_MAX : limit;
 	}
@@ -315,19 +320,28 @@ code_bounds(const Scan *scan, const KbCodeFilter *f, int at, const Prepared *p, 
 	return true_bounds(scan, p, low - error, high + error);
 }
 
+/* Scans the tile for a group. Meanwhile the points of the queries from `next` on stream in, one a
+ * block. */
 static void
-scan_group(const Scan *scan, KbCodeFilter *f, const Prepared *group)
+scan_group(const Scan *scan, KbCodeFilter *f, const Prepared *group, int next)
 {
-	const KbTile *tile = scan->request.tile;
+	const KbTileScan *request = &scan->request;
+	const KbTile *tile = request->tile;
+	const int end =
+		next + KB_GROUP_QUERIES < request->count ? next + KB_GROUP_QUERIES : request->count;
 
 	scan->batch->allocator->check_interrupts();
 	for (int at = 0; at < KB_GROUP_QUERIES; at++)
 		set_limit(scan, f, at, &group[at < f->count ? at : 0]);
+	for (int i = end; i < end + KB_GROUP_QUERIES && i < request->count; i++)
+		__builtin_prefetch(&scan->batch->queries[request->queries[i]]);
 	for (int first = first_row(tile, group->query); first < tile->count; first += KB_BLOCK_POINTS)
 	{
 		const int left = tile->count - first;
 		const uint32_t rows = left < KB_BLOCK_POINTS ? (1U << left) - 1 : UINT32_MAX;
 
+		f->ahead = next < end ? (const char *) scan->batch->queries[request->queries[next++]].point
+							  : (const char *) f->levels;
 		if (!kb_kernels->filter_codes(f, kb_tile_block(tile, first)))
 			continue;
 		for (int at = 0; at < f->count; at++)
@@ -358,18 +372,19 @@ scan_codes(const Scan *scan, uint32_t *levels)
 	{
 		join_group(scan, &filter, group, &scan->batch->queries[request->queries[i]]);
 		if (filter.count == KB_GROUP_QUERIES || (filter.count > 0 && i + 1 == request->count))
-			scan_group(scan, &filter, group);
+			scan_group(scan, &filter, group, i + 1);
 	}
 }
 
 /* Scores one query against the block from row `first`, which `expanded` holds in floats. */
 static void
 scan_l1_block(const Scan *scan, const Prepared *p, const float *residual, const float *expanded,
-			  int first, double widest_error)
+			  int first)
 {
 	const KbTile *tile = scan->request.tile;
 	const double margin = 1 + 1.2e-7 * (tile->length + 8);
-	const double limit = kb_batch_reach(scan->batch, p->query) / p->unit + p->error + widest_error;
+	const double limit =
+		kb_batch_reach(scan->batch, p->query) / p->unit + p->error + tile->widest_error;
 	const int left = tile->count - first;
 	float scores[KB_BLOCK_POINTS];
 	uint32_t rest = left < KB_BLOCK_POINTS ? (1U << left) - 1 : UINT32_MAX;
@@ -412,19 +427,10 @@ scan_l1(const Scan *scan, float *expanded)
 		for (int first = count > 0 ? first_row(request->tile, group->query) : INT32_MAX;
 			 first < request->tile->count; first += KB_BLOCK_POINTS)
 		{
-			double widest = 0;
-
 			scan->batch->allocator->check_interrupts();
 			kb_tile_expand(request->tile, first, expanded);
-			for (int row = first; row < first + KB_BLOCK_POINTS && row < request->tile->count;
-				 row++)
-			{
-				const double error = kb_tile_trailer(request->tile, row, KB_CODE_ERROR);
-
-				widest = isnan(error) ? INFINITY : fmax(widest, error);
-			}
 			for (int at = 0; at < count; at++)
-				scan_l1_block(scan, &group[at], residuals + at * dims, expanded, first, widest);
+				scan_l1_block(scan, &group[at], residuals + at * dims, expanded, first);
 		}
 	}
 }

@@ -32,6 +32,7 @@ void
 kb_tile_start(KbTile *tile, const double *centroid, double radius)
 {
 	tile->count = 0;
+	tile->widest_error = 0;
 	tile->centroid = centroid;
 	tile->radius = radius;
 	tile->unit = kb_unit_of(fmin(radius, KB_LARGEST));
@@ -64,6 +65,8 @@ add_levels(KbTile *tile, uint64_t ref, const uint8_t *levels, double low, double
 	low *= scale;
 	step *= scale;
 	error = error * scale * 1.001 + (4e-7 * (fabs(low) + 256 * step) + LOST_SQUARES) * diagonal;
+	if (!(error <= tile->widest_error))
+		tile->widest_error = error < LARGEST_ERROR ? error : INFINITY;
 	if (error < LARGEST_ERROR)
 	{
 		const double square = kb_kernels->code_sum(KB_SUM_SQUARES, kb_float_zeros, levels, NULL,

@@ -26,8 +26,9 @@ typedef struct KbTile
 
 	/* Real vectors. */
 	const double *centroid;
-	double radius; /* no row is further from the centroid */
-	double unit;   /* of the floats in the trailers */
+	double radius;       /* no row is further from the centroid */
+	double unit;         /* of the floats in the trailers */
+	double widest_error; /* in that unit */
 } KbTile;
 
 /* There is no destructor: the allocator reclaims the memory as a whole. */

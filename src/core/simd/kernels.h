@@ -164,6 +164,8 @@ typedef struct KbCodeFilter
 	float spread[KB_GROUP_QUERIES];
 	float limit[KB_GROUP_QUERIES];
 
+	const char *ahead; /* a cache line for every two words is prefetched from here */
+
 	/* The output, for one block. */
 	uint32_t passed[KB_GROUP_QUERIES]; /* a bit for each row */
 	float cross[KB_GROUP_QUERIES][KB_BLOCK_POINTS];
