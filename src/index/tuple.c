@@ -24,22 +24,6 @@ kann_wrong_length(const KannIndex *index, int length)
 					errhint("One index holds one length. Make a partial index for each length.")));
 }
 
-/* Scales x, whose largest magnitude is given, to length 1. A zero vector gives NULL. */
-static const double *
-normalise(int dims, const double *x, double widest, double *out)
-{
-	double scale = 1 / kb_unit_of(Min(widest, KB_LARGEST));
-
-	if (widest == 0)
-		return NULL;
-	for (int i = 0; i < dims; i++)
-		out[i] = x[i] * scale;
-	scale = 1 / sqrt(kb_kernels->dot(out, out, dims));
-	for (int i = 0; i < dims; i++)
-		out[i] *= scale;
-	return out;
-}
-
 static KannValue
 real_value(const KannDescriptor *desc, const double *x, double *buffer)
 {
@@ -51,7 +35,7 @@ real_value(const KannDescriptor *desc, const double *x, double *buffer)
 	if (desc->function->external && (widest > SINGLE_MOST || (cosine && widest < SINGLE_LEAST)))
 		return (KannValue){.data = x, .list = KANN_IRREGULAR_LIST};
 	if (cosine)
-		return (KannValue){.data = x, .point = normalise(desc->dims, x, widest, buffer)};
+		return (KannValue){.data = x, .point = kb_normalise(desc->dims, x, widest, buffer)};
 	if (widest <= KB_LARGEST)
 		return (KannValue){.data = x, .point = x};
 
@@ -69,8 +53,8 @@ kann_value(const KannDescriptor *desc, const void *data, double *buffer)
 	if (buffer != NULL)
 		kb_cube_embed(data, desc->code_bytes, buffer, desc->dims);
 	if (buffer != NULL && desc->metric == KB_JACCARD)
-		normalise(desc->dims, buffer,
-				  kb_kernels->widest_gap(buffer, desc->inner_coder.zeros, desc->dims), buffer);
+		kb_normalise(desc->dims, buffer,
+					 kb_kernels->widest_gap(buffer, desc->inner_coder.zeros, desc->dims), buffer);
 	return (KannValue){.data = data, .point = buffer};
 }
 

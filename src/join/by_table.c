@@ -25,9 +25,6 @@
 /* Rows are turned into points this many bytes at a time. */
 #define SLICE_BYTES (1 << 20)
 
-/* Of a tile that is no cluster, so that it stays in the processor's cache. */
-#define TILE_BYTES (384 * 1024)
-
 /* Labels of rows in no tile. */
 #define NO_DISTANCE (-1)
 #define IRREGULAR (-2)
@@ -167,8 +164,8 @@ divide_rows(TableSource *table, bool cluster)
 	KbCentroids *centroids = NULL;
 	Slice slice;
 
-	cells->count = (int) ceil(cluster ? sqrt(table->count)
-									  : table->count / Max(TILE_BYTES / (code_bytes + 16.0), 128));
+	cells->count =
+		(int) ceil(cluster ? sqrt(table->count) : (double) table->count / kb_tile_rows(code_bytes));
 	table->labels = kb_palloc.alloc(sizeof(int) * table->count);
 	table->tiles = palloc0(sizeof(KbTile) * cells->count);
 	cells->centroids = cluster ? palloc(sizeof(double *) * cells->count) : NULL;

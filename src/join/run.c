@@ -133,7 +133,8 @@ resolve_row(JoinRun *join, const KbBatchCandidate *candidates, int count)
 		kb_topk_push(&query->best, distance, place);
 		/* Bit vectors' bounds are exact, but for an operator's own rounding. */
 		if (!join->desc.function->type->bits)
-			kb_batch_lower_limit(&join->batch.queries[c->query], kb_topk_threshold(&query->best));
+			kb_batch_lower_limit(&join->batch, &join->batch.queries[c->query],
+								 kb_topk_threshold(&query->best));
 	}
 }
 

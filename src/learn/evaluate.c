@@ -9,7 +9,9 @@
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 
+#include "core/search/nearest.h"
 #include "learn/model.h"
 #include "types/allocator.h"
 
@@ -18,6 +20,15 @@
 
 /* Log loss takes no probability as less than this. */
 #define LEAST_PROBABILITY 1e-15
+
+/* A row that waits to be searched for with others. */
+typedef struct Waiting
+{
+	NullableDatum id; /* text */
+	double actual;
+	KnnPoint encoded;
+	bool stored; /* is it one of the model's, to be left out? */
+} Waiting;
 
 typedef struct Evaluation Evaluation;
 
@@ -29,6 +40,10 @@ struct Evaluation
 
 	/* Takes each row's class number or target, and its vote. */
 	void (*take)(Evaluation *evaluation, NullableDatum id, double actual, KnnVote vote);
+
+	Waiting *waiting;
+	int waiting_count;
+	MemoryContext waiting_context;
 
 	/* Of the stored rows. */
 	KbRowSet *class_rows; /* a point is a class number */
@@ -54,6 +69,9 @@ begin_evaluation(FunctionCallInfo fcinfo, KnnModel *model)
 		fcinfo,
 		model,
 		CurrentMemoryContext,
+		.waiting = palloc(sizeof(Waiting) * KB_EXPECTED_QUERIES),
+		.waiting_context =
+			AllocSetContextCreate(CurrentMemoryContext, "knn waiting rows", ALLOCSET_DEFAULT_SIZES),
 		.class_rows = kb_rowset_new(&kb_palloc, sizeof(double), true, INT_MAX, KB_CLASSES),
 		.numbers = palloc0((model->metadata->class_count + 1) * sizeof(int)),
 		.confusion = kb_rowset_new(&kb_palloc, sizeof(double), true, INT_MAX, KB_CLASSES),
@@ -122,21 +140,75 @@ stored_vote(const Evaluation *evaluation, KnnPoint point, double actual)
 	return knn_decide(model, tally, (int) (last - first));
 }
 
+static KnnVote
+vote_on_row(const Evaluation *evaluation, const Waiting *row)
+{
+	KnnModel *model = evaluation->model;
+	KnnVote vote = {0};
+	double own = row->actual;
+
+	if (row->encoded.data == NULL)
+		return vote;
+	if (row->stored && model->metadata->vote_count > 0)
+		vote = stored_vote(evaluation, row->encoded, row->actual);
+	own -= model->residuals ? *(const double *) row->encoded.data : 0;
+	return vote.count > 0 ? vote : knn_vote_at(model, row->encoded, row->stored ? &own : NULL);
+}
+
+static void
+take_waiting_rows(Evaluation *evaluation)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext scratch =
+		AllocSetContextCreate(evaluation->waiting_context, "knn vote", ALLOCSET_DEFAULT_SIZES);
+	const Waiting *end = evaluation->waiting + evaluation->waiting_count;
+	const void *queries[KB_EXPECTED_QUERIES];
+	int count = 0, length = 0;
+
+	/* The rows of one table or one encoder have one length, unless they have been tampered with. */
+	for (const Waiting *row = evaluation->waiting; row < end; row++)
+		if (row->encoded.data != NULL && (count == 0 || row->encoded.length == length))
+		{
+			queries[count++] = row->encoded.data;
+			length = row->encoded.length;
+		}
+	knn_expect(evaluation->model->search, queries, count, length, evaluation->model->choice->k + 1);
+	for (const Waiting *row = evaluation->waiting; row < end; row++)
+	{
+		MemoryContextSwitchTo(scratch);
+		evaluation->take(evaluation, row->id, row->actual, vote_on_row(evaluation, row));
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(evaluation->waiting_context);
+	evaluation->waiting_count = 0;
+}
+
+static void
+add_waiting_row(Evaluation *evaluation, Waiting row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(evaluation->waiting_context);
+
+	if (!row.id.isnull)
+		row.id.value = PointerGetDatum(DatumGetTextPCopy(row.id.value));
+	if (row.encoded.data != NULL)
+		row.encoded.data = memcpy(palloc(row.encoded.bytes), row.encoded.data, row.encoded.bytes);
+	MemoryContextSwitchTo(caller);
+	evaluation->waiting[evaluation->waiting_count++] = row;
+	if (evaluation->waiting_count == KB_EXPECTED_QUERIES)
+		take_waiting_rows(evaluation);
+}
+
 static bool
 leave_row_out(void *state, const Datum *values, const bool *nulls)
 {
 	Evaluation *evaluation = state;
-	KnnModel *model = evaluation->model;
-	const KnnPoint point = knn_point(model->reader, values[0]);
-	const double actual = knn_value(model->reader, values[1]);
-	const double own = actual - (model->residuals ? *(const double *) point.data : 0);
-	KnnVote vote = {0};
+	const KnnReader *reader = evaluation->model->reader;
 
-	if (model->metadata->vote_count > 0)
-		vote = stored_vote(evaluation, point, actual);
-	if (vote.count == 0)
-		vote = knn_vote_at(model, point, &own);
-	evaluation->take(evaluation, (NullableDatum){values[2], nulls[2]}, actual, vote);
+	add_waiting_row(evaluation, (Waiting){{values[2], nulls[2]},
+										  knn_value(reader, values[1]),
+										  knn_point(reader, values[0]),
+										  true});
 	return true;
 }
 
@@ -144,10 +216,14 @@ static void
 test_example(void *state, const KnnExample *example)
 {
 	Evaluation *evaluation = state;
-	KnnModel *model = evaluation->model;
+	const KnnModel *model = evaluation->model;
+	const KnnPoint point = example->point;
 
-	evaluation->take(evaluation, example->id, knn_value(model->reader, example->label),
-					 knn_predict_point(model, example->point));
+	add_waiting_row(evaluation, (Waiting){{0, true},
+										  knn_value(model->reader, example->label),
+										  point.data ? knn_encode(model->metadata,
+																  &model->metadata->trees, point)
+													 : point});
 }
 
 /* Passes each row of the test table to `take` or, with no table, each of the model's own. */
@@ -165,6 +241,7 @@ evaluate(Evaluation *evaluation, Oid test)
 		if (model->metadata->vote_count > 0)
 			count_stored_rows(evaluation);
 		kb_read_rows(&query, leave_row_out, evaluation);
+		take_waiting_rows(evaluation);
 		return;
 	}
 	(void) kb_table_sql(test);
@@ -182,6 +259,7 @@ evaluate(Evaluation *evaluation, Oid test)
 	}
 	if (model->metadata->scaling.dims > 0)
 		knn_scan_examples(&model->metadata->schema, &scan);
+	take_waiting_rows(evaluation);
 }
 
 static void

@@ -51,6 +51,25 @@ scale_rows(const KbExamples *examples, const KbScaling *scaling, KbMetric metric
 	return kb_nearest_new(&kb_palloc, metric, set->rows, set->count, set->bytes);
 }
 
+/* Announces the probes of one fold from `first` on, as many as can be searched for together. */
+static void
+expect_probes(KbNearest *nearest, const KnnEncoding *encoding, const void **points, int first,
+			  int k)
+{
+	const KnnProbedExamples *rows = encoding->rows;
+	const void *queries[KB_EXPECTED_QUERIES];
+	int count = 0;
+	double copies = 1;
+
+	for (int p = first; p < rows->probe_count && count < KB_EXPECTED_QUERIES;
+		 p += encoding->scaling_count)
+	{
+		queries[count++] = points[rows->probes[p].row];
+		copies = Max(copies, Min(rows->examples.held_out[rows->probes[p].row], k));
+	}
+	kb_nearest_expect(nearest, queries, count, k + (int) copies);
+}
+
 /* Leaves out every probe in turn. `results`, if given, gets the last vote of each. */
 static void
 score_votes(const KnnScorer *scorer, const KnnEncoding *encoding, KbMetric metric,
@@ -73,9 +92,13 @@ score_votes(const KnnScorer *scorer, const KnnEncoding *encoding, KbMetric metri
 			const KbRow row = {{(void *) points[probe->row]},
 							   examples->rows[probe->row].value,
 							   examples->held_out[probe->row]};
-			const KbHeldOutVote result = kb_score_probe(&test, probe, row, votes, count);
-			const size_t bytes = result.count * sizeof(KbNeighbor);
+			KbHeldOutVote result;
+			size_t bytes;
 
+			if (p / encoding->scaling_count % KB_EXPECTED_QUERIES == 0)
+				expect_probes(test.nearest, encoding, points, p, votes[count - 1].k);
+			result = kb_score_probe(&test, probe, row, votes, count);
+			bytes = result.count * sizeof(KbNeighbor);
 			if (results != NULL)
 			{
 				results[p] = result;

@@ -277,6 +277,16 @@ search_table(KnnSearch *search, KnnPoint query, int k)
 	return collector.found;
 }
 
+void
+knn_expect(KnnSearch *search, const void *const *queries, int count, int length, int k)
+{
+	MemoryContext caller = MemoryContextSwitchTo(search->context);
+
+	if (search->nearest != NULL && length == search->length)
+		kb_nearest_expect(search->nearest, queries, count, k);
+	MemoryContextSwitchTo(caller);
+}
+
 KnnNeighbors
 knn_find(KnnSearch *search, KnnPoint query, int k)
 {

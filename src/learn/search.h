@@ -40,6 +40,9 @@ extern KnnSearch *knn_search_new(const KnnReader *reader, KbMetric metric, bool 
 /* The k nearest rows, and those tied with the last. */
 extern KnnNeighbors knn_find(KnnSearch *search, KnnPoint query, int k);
 
+/* As kb_nearest_expect, once the table is in memory. The queries have this length. */
+extern void knn_expect(KnnSearch *search, const void *const *queries, int count, int length, int k);
+
 /* A class as text, or without classes a number, in the current context. */
 extern Datum knn_value_text(KbClasses *classes, double value);
 

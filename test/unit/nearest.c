@@ -30,6 +30,11 @@ static const Shape shapes[] = {
 	{"rotated grid", 2100, 30, 1, 5, 3, 0, 0},
 	{"wide, few factors", 2100, 90, 1, 3, 0, 3, 0},
 	{"wide noise", 2100, 130, 1, 0, 0, 0, 0},
+	{"wide grid", 300, 67, 1, 0, 2, 0, 0},
+	{"wide and tiny", 70, 65, 1e-300, 0, 0, 0, 0},
+	{"wide, far out", 70, 65, 1e-7, 1e8, 0, 0, 0},
+	{"wide, with an outlier", 70, 65, 1, 0, 0, 0, 1e200},
+	{"wide, with a row too large for bounds", 70, 65, 1, 0, 0, 0, 1e305},
 };
 
 static void
@@ -80,6 +85,7 @@ check_shape(const Shape *shape, KbMetric metric)
 	KbRandom random = kb_random(1, shape->rows);
 	KbRowSet *set = kb_rowset_new(&arena_host, shape->dims * 8, true, shape->rows, KB_CLASSES);
 	KbNearest *nearest;
+	const void *together[11];
 	double x[130] = {0};
 
 	for (int n = 0; n < shape->rows; n++)
@@ -89,7 +95,13 @@ check_shape(const Shape *shape, KbMetric metric)
 		kb_rowset_add(set, x, n % 3, 1);
 	}
 	nearest = kb_nearest_new(&arena_host, metric, set->rows, set->count, set->bytes);
-	for (int q = 0; q < 9; q++)
+	for (int q = 0; q < 11; q++)
+		together[q] = set->rows[q * 7 % set->count].point;
+	kb_nearest_expect(nearest, together, 11, 5);
+	for (int q = 0; q < 11; q++)
+		check_query(nearest, set, metric, together[q], ks[q / 5], shape->name);
+	/* Wide points get their tree only after some lone queries. */
+	for (int q = 0; q < (shape->factors ? 45 : 9); q++)
 	{
 		draw(shape, &random, x);
 		x[0] += q == 7 ? 1e6 : q == 8 ? 1e100 : 0;
@@ -102,7 +114,7 @@ check_shape(const Shape *shape, KbMetric metric)
 static void
 search_is_exact(void)
 {
-	static const KbMetric metrics[] = {KB_L2, KB_L1, KB_COSINE, KB_HAMMING};
+	static const KbMetric metrics[] = {KB_L2, KB_L1, KB_COSINE, KB_HAMMING, KB_JACCARD};
 
 	for (int s = 0; s < COUNT_OF(shapes); s++)
 		for (int m = 0; m < COUNT_OF(metrics); m++)

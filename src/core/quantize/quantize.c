@@ -68,6 +68,21 @@ round_to(const KbCoder *coder, const double *base, const double *x, const double
 	return step * (coder->l1 ? errors[0] : sqrt(errors[1])) * (1 + 1e-9) + rounding;
 }
 
+const double *
+kb_normalise(int dims, const double *x, double widest, double *out)
+{
+	double scale = 1 / kb_unit_of(fmin(widest, KB_LARGEST));
+
+	if (widest == 0)
+		return NULL;
+	for (int i = 0; i < dims; i++)
+		out[i] = x[i] * scale;
+	scale = 1 / sqrt(kb_kernels->dot(out, out, dims));
+	for (int i = 0; i < dims; i++)
+		out[i] *= scale;
+	return out;
+}
+
 void
 kb_encode_residual(const KbCoder *coder, const double *centroid, const double *x, KbCode *code)
 {

@@ -97,6 +97,9 @@ extern void kb_encode(const KbCoder *coder, const double *centroid, const double
 					  double recon_error, KbBall *ball, KbCode *code, uint32_t *sketch,
 					  float *scratch);
 
+/* Scales x, whose largest magnitude is given, to length 1. A zero vector gives NULL. */
+extern const double *kb_normalise(int dims, const double *x, double widest, double *out);
+
 /* Only the SQ8 code of x - centroid. */
 extern void kb_encode_residual(const KbCoder *coder, const double *centroid, const double *x,
 							   KbCode *code);

@@ -99,7 +99,7 @@ kb_batch_add(KbBatch *batch, const KbBatchQuery *query, uint64_t ref, double low
 		kb_batch_flush(batch);
 }
 
-/* Takes a row with bounds on its distance. A row that can only tie with the k-th is of no use. */
+/* Takes a row with bounds on its distance. */
 static inline void
 consider(const Scan *scan, KbBatchQuery *query, int row, KbBounds bounds)
 {
@@ -120,7 +120,7 @@ consider(const Scan *scan, KbBatchQuery *query, int row, KbBounds bounds)
 		kb_batch_add(scan->batch, query, ref, bounds.low);
 	if (query->upper.k > 0 && !request->repeats && bounds.high < kb_topk_threshold(&query->upper) &&
 		kb_topk_push(&query->upper, bounds.high, request->cell))
-		kb_batch_lower_limit(query, kb_topk_threshold(&query->upper));
+		kb_batch_lower_limit(scan->batch, query, kb_topk_threshold(&query->upper));
 }
 
 /* The first row of the first block that holds a row for this query. */

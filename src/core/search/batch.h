@@ -34,6 +34,7 @@ struct KbBatch
 	int length;
 	bool single;      /* does the true distance sum in single precision? */
 	bool approximate; /* may the codes' errors be taken to be isotropic? */
+	bool ties;        /* are the rows that tie with the k-th wanted too? */
 	KbBatchQuery *queries;
 	int count;
 
@@ -60,12 +61,13 @@ typedef struct KbTileScan
 	bool repeats;
 } KbTileScan;
 
-/* Takes note that the query has k rows within this distance, so that only nearer ones matter. */
+/* Takes note that the query has k rows within this distance. */
 static inline void
-kb_batch_lower_limit(KbBatchQuery *query, double distance)
+kb_batch_lower_limit(const KbBatch *batch, KbBatchQuery *query, double distance)
 {
 	/* The next double down, without a call; infinity gives NaN, and changes nothing. */
-	distance -= fabs(distance) * 0x1.0000000000001p-53 + 0x1p-1074;
+	if (!batch->ties)
+		distance -= fabs(distance) * 0x1.0000000000001p-53 + 0x1p-1074;
 	query->limit = distance < query->limit ? distance : query->limit;
 }
 

@@ -1,8 +1,11 @@
 /*
  * Exact nearest neighbours in memory, by filter and rerank. A k-d tree over the rows' projections
  * bounds the distance to each row that it visits. The k least upper bounds set the radius, and the
- * few rows whose lower bound is within it get their true distance. Bit strings, and points too
- * extreme for floats, are scanned.
+ * few rows whose lower bound is within it get their true distance.
+ *
+ * Bit strings and wide points get their candidates from a flat index instead, as joins do. Wide
+ * points get a tree only when many queries have come one at a time, and only if PCA makes them
+ * narrow. Points too extreme for either are scanned.
  */
 #include <string.h>
 
@@ -18,6 +21,10 @@
 /* Points up to this size are copied in the tree's order, so that neighbours share cache lines. */
 #define MAX_COPIED_BYTES 128
 
+/* A tree of wide points takes about as long to build as this many lone searches of the flat index.
+ */
+#define LONE_SEARCHES 32
+
 struct KbNearest
 {
 	KbWalk walk; /* first, so that a visit can find the rest */
@@ -26,6 +33,9 @@ struct KbNearest
 	const KbRow *rows;
 	int count;
 	int bytes;
+
+	KbFlat *flat; /* or NULL */
+	int lone_searches;
 
 	KbProjection projection;
 	KbKdTree *tree;  /* or NULL */
@@ -269,7 +279,7 @@ build_tree(KbNearest *nearest)
 		kb_kdtree_build(allocator, points, nearest->count, nearest->projection.projected_dims,
 						nearest->metric == KB_L1, nearest->order);
 	allocator->release(points);
-	nearest->walk = (KbWalk){.query = nearest->projection.projected, .visit = visit_rows};
+	nearest->walk = (KbWalk){nearest->projection.projected, INFINITY, visit_rows};
 	/* Under cosine, a zero vector has a score but no distance. */
 	if (nearest->projection.axis_count == 0 && nearest->metric != KB_COSINE)
 	{
@@ -300,7 +310,9 @@ kb_nearest_new(const KbAllocator *allocator, KbMetric metric, const KbRow *rows,
 						   .bytes = bytes,
 						   .found_capacity = 256};
 	nearest->found = allocator->alloc(nearest->found_capacity * sizeof(KbNeighbor));
-	if (count > 0 && !kb_metric_on_bits(metric))
+	if (count > 0 && (kb_metric_on_bits(metric) || (metric != KB_L1 && bytes / 8 > KB_MAX_AXES)))
+		nearest->flat = kb_flat_new(allocator, metric, rows, count, bytes);
+	else if (count > 0)
 		build_tree(nearest);
 	return nearest;
 }
@@ -314,9 +326,9 @@ kb_nearest_row_memory(int bytes)
 
 /* Gives the rows that are left their true distances, and keeps those that have a place. */
 static int
-rerank(KbNearest *nearest, const void *query, int k)
+rerank(KbNearest *nearest, const void *query, int k, KbNeighbor **voters)
 {
-	KbNeighbor *found = nearest->found;
+	KbNeighbor *found = *voters = nearest->found;
 	int count = 0, kept = 0;
 
 	drop_beyond_radius(nearest);
@@ -338,6 +350,35 @@ rerank(KbNearest *nearest, const void *query, int k)
 	return kept;
 }
 
+void
+kb_nearest_expect(KbNearest *nearest, const void *const *queries, int count, int k)
+{
+	if (nearest->flat != NULL)
+		kb_flat_search(nearest->flat, queries, count, k < nearest->count ? k : nearest->count);
+}
+
+/* Leaves the flat index's candidates in `found`. False if it has none, or the tree is faster. */
+static bool
+search_flat(KbNearest *nearest, const void *query, int k)
+{
+	const uint32_t *rows;
+	int count;
+
+	k = k < nearest->count ? k : nearest->count;
+	count = kb_flat_candidates(nearest->flat, query, k, &rows);
+	if (count < 0 && !kb_metric_on_bits(nearest->metric) &&
+		nearest->lone_searches < LONE_SEARCHES && ++nearest->lone_searches == LONE_SEARCHES)
+		build_tree(nearest);
+	if (count < 0 && nearest->tree == NULL)
+	{
+		kb_flat_search(nearest->flat, &query, 1, k);
+		count = kb_flat_candidates(nearest->flat, query, k, &rows);
+	}
+	for (int i = 0; i < count; i++)
+		consider(nearest, rows[i], 0, INFINITY, 0);
+	return count >= 0;
+}
+
 int
 kb_nearest_find(KbNearest *nearest, const void *query, int k, KbNeighbor **voters)
 {
@@ -351,6 +392,8 @@ kb_nearest_find(KbNearest *nearest, const void *query, int k, KbNeighbor **voter
 	nearest->found_count = 0;
 	nearest->radius = nearest->walk.limit = INFINITY;
 
+	if (nearest->flat != NULL && search_flat(nearest, query, k))
+		return rerank(nearest, query, k, voters);
 	if (nearest->tree != NULL && kb_project(&nearest->projection, query))
 		walk_tree(nearest);
 	else
@@ -361,6 +404,5 @@ kb_nearest_find(KbNearest *nearest, const void *query, int k, KbNeighbor **voter
 
 			consider(nearest, n, distance, distance, row->copies < k ? (int) row->copies : k);
 		}
-	*voters = nearest->found;
-	return rerank(nearest, query, k);
+	return rerank(nearest, query, k, voters);
 }

@@ -4,6 +4,7 @@
 
 #include "core/math/distance.h"
 #include "core/math/rowset.h"
+#include "core/search/flat.h"
 #include "core/search/neighbor.h"
 
 typedef struct KbNearest KbNearest;
@@ -32,5 +33,14 @@ extern size_t kb_nearest_row_memory(int bytes);
  * search. May take memory from the allocator, which must last as long as `nearest`.
  */
 extern int kb_nearest_find(KbNearest *nearest, const void *query, int k, KbNeighbor **voters);
+
+/* The most queries that kb_nearest_expect takes. */
+#define KB_EXPECTED_QUERIES KB_FLAT_QUERIES
+
+/*
+ * Says which queries come next, with at most this k. Where it is faster they are searched for
+ * together, now. No result depends on it. May take memory, as kb_nearest_find does.
+ */
+extern void kb_nearest_expect(KbNearest *nearest, const void *const *queries, int count, int k);
 
 #endif

@@ -5,7 +5,6 @@
 #include "core/search/projection.h"
 #include "core/simd/kernels.h"
 
-#define MAX_AXES 64
 #define AXES_MIN_DIMS 25
 #define AXES_MIN_ROWS 2048
 #define FRAME_SAMPLE 256
@@ -131,11 +130,11 @@ choose_axes(const KbAllocator *allocator, KbProjection *projection, Sample sampl
 		centre_point(projection, sample_point(sample, 2 * n));
 		memcpy(even + n * dims, projection->centred, bytes);
 	}
-	projection->axes = allocator->alloc(MAX_AXES * bytes);
-	projection->projected = allocator->alloc((MAX_AXES + 1) * sizeof(float));
-	projection->axis_count =
-		kb_principal_axes(allocator, even, sample.size / 2, projection->dims,
-						  dims > MAX_AXES ? MAX_AXES - 1 : projection->dims, projection->axes);
+	projection->axes = allocator->alloc(KB_MAX_AXES * bytes);
+	projection->projected = allocator->alloc((KB_MAX_AXES + 1) * sizeof(float));
+	projection->axis_count = kb_principal_axes(
+		allocator, even, sample.size / 2, projection->dims,
+		dims > KB_MAX_AXES ? KB_MAX_AXES - 1 : projection->dims, projection->axes);
 	allocator->release(even);
 	for (int n = 1; n < sample.size && kb_project(projection, sample_point(sample, n)); n += 8)
 	{
@@ -187,7 +186,9 @@ kb_projection_build(const KbAllocator *allocator, KbProjection *projection, KbMe
 						 (Sample){rows, count, count < FRAME_SAMPLE ? count : FRAME_SAMPLE});
 	if (metric != KB_L1 && dims >= AXES_MIN_DIMS && count >= AXES_MIN_ROWS)
 		choose_axes(allocator, projection, (Sample){rows, count, count > 20000 ? 2048 : 512});
-	if (projection->axis_count > 0 && dims > MAX_AXES)
+	if (metric != KB_L1 && dims > KB_MAX_AXES && projection->axis_count == 0)
+		return NULL;
+	if (projection->axis_count > 0 && dims > KB_MAX_AXES)
 		projection->codes = allocator->alloc(count * projection->code_size);
 
 	all = allocator->alloc(sizeof(float) * count * projection->projected_dims);

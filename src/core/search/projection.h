@@ -13,6 +13,9 @@
 #include "core/math/distance.h"
 #include "core/math/rowset.h"
 
+/* A point of more dimensions than these is wide. */
+#define KB_MAX_AXES 64
+
 typedef struct KbProjection
 {
 	KbMetric metric;
@@ -35,7 +38,10 @@ typedef struct KbProjection
 /* A float sum of 16,000 terms is off by less than a part in 1,000. */
 #define KB_PROJECTION_MARGIN 1.001
 
-/* The projections of all the rows, one after another; NULL if floats cannot hold one of them. */
+/*
+ * The projections of all the rows, one after another. NULL if floats cannot hold one of them, or if
+ * under L2 or cosine they would stay wide.
+ */
 extern float *kb_projection_build(const KbAllocator *allocator, KbProjection *projection,
 								  KbMetric metric, const KbRow *rows, int count, int dims);
 

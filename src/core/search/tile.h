@@ -31,6 +31,13 @@ typedef struct KbTile
 	double widest_error; /* in that unit */
 } KbTile;
 
+/* The rows of a tile that stays in the processor's cache, for codes of this many bytes. */
+static inline int
+kb_tile_rows(int code_bytes)
+{
+	return (384 * 1024 / (code_bytes + 16) / KB_BLOCK_POINTS + 4) * KB_BLOCK_POINTS;
+}
+
 /* There is no destructor: the allocator reclaims the memory as a whole. */
 extern KbTile kb_tile_new(const KbAllocator *allocator, KbMetric metric, int length, int capacity);
 
