@@ -26,7 +26,7 @@ typedef struct Leaf
 	uint64 stamp;
 	int cell;
 	int pass;    /* the last one that scanned it */
-	bool routed; /* has it a centroid? A leaf of bit vectors has only its parent's. */
+	bool routed; /* can queries be routed to it? Bit vectors have only their parent's centroid. */
 } Leaf;
 
 typedef enum Visibility
@@ -79,9 +79,9 @@ list_leaf(IndexSource *source, int *capacity)
 		cells->radii = repalloc(cells->radii, sizeof(double) * *capacity);
 	}
 	*leaf = (Leaf){source->cell.block, source->cell.stamp, cells->count++,
-				   .routed = source->tuples == NULL};
+				   .routed = source->tuples == NULL || source->index.store.meta.depth == 1};
 	cells->centroids[leaf->cell] = memcpy(palloc(bytes), source->centroid, bytes);
-	cells->radii[leaf->cell] = leaf->routed ? source->cell.head->ball.radius : INFINITY;
+	cells->radii[leaf->cell] = source->tuples == NULL ? source->cell.head->ball.radius : INFINITY;
 }
 
 /* Moves the centroids of the open parent's leaves to where single searches have them. */

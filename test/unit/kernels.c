@@ -477,12 +477,72 @@ byte_blocks(int size)
 		}
 }
 
+/* Queries that round_query made, against a block of full bytes. */
+static void
+code_filter(int dims)
+{
+	const size_t padded = kb_padded(dims), words = (dims + 3) / 4;
+	const int count = 1 + dims % KB_GROUP_QUERIES;
+	float *x = array((int) padded, sizeof(float));
+	float *block = floats((int) (words + KB_CODE_TRAILER) * KB_BLOCK_POINTS);
+	const float *trailer = block + words * KB_BLOCK_POINTS;
+	uint32_t *levels = array((int) (KB_GROUP_QUERIES * words + padded), sizeof(uint32_t));
+	KbCodeFilter f = {levels, (int) words, count, .ahead = (const char *) block};
+	bool any;
+
+	for (size_t i = 0; i < 4 * words * KB_BLOCK_POINTS; i++)
+		((uint8_t *) block)[i] = i % 3 ? kb_random_below(&rng, 256) : 255;
+	for (int q = 0; q < count; q++)
+	{
+		const int8_t *level = (const int8_t *) (levels + q * words);
+		double sum = 0, square = 0, error = 0;
+		KbRounded rounded;
+
+		for (int i = 0; i < dims; i++)
+			x[i] = q == 0 ? -1 : (float) random_signed(&rng);
+		rounded = kb_kernels->round_query(x, dims, levels + q * words);
+		for (int i = 0; i < dims; i++)
+		{
+			CHECK_NEAR(level[i], x[i] / rounded.step, 0.501, dims);
+			sum += level[i];
+			square += level[i] * level[i];
+			error += pow(x[i] / rounded.step - level[i], 2);
+		}
+		CHECK(rounded.step < 1 / 62.0 && rounded.sum == sum, "size %d", dims);
+		CHECK_NEAR(rounded.square, square, 1e-7 * square, dims);
+		CHECK_NEAR(rounded.error, sqrt(error), 1e-4 * sqrt(dims), dims);
+		f.sum[q] = rounded.sum;
+		f.scale[q] = rounded.step;
+		f.square[q] = (float) (100 * q);
+		f.spread[q] = 50;
+	}
+	any = kb_kernels->filter_codes(&f, block);
+	for (int q = 0; q < count; q++)
+		for (size_t r = 0; r < KB_BLOCK_POINTS; r++)
+		{
+			const float *fields = trailer + r;
+			double cross = 0, score;
+
+			for (size_t i = 0; i < (size_t) dims; i++)
+				cross += (double) f.scale[q] * ((const int8_t *) (levels + q * words))[i] *
+						 (fields[KB_CODE_LOW * KB_BLOCK_POINTS] +
+						  (double) fields[KB_CODE_STEP * KB_BLOCK_POINTS] *
+							  ((const uint8_t *) (block + i / 4 * KB_BLOCK_POINTS + r))[i % 4]);
+			score = f.square[q] * fields[KB_CODE_BASE * KB_BLOCK_POINTS] - cross -
+					f.spread[q] * fields[KB_CODE_ERROR * KB_BLOCK_POINTS];
+			CHECK_NEAR(f.cross[q][r], cross, 1e-4 * dims, dims);
+			CHECK(fabs(score) < 1e-3 * dims || (f.passed[q] >> r & 1) == (score < 0), "size %d",
+				  dims);
+			CHECK(any || f.passed[q] == 0, "size %d", dims);
+		}
+}
+
 static void
 test_table(void)
 {
 	static void (*const tests[])(int) = {
-		double_sums,  bit_counts, gaps_and_narrowing, code_rounding, code_sums,  blocks_of_points,
-		interleaving, cuts,       bit_filter,         sign_filter,   byte_blocks};
+		double_sums,  bit_counts, gaps_and_narrowing, code_rounding, code_sums,   blocks_of_points,
+		interleaving, cuts,       bit_filter,         sign_filter,   byte_blocks, code_filter};
 	static const int long_sizes[] = {255, 256, 257, 497, 993, 1985, 2048, 8191};
 
 	rng = kb_random(1, 0);
@@ -499,7 +559,7 @@ test_table(void)
 }
 
 /* A kernel added to the table needs a test here. */
-_Static_assert(sizeof(KbKernels) == (2 + 27) * sizeof(void *), "a kernel has no test");
+_Static_assert(sizeof(KbKernels) == (2 + 29) * sizeof(void *), "a kernel has no test");
 
 int
 main(void)
