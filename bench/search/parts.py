@@ -9,9 +9,11 @@ import numpy as np
 from .datasets import QUERIES, TAGS, Dataset, distances
 from .memory import Faiss
 from .server import Connection, Server, configured
-from .tables import HNSW, HNSW_PLAIN, IVFFLAT, KANN, KANN_OWN, System, Table
-from .timing import Row, Search, Sweepable, sweep
+from .tables import HNSW, HNSW_PLAIN, IVFFLAT, KANN, KANN_OWN, OPERATORS, System, Table
+from .timing import Loop, Row, Search, Sweepable, latencies, sweep
 
+# The headline: embeddings of sentences, searched with those of questions.
+TEXT = ("retrieval", "passages", "passages768", "passages1536")
 REAL = (
     "fashion",
     "sift",
@@ -19,7 +21,6 @@ REAL = (
     "orb",
     "fingerprints",
     "sentences",
-    "retrieval",
     "text768",
     "text1536",
 )
@@ -29,6 +30,7 @@ VARIANTS = ("kann_own", "kann_avx2", "kann_no_sketch", "kann_parity")
 SYSTEMS = ("kann", *VARIANTS, "hnsw", "hnsw_plain", "ivfflat", "faiss")
 MAIN_SYSTEMS = ("kann", "hnsw", "ivfflat")
 FILTERS = (500, 50, 5)
+AVX2 = {"kann.kernel": "avx2"}
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def case(name: str, rows: Iterator[Row]) -> Iterator[Row]:
     return (row | {"case": name} for row in rows)
 
 
-@part(*REAL, *HELD_ASIDE)
+@part(*TEXT, *REAL, *HELD_ASIDE)
 def prepare(b: Bench) -> Iterator[Row]:
     """Make what later runs reuse: the data, the peers' indexes, the true neighbours of filters."""
     for system in b.chosen(HNSW, HNSW_PLAIN, IVFFLAT):
@@ -90,7 +92,7 @@ def prepare(b: Bench) -> Iterator[Row]:
     return iter([])
 
 
-@part(*REAL, *HELD_ASIDE)
+@part(*TEXT, *REAL, *HELD_ASIDE)
 def build(b: Bench) -> Iterator[Row]:
     """Build time and size. kann is always rebuilt; the peers only if missing."""
     for system in b.chosen(KANN, HNSW, IVFFLAT):
@@ -101,14 +103,13 @@ def build(b: Bench) -> Iterator[Row]:
         yield {"system": system.name} | (table.build if table.ours else table.ensure_index)(b.db)
 
 
-@part(*REAL, *HELD_ASIDE)
+@part(*TEXT, *REAL, *HELD_ASIDE)
 def headline(b: Bench) -> Iterator[Row]:
     """Top-10 inside the server, every system, up to recall 0.99."""
     tables = [b.ready(system) for system in b.chosen(KANN, KANN_OWN, HNSW, HNSW_PLAIN, IVFFLAT)]
     searches: list[Sweepable] = [Search(b.db, table) for table in tables]
     if "kann_avx2" in b.systems:
-        avx2 = {"kann.kernel": "avx2"}
-        searches.append(Search(b.db, b.ready(KANN), label="kann_avx2", settings=avx2))
+        searches.append(Search(b.db, b.ready(KANN), label="kann_avx2", settings=AVX2))
     for variant, bits in ("no_sketch", 0), ("parity", 512):
         if f"kann_{variant}" in b.systems and b.data.name == "fingerprints":
             table = b.ready(KANN, variant, f"WITH (sketch_bits = {bits})")
@@ -118,16 +119,36 @@ def headline(b: Bench) -> Iterator[Row]:
     return sweep(searches, 0.99, b.queries)
 
 
-@part(*REAL, *HELD_ASIDE)
+@part(*TEXT, *REAL, *HELD_ASIDE)
 def k(b: Bench) -> Iterator[Row]:
-    """The nearest row, and the 100 nearest."""
-    tables = [b.ready(system) for system in b.chosen(KANN, HNSW)]
-    for count, queries in (1, b.queries), (100, 50):
-        searches = [Search(b.db, table, k=count) for table in tables]
-        yield from case(f"k = {count}", sweep(searches, 0.95, queries))
+    """The 100 nearest."""
+    searches = [Search(b.db, b.ready(system), k=100) for system in b.chosen(KANN, HNSW)]
+    if "kann_avx2" in b.systems:
+        searches.append(Search(b.db, b.ready(KANN), k=100, label="kann_avx2", settings=AVX2))
+    return case("k = 100", sweep(searches, 0.95, b.queries // 3))
 
 
-@part(*REAL)
+@part(*TEXT, *REAL, *HELD_ASIDE)
+def floor(b: Bench) -> Iterator[Row]:
+    """What any index must pay: fetching the k nearest rows by TID, and their distances."""
+    table = b.ready(KANN)
+    distance = f"v {OPERATORS[table.metric]} given.v"
+    queries = Search(b.db, table).source
+    for count in 10, 100:
+        b.db.execute(
+            f"""CREATE TEMP TABLE known_{count} AS SELECT id, v,
+                    ARRAY(SELECT ctid FROM {table.name} ORDER BY {distance} LIMIT {count}) AS tag
+                FROM {queries} given WHERE id < {b.queries} ORDER BY id"""
+        )
+        statement = (
+            f"RETURN QUERY SELECT id, {distance} AS d, body FROM {table.name}"
+            " WHERE ctid = ANY (given.tag) ORDER BY d"
+        )
+        loop = Loop(b.db, f"known_{count}", table.detoasted, statement)
+        yield {"system": "floor", "case": f"k = {count}"} | latencies(loop.run(b.queries)[0])
+
+
+@part(*TEXT, *REAL)
 def client(b: Bench) -> Iterator[Row]:
     """Top-10 from one and two clients, prepared and not, at the settings around recall 0.95."""
     searches = [Search(b.db, b.ready(system)) for system in b.chosen(KANN, HNSW)]
@@ -144,7 +165,7 @@ def client(b: Bench) -> Iterator[Row]:
                 yield row | timed | {"case": name}
 
 
-@part(*REAL)
+@part(*TEXT, *REAL)
 def exact(b: Bench) -> Iterator[Row]:
     """Exact top-10 against pgvector's table scan."""
     ours = Search(b.db, b.ready(KANN), settings={"kann.recall": 1}).inside(None, 50)
@@ -197,7 +218,7 @@ def first(b: Bench) -> Iterator[Row]:
         yield {"system": system.name, "first_ms": np.median(ms[:, 0]), "ms": np.median(ms[:, 1:])}
 
 
-@part("orb1m", "orb10m")
+@part("dct1m", "dct10m", "orb1m", "orb10m")
 def scaling(b: Bench) -> Iterator[Row]:
     """Build and search with maintenance_work_mem at 256 MB."""
     table = b.table(KANN)
@@ -208,7 +229,7 @@ def scaling(b: Bench) -> Iterator[Row]:
     return (row | cost for row in sweep([Search(b.db, b.ready(KANN))], 0.95, QUERIES))
 
 
-@part(*REAL, "gaussian")
+@part(*REAL, "retrieval", "gaussian")
 def grid(b: Bench) -> Iterator[Row]:
     """Recall against kann.recall, for every metric, filter and k. It needs no quiet machine."""
     table = b.table(KANN, "grid")

@@ -120,7 +120,7 @@ class Search:
         )
         self.client_sql = self.sql.replace("$1", f"$1::{table.column}").encode()
 
-        source = f"queries_{table.data.name}_{table.type.removesuffix('[]')}"
+        self.source = source = f"queries_{table.data.name}_{table.type.removesuffix('[]')}"
         if not value(db, "SELECT to_regclass(%s)", source):
             db.execute(
                 f"CREATE TEMP TABLE {source} (id int, tag int, v {table.column} STORAGE EXTERNAL)"
