@@ -271,7 +271,7 @@ cuts(int words)
 	const int top = (1 << KB_PLANES) - 1;
 	const float step = 0.8F / (float) top; /* so that some values are clamped */
 	const float *x = floats(32 * words);
-	uint32_t *planes = noise(words * KB_PLANES, 4), *signs = noise(words, 4);
+	uint32_t *planes = noise(words * KB_PLANE_WORDS, 4), *signs = noise(words, 4);
 	float shortening, error = kb_kernels->cut_planes(x, step, words, planes, &shortening);
 	float size = kb_kernels->cut_signs(x, words, signs);
 	double squares = 0, sum = 0, rounded = 0;
@@ -279,11 +279,8 @@ cuts(int words)
 	for (int i = 0; i < 32 * words; i++)
 	{
 		double value = (double) x[i] / step;
-		int odd = -top;
+		int odd = (int) fmax(-top, fmin(top, 2 * floor(value / 2) + 1));
 
-		for (int p = 0; p < KB_PLANES; p++)
-			odd += (int) (planes[i / 32 * KB_PLANES + p] >> i % 32 & 1) * (2 << p);
-		CHECK_NEAR(odd, fmax(-top, fmin(top, value)), 1.00001, words);
 		CHECK_NEAR(signs[i / 32] >> i % 32 & 1, x[i] > 0, 0, words);
 		squares += (value - odd) * (value - odd);
 		sum += fabsf(x[i]);
@@ -388,10 +385,15 @@ bit_filter(int words)
 }
 
 static void
-sign_filter(int words)
+sign_filter(int size)
 {
+	const int words = 1 + (size - 1) % 136;
 	const int rows = 1 + (int) kb_random_below(&rng, MOST_ROWS);
-	const KbSignFilter f = {.planes = noise(words * KB_PLANES, 4),
+	const int top = (1 << KB_PLANES) - 1;
+	float *query = floats(32 * words), shortening;
+	int *odd = array(32 * words, sizeof(int));
+	uint32_t *planes = noise(words * KB_PLANE_WORDS, 4);
+	const KbSignFilter f = {.planes = planes,
 							.words = words,
 							.certain = kb_random_below(&rng, 2),
 							.unit = 0.75F,
@@ -406,6 +408,12 @@ sign_filter(int words)
 	KbHit *hits = array(rows, sizeof(KbHit));
 	double scores[MOST_ROWS], limits[MOST_ROWS];
 
+	for (int i = 0; i < 32 * words; i++)
+	{
+		odd[i] = 2 * (int) kb_random_below(&rng, top + 1) - top;
+		query[i] = (float) odd[i] + 0.9F * sinf(query[i]);
+	}
+	kb_kernels->cut_planes(query, 1, words, planes, &shortening);
 	for (int row = 0; row < rows; row++)
 	{
 		double along = f.unit * store_float(word_of(blocks, words + 2, row, words));
@@ -413,13 +421,8 @@ sign_filter(int words)
 		double norm2 = along * along + across * across;
 		double agreement = 0, cross, gap2;
 
-		for (int w = 0; w < words; w++)
-			for (int p = 0; p < KB_PLANES; p++)
-			{
-				uint32_t unlike = *word_of(blocks, words + 2, row, w) ^ f.planes[w * KB_PLANES + p];
-
-				agreement += (32 - 2 * __builtin_popcount(unlike)) * (1 << p);
-			}
+		for (int i = 0; i < 32 * words; i++)
+			agreement += *word_of(blocks, words + 2, row, i / 32) >> i % 32 & 1 ? odd[i] : -odd[i];
 		cross = f.gain * (agreement + f.lift) * (f.certain ? along : norm2 / along);
 		gap2 = fmin(fmax(f.query2 + norm2 - cross, 0), f.query2);
 		scores[row] =

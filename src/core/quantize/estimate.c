@@ -21,7 +21,8 @@ kb_estimator_init(KbEstimator *estimator, const KbAllocator *allocator, const Kb
 				  bool single)
 {
 	size_t padded = coder->rotation->padded;
-	char *memory = allocator->alloc(sizeof(float) * 3 * padded + padded / 8 * KB_PLANES + 64);
+	char *memory = allocator->alloc(sizeof(float) * 3 * padded +
+									sizeof(uint32_t) * KB_PLANE_WORDS * coder->words + 64);
 	float *floats = (float *) (memory + (64 - (uintptr_t) memory % 64));
 
 	*estimator = (KbEstimator){

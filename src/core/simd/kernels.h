@@ -50,6 +50,10 @@ typedef enum KbIsa
 /* A query is cut into this many bit planes before it meets RaBitQ codes. */
 #define KB_PLANES 4
 
+/* For each 32 coordinates the planes take at most this many words, in a form that is the table's.
+ */
+#define KB_PLANE_WORDS 32
+
 /* An SQ12 code has this many more bits below each byte. */
 #define KB_FINE_BITS 4
 #define KB_FINE_MASK ((1 << KB_FINE_BITS) - 1)
@@ -118,8 +122,8 @@ typedef struct KbBitFilter
  */
 typedef struct KbSignFilter
 {
-	const uint32_t *planes; /* [word * KB_PLANES + plane], the lowest plane first */
-	int words;
+	const uint32_t *planes; /* from cut_planes */
+	int words;              /* at most 136 */
 	bool certain;
 	float unit; /* multiplies the two stored floats */
 	float square;

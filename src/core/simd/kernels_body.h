@@ -174,43 +174,6 @@ filter_bits(const KbBitFilter *filter, const uint32_t *blocks, int first, int ro
 	return count;
 }
 
-KERNEL int
-filter_signs(const KbSignFilter *filter, const uint32_t *blocks, int first, int rows, KbHit *hits)
-{
-	const KbSignFilter f = *filter;
-	const ptrdiff_t ahead = f.ahead ? f.ahead - (const char *) blocks : 0;
-	const float full = (float) (((1 << KB_PLANES) - 1) * 32 * f.words) + f.lift;
-	int count = 0;
-
-	for (int row = 0; row < rows; row += LANES)
-	{
-		const uint32_t *lanes = block_lanes(blocks, f.words + 2, row);
-		Floats agreement = full - 2 * plane_distances(lanes, f.words, f.planes, KB_PLANES, ahead);
-		Floats along = FLOATS(lanes + f.words * KB_BLOCK_ROWS) * f.unit;
-		Floats across = FLOATS(lanes + (f.words + 1) * KB_BLOCK_ROWS) * f.unit;
-		Floats norm2 = fused(along, along, across * across);
-		Floats pull;
-
-		prefetch_line(lanes + f.words * KB_BLOCK_ROWS, ahead);
-		prefetch_line(lanes + (f.words + 1) * KB_BLOCK_ROWS, ahead);
-		if (f.certain)
-			pull = f.gain * agreement * along + f.spread * across;
-		else
-		{
-			const Floats inverse = 1 / (along + 1e-30F),
-						 cross = f.gain * agreement * norm2 * inverse;
-			const Ints excess = (Ints) (cross - norm2),
-					   gap2 = (Ints) (f.query2 - (Floats) (excess & (excess > 0)));
-
-			pull = cross + across * inverse *
-							   root(norm2 * (f.spread + f.slope * (Floats) (gap2 & (gap2 > 0))));
-		}
-		count = keep_hits(f.square * norm2 - pull, splat(f.limit), first + row, rows - row, hits,
-						  count);
-	}
-	return count;
-}
-
 KERNEL void
 gap_range(const double *a, const double *b, int n, double range[2])
 {
@@ -310,54 +273,6 @@ hadamard(float *x, const float *signs, int n)
 			*(Floats *) p = a + b;
 			*(Floats *) (p + half) = a - b;
 		}
-}
-
-KERNEL float
-cut_planes(const float *x, float step, int words, uint32_t *planes, float *shortening)
-{
-	const int top = (1 << KB_PLANES) - 1;
-	const float scale = 1 / step;
-	Floats squares = {0}, before = {0}, after = {0};
-
-	for (int w = 0; w < words; w++)
-	{
-		uint32_t bits[KB_PLANES] = {0};
-
-		for (int i = 0; i < 32; i += LANES)
-		{
-			Floats value = FLOATS(x + w * 32 + i) * scale;
-			Ints level = __builtin_convertvector((value + (float) (top + 1)) * 0.5F, Ints);
-			Floats error;
-
-			level = (level | (level > top)) & (level > 0) & top;
-			error = value - to_floats((Words) (2 * level - top));
-			squares = fused(error, error, squares);
-			before += magnitude(value);
-			after += magnitude(value - error);
-			UNROLLED (p, KB_PLANES)
-				bits[p] |= negative((Ints) ((Words) level << (31 - p))) << i;
-		}
-		memcpy(planes + w * KB_PLANES, bits, sizeof bits);
-	}
-	*shortening = total(before) / total(after);
-	return total(squares);
-}
-
-KERNEL float
-cut_signs(const float *x, int words, uint32_t *signs)
-{
-	Floats sum = {0};
-
-	for (int w = 0; w < words; w++)
-	{
-		signs[w] = 0;
-		for (int i = 0; i < 32; i += LANES)
-		{
-			signs[w] |= greater(FLOATS(x + w * 32 + i), splat(0)) << i;
-			sum += magnitude(FLOATS(x + w * 32 + i));
-		}
-	}
-	return total(sum);
 }
 
 KERNEL void
@@ -524,6 +439,7 @@ extract_bits(uint64_t key, uint64_t mask)
 
 #include "core/simd/kernels_blocks.h"
 #include "core/simd/kernels_codes.h"
+#include "core/simd/kernels_signs.h"
 
 const KbKernels TABLE = {
 	.isa = ISA,
