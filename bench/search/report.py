@@ -1,5 +1,6 @@
 """Turn rows of results into Markdown tables and recall-against-throughput plots."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from .datasets import RECIPES
-from .parts import HELD_ASIDE, MAIN_SYSTEMS, REAL
+from .parts import HELD_ASIDE, MAIN_SYSTEMS, REAL, TEXT
 from .shapes import SHAPES
 from .timing import Row
 
@@ -147,7 +148,11 @@ def tables() -> Iterable[tuple[str, str, list[Column]]]:
     for key, unit in ("seconds", "s"), ("cpu_seconds", "CPU s"), ("mb", "MB"):
         yield "build", f"Build, {unit}", measured(key, unit, "hnsw", "ivfflat")
     against_hnsw = equal_recall(0.95, "hnsw") + tails(0.95)
-    yield "k", "At recall 0.95", against_hnsw
+    yield "k", "At recall 0.95", against_hnsw + avx2
+    yield "floor", "Known rows by TID", [("ms", field("floor", "ms"))]
+    reads = compare(lambda system: at(system, 0.95, "reads"), "reads", "hnsw")
+    reads[-1] = ratio(lambda system: at(system, 0.95, "reads"), "hnsw", unit=", reads")
+    yield "cold", "Few shared buffers, at recall 0.95", equal_recall(0.95, "hnsw") + reads
     yield "client", "From clients, at recall 0.95", against_hnsw
     plan: Column = "Our plan", our_plan
     yield (
@@ -200,7 +205,7 @@ def print_held_aside(rows: list[Row]) -> None:
     groups = [
         *(("headline", "", f"Recall {r}", equal_recall(r, *peers)) for r in (0.95, 0.99)),
         ("headline", "", "Defaults", defaults()),
-        *(("k", c, f"{c}, recall 0.95", equal_recall(0.95, "hnsw")) for c in ("k = 1", "k = 100")),
+        ("k", "k = 100", "k = 100, recall 0.95", equal_recall(0.95, "hnsw")),
         ("build", "", "Build", measured("seconds", "s", *peers)),
         ("build", "", "Build CPU", measured("cpu_seconds", "s", *peers)),
         ("build", "", "Size", measured("mb", "MB", *peers)),
@@ -280,18 +285,21 @@ def plot(rows: list[Row], sets: Sequence[str], file: Path) -> None:
 
 def report(rows: list[Row], plots: Path) -> None:
     """Print the results as Markdown tables, and draw the plots."""
-    tuned = [row for row in rows if row["set"] not in HELD_ASIDE]
-    for part, title, columns in tables():
-        for case in dict.fromkeys(row["case"] for row in select(tuned, part=part)):
-            tabulate(
-                f"{title}: {case}" if case else title, select(tuned, part=part, case=case), columns
-            )
-    if len(tuned) < len(rows):
+    groups = {
+        "text": [row for row in rows if row["set"] in TEXT],
+        "other sets": [row for row in rows if row["set"] not in (*TEXT, *HELD_ASIDE)],
+    }
+    for (group, found), (part, title, columns) in itertools.product(groups.items(), tables()):
+        for case in dict.fromkeys(row["case"] for row in select(found, part=part)):
+            heading = "; ".join(filter(None, (title, case, group)))
+            tabulate(heading, select(found, part=part, case=case), columns)
+    if any(row["set"] in HELD_ASIDE for row in rows):
         print_held_aside(rows)
     if filtered := select(rows, part="filtered"):
         print_filters(filtered)
     if grid := select(rows, part="grid"):
         print_grid(grid)
     headline = select(rows, part="headline")
-    if sets := [name for name in REAL if select(headline, set=name)]:
-        plot(headline, sets, plots / "recall-throughput.png")
+    for names, file in (TEXT, "recall-throughput.png"), (REAL, "recall-throughput-other.png"):
+        if sets := [name for name in names if select(headline, set=name)]:
+            plot(headline, sets, plots / file)
