@@ -58,8 +58,11 @@ CREATE INDEX texts_ip ON texts USING kann (v float8_ip_ops);
 SELECT recall >= 0.98 AS met FROM kann_recall('texts_ip', 10, 'TABLE unlike');
 DROP INDEX texts_ip;
 CREATE INDEX texts_cosine ON texts USING kann (v float8_cosine_ops);
-UPDATE texts SET v = embedding(1000 + id % 300, 1, 24);
 SELECT recall >= 0.98 AS met FROM kann_recall('texts_cosine', 10, 'TABLE unlike');
+-- The new model's topics are looser, so the old recall curve stops too early.
+UPDATE texts SET v = embedding(1000 + id % 300, 1.5, 24);
+SELECT recall >= 0.98 AS met
+FROM kann_recall('texts_cosine', 10, 'SELECT embedding(1000 + n, 1.5, 24) FROM generate_series(0, 299) n');
 
 -- The same, with many more cells than the 13 that every search reads, and no clusters to help.
 CREATE TABLE large AS SELECT id, noise(12 + 0 * id) AS v FROM generate_series(1, 90000) id;

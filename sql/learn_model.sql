@@ -200,5 +200,16 @@ SELECT knn_predict('s', '{1,2}');
 DELETE FROM s WHERE features IS NULL;
 SELECT knn_predict('s', '{1,2}');
 
+-- A repeated column is refused in a row that lacks nothing.
+SELECT knn_predict('m', r) FROM (SELECT 1 AS width, 1 AS mass, 4 AS legs, 2 AS width) r;
+
+-- Noise stored twice scores as noise with its features named too. Features held as text give the same answers.
+SELECT score < 0.6 AS chance FROM knn_train('doubled', 'twice', 'x, y', 'label');
+SELECT score > 500 AS spread FROM knn_train('doubled_price', 'twice', 'x, y', 'price', score => 'rmse');
+CREATE VIEW as_text AS SELECT x::text, y::text, label FROM once;
+SELECT array_agg((actual, predicted, count)::text ORDER BY actual, predicted) =
+       ARRAY(SELECT (label::text, p, count(*))::text FROM as_text t, knn_predict('doubled', t) p GROUP BY label, p ORDER BY label, p) AS agree
+FROM knn_confusion('doubled', 'as_text');
+
 SET client_min_messages = warning;
 DROP SCHEMA models CASCADE;
