@@ -135,7 +135,7 @@ kann_abandon_tree(KannStore *store)
 	KannMetaPage *page;
 	KannMeta *meta;
 
-	if (store->substrings != NULL)
+	if (kann_has_substrings(&store->meta.params))
 		kann_node_init_root(kann_edit_reset(&edit, KANN_KEY_ROOT_BLOCK, KANN_PAGE_NODE),
 							store->meta.generation + 1);
 	page = kann_meta_edit(&edit);
