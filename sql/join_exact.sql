@@ -36,6 +36,12 @@ SELECT * FROM every_way('extreme', 'extreme_q', 'float8', :reals, 11);
 UPDATE extreme SET v[1] = 1e305 * (1 + id / 1e3) WHERE id % 33 = 0 OR id = 2;
 SELECT * FROM every_way('extreme', 'extreme_q', 'float8', '{l2,cosine,l1}', 11);
 
+-- Cells as wide as their vectors are long, which take queries rounded whole: here of any magnitude, and zero.
+CREATE TABLE loose AS SELECT id, ARRAY(SELECT x + 0.3 FROM unnest(noise(99)) x WHERE id > 0) AS v FROM generate_series(1, 200) id;
+CREATE VIEW loose_q AS
+SELECT id, ARRAY(SELECT x * ('{0,1e-150,1e-3,1,-1,1e3,1e150}'::float8[])[id] FROM unnest(v) x) AS v FROM loose WHERE id <= 7;
+SELECT * FROM every_way('loose', 'loose_q', 'float8', '{l2,cosine,ip}', 40);
+
 -- Short and long bit strings, some all zeros.
 CREATE TABLE short AS
 SELECT id, CASE WHEN id % 97 <> 0 THEN sparse(id % 40, 61, (id % 50 > 0)::int * 12, id % 5) END AS v

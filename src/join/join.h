@@ -144,7 +144,7 @@ struct JoinRun
 
 	/* The batch. Its ids are in batch_context. */
 	JoinQuery *queries;
-	char *slots; /* for each query, its vector, point and queues */
+	char *slots, *hot_slots; /* for each query: see SlotLayout */
 	JoinFound *found;
 	int64 found_count, found_capacity;
 	bool repeats; /* may a candidate have been resolved before? */

@@ -275,10 +275,27 @@ add_neighbors(JoinRun *join, JoinQuery *query)
 	}
 }
 
-/* Where the parts of a query lie in its slot. */
+/* While one query's rows are added, prefetches the next one's, and the queue of the one after. */
+static void
+prefetch_neighbors(const JoinRun *join, int at)
+{
+	const KbTopK *next = &join->queries[Min(at + 1, join->batch.count - 1)].best;
+	const KbTopK *after = &join->queries[Min(at + 2, join->batch.count - 1)].best;
+
+	kann_prefetch_bytes((const char *) after->entries, sizeof(KbTopKEntry) * after->count);
+	for (int i = 0; i < next->count; i++)
+		__builtin_prefetch(&join->found[next->entries[i].item]);
+}
+
+/*
+ * Where the parts of a query lie in its two slots. The first has its point and vector. The second
+ * has what each tile needs, so that a batch's second slots fit the processor's caches: its queues,
+ * and its bits or rounded point.
+ */
 typedef struct SlotLayout
 {
-	size_t vector, bits, entries, bytes; /* the point comes first */
+	size_t vector, bytes;
+	size_t code, hot_bytes;
 } SlotLayout;
 
 static SlotLayout
@@ -292,10 +309,11 @@ slot_layout(const JoinRun *join)
 	/* An array is kept as float8[], which the operator need not convert, and may be its own point.
 	 */
 	at.vector = array && desc->metric != KB_COSINE ? 0 : point;
-	at.bits = at.vector +
-			  MAXALIGN(array ? ARR_OVERHEAD_NONULLS(1) + point : (size_t) join->plan->vector_bytes);
-	at.entries = at.bits + (join->plan->bits ? MAXALIGN(desc->code_bytes) : 0);
-	at.bytes = TYPEALIGN(align, at.entries + sizeof(KbTopKEntry) * 2 * join_wanted(join->plan));
+	at.bytes = TYPEALIGN(align, at.vector + (array ? ARR_OVERHEAD_NONULLS(1) + point
+												   : (size_t) join->plan->vector_bytes));
+	at.code = sizeof(KbTopKEntry) * 2 * join_wanted(join->plan);
+	at.hot_bytes = at.code + (join->plan->bits ? MAXALIGN(desc->code_bytes)
+											   : kb_rounded_point_bytes(desc->dims));
 	return at;
 }
 
@@ -307,10 +325,10 @@ add_query(JoinRun *join, JoinRow row, int64 number)
 	const SlotLayout at = slot_layout(join);
 	const int k = join_wanted(join->plan), place = join->batch.count;
 	const size_t point_bytes = sizeof(double) * desc->dims;
-	char *slot = join->slots + place * at.bytes;
+	char *slot = join->slots + place * at.bytes, *hot = join->hot_slots + place * at.hot_bytes;
 	const KannValue value = join_value(join, row.vector, (double *) slot);
 	const bool alone = join->source == NULL || !join_is_regular(&value);
-	KbTopKEntry *entries = (KbTopKEntry *) (slot + at.entries);
+	KbTopKEntry *entries = (KbTopKEntry *) hot;
 	const double *point = (double *) slot;
 	double *x;
 
@@ -322,7 +340,7 @@ add_query(JoinRun *join, JoinRow row, int64 number)
 		memcpy(x, value.data, point_bytes);
 	}
 	/* Vectors of one type and length have one size. */
-	Assert(VARSIZE(DatumGetPointer(row.vector)) <= at.bits - at.vector);
+	Assert(VARSIZE(DatumGetPointer(row.vector)) <= at.bytes - at.vector);
 	memcpy(slot + at.vector, DatumGetPointer(row.vector), VARSIZE(DatumGetPointer(row.vector)));
 	if (alone)
 		point = kb_zeros;
@@ -331,7 +349,7 @@ add_query(JoinRun *join, JoinRow row, int64 number)
 	else if (value.point != point)
 		memcpy(slot, value.point, point_bytes);
 	if (join->plan->bits)
-		memcpy(slot + at.bits, value.data, desc->code_bytes);
+		memcpy(hot + at.code, value.data, desc->code_bytes);
 
 	join->batch.count++;
 	join->queries[place] = (JoinQuery){{join_copy_id(&join->query_ids, row.id, join->batch_context),
@@ -341,7 +359,8 @@ add_query(JoinRun *join, JoinRow row, int64 number)
 	/* Another extension's Jaccard distance rounds otherwise. */
 	join->batch.queries[place] = (KbBatchQuery){
 		.point = point,
-		.bits = (uint32 *) (slot + at.bits),
+		.whole = join->plan->bits ? NULL : kb_round_point(point, desc->dims, hot + at.code),
+		.bits = (uint32 *) (hot + at.code),
 		.first_ref = join->plan->kind == JOIN_PAIRS ? number + 1 : 0,
 		.limit = alone ? -INFINITY : join->plan->radius + (desc->metric == KB_JACCARD ? 1e-12 : 0),
 		.upper = {entries + k, k}};
@@ -357,7 +376,8 @@ batch_capacity(const JoinRun *join)
 
 	if (source == NULL)
 		return 1;
-	bytes = (double) (sizeof(JoinQuery) + sizeof(KbBatchQuery) + slot_layout(join).bytes) +
+	bytes = (double) (sizeof(JoinQuery) + sizeof(KbBatchQuery) + slot_layout(join).bytes +
+					  slot_layout(join).hot_bytes) +
 			kb_router_query_bytes(source->cells) + k * 2 * sizeof(JoinFound) +
 			(2 * k + SPARE_CANDIDATES) * 2 * sizeof(KbBatchCandidate);
 	most = Min(maintenance_work_mem * 1024.0 * source->memory, 8.0 * MaxAllocSize) / bytes;
@@ -371,6 +391,7 @@ allocate_batch(JoinRun *join, int capacity)
 	KbBatch *batch = &join->batch;
 
 	join->slots = (char *) TYPEALIGN(64, kb_palloc.alloc(slot_layout(join).bytes * capacity + 64));
+	join->hot_slots = kb_palloc.alloc(slot_layout(join).hot_bytes * capacity);
 	join->queries = kb_palloc.alloc(sizeof(JoinQuery) * capacity);
 	batch->queries = kb_palloc.alloc(sizeof(KbBatchQuery) * capacity);
 	batch->candidate_capacity = capacity * (2 * join_wanted(join->plan) + SPARE_CANDIDATES);
@@ -390,6 +411,7 @@ finish_batch(JoinRun *join)
 	for (int i = 0; i < join->batch.count && join->plan->kind != JOIN_PAIRS; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
+		prefetch_neighbors(join, i);
 		if (join->queries[i].alone)
 			search_alone(join, &join->queries[i]);
 		add_neighbors(join, &join->queries[i]);

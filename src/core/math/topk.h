@@ -85,4 +85,24 @@ kb_topk_sort(KbTopK *queue)
 	}
 }
 
+/*
+ * Given bounds on the k-th least score, lowers `high` until few more than k scores are at most it.
+ * Bisection on a count is free of branches, and several times as fast as a heap.
+ */
+static inline __attribute__((always_inline)) float
+kb_select_cut(const float *scores, int count, int k, float low, float high)
+{
+	for (int step = 0, enough = count; step < 16 && enough > k + k / 16; step++)
+	{
+		const float middle = low + (high - low) * (step == 0 ? 0.6F : 0.5F);
+		int below = 0;
+
+		for (int n = 0; n < count; n++)
+			below += scores[n] <= middle;
+		*(below >= k ? &high : &low) = middle;
+		enough = below >= k ? below : enough;
+	}
+	return high;
+}
+
 #endif

@@ -1,7 +1,8 @@
 /*
  * Scanning a tile for many queries. Under the Euclidean metrics and the inner product this is a
- * matrix product in bytes: each query's residual from the tile's centroid is rounded, and the
- * errors of both roundings give certain bounds by the triangle and Cauchy-Schwarz inequalities.
+ * matrix product in bytes: each query is rounded, whole or as a residual from the tile's centroid,
+ * and the errors of both roundings give certain bounds by the triangle and Cauchy-Schwarz
+ * inequalities.
  */
 #include "core/search/batch.h"
 
@@ -19,13 +20,17 @@
 /* Under L1, this many queries share the work of expanding a block to floats. */
 #define L1_QUERIES 64
 
+/* A query's first limit is selected from at most this many rows, and at least 4 k. */
+#define SEED_ROWS 1024
+
 /* A query in the units in which it meets one tile. */
 typedef struct Prepared
 {
 	KbBatchQuery *query;
 	double unit;   /* of its distances, or of its inner products */
 	double ratio;  /* the tile's unit over the query's */
-	double square; /* the squared length of the rounded query */
+	double square; /* a lower bound on the part of a squared distance that no row changes */
+	double slack;  /* what its upper bound has more */
 	double error;  /* what its rounding adds to the error of a bound */
 	double shift;  /* inner product: the distance to the centroid, and that one's rounding error */
 	double shift_error;
@@ -40,7 +45,6 @@ typedef struct Scan
 	double drift;
 	double isotropy; /* the share of an error's length that may lie along one direction */
 	float *narrow;   /* padded with zeros */
-	double centroid_length;
 } Scan;
 
 static double
@@ -59,6 +63,28 @@ kb_batch_reach(const KbBatch *batch, const KbBatchQuery *query)
 	if (batch->metric == KB_COSINE)
 		return sqrt(2 * (query->limit + rounding_of(batch)));
 	return query->limit * (1 + 1e-11 + rounding_of(batch)) + (batch->single ? 0x1p-66 : 0);
+}
+
+/* Turns signed levels into unsigned ones, and back. */
+static inline void
+flip_signs(uint32_t *to, const uint32_t *from, int words)
+{
+	for (int w = 0; w < words; w++)
+		to[w] = from[w] ^ 0x80808080U;
+}
+
+const KbRoundedPoint *
+kb_round_point(const double *point, int dims, void *out)
+{
+	KbRoundedPoint *whole = out;
+	float narrow[KB_TILE_MAX_DIMS + 16];
+
+	whole->unit = kb_unit_of(kb_kernels->widest_gap(point, kb_zeros, dims));
+	kb_kernels->narrow(point, kb_zeros, 1 / whole->unit, dims, narrow);
+	memset(narrow + dims, 0, 16 * sizeof(float));
+	whole->rounded = kb_kernels->round_query(narrow, dims, whole->levels);
+	flip_signs(whole->levels, whole->levels, (dims + 3) / 4);
+	return whole;
 }
 
 static void
@@ -194,62 +220,119 @@ narrow_residual(const Scan *scan, Prepared *p, float *out)
 	return !(sqrt(p->square) * (1 - 1e-6) * p->unit - tile->radius > reach);
 }
 
-/* The same for the whole query, under the inner product. */
+/* The product of the rounded query, in its own unit, with a loose tile's centroid, in the tile's.
+ */
+static double
+centroid_product(const KbTile *tile, const KbRoundedPoint *whole)
+{
+	return -(double) whole->rounded.step * kb_kernels->code_sum(KB_SUM_PRODUCTS, tile->zero,
+																(const uint8_t *) whole->levels,
+																NULL, -128, 1, tile->length);
+}
+
+/* The length of a rounded query, and a bound on its distance from the true one. */
+static double
+rounded_length(KbRounded rounded, double *error)
+{
+	const double length = sqrt(rounded.square) * rounded.step;
+
+	*error = rounded.error * rounded.step * 1.001 + 5e-7 * length + 1e-15;
+	return length;
+}
+
+/* Fills the group's next place under the inner product. False if the tile is out of reach. */
 static bool
-narrow_whole(const Scan *scan, Prepared *p, float *out)
+prepare_product(const Scan *scan, KbCodeFilter *f, Prepared *p)
 {
 	const KbTile *tile = scan->request.tile;
-	const double *point = p->query->point;
-	const double unit = kb_unit_of(kb_kernels->widest_gap(point, kb_zeros, tile->length));
-	double length;
+	const KbRoundedPoint *whole = p->query->whole;
+	double error, length = rounded_length(whole->rounded, &error) * (1 + 1e-6);
 
-	p->square = kb_kernels->narrow(point, kb_zeros, 1 / unit, tile->length, out);
-	length = sqrt(p->square) * (1 + 1e-6) * unit;
-	p->unit = unit * tile->unit;
-	p->shift = kb_float_distance(KB_INNER, point, tile->centroid, tile->length);
-	p->shift_error = length * scan->rounding * (scan->centroid_length + tile->radius) + 0x1p-1000 +
+	/* |q.r - q'.r'| <= |q - q'| |r| + |q'| |r - r'| */
+	length += error;
+	f->scale[f->count] = whole->rounded.step;
+	f->square[f->count] = 0;
+	f->spread[f->count] = (float) (length * 1.001);
+	p->error = (error + scan->drift * length) *
+			   ((tile->radius + (tile->loose ? tile->offset : 0)) / tile->unit);
+	p->unit = whole->unit * tile->unit;
+	p->shift = tile->loose
+				   ? -centroid_product(tile, whole) * p->unit
+				   : kb_float_distance(KB_INNER, p->query->point, tile->centroid, tile->length);
+	length *= whole->unit;
+	p->shift_error = length * scan->rounding * (tile->offset + tile->radius) + 0x1p-1000 +
 					 scan->underflow * scan->underflow;
-	if (p->square == 0)
+	if (whole->rounded.square == 0 && whole->rounded.error == 0)
 		p->unit = p->shift_error = 0;
 	if (!isfinite(p->shift))
 		p->shift = NAN;
-	return !(p->shift - p->shift_error - length * tile->radius > p->query->limit);
+	return tile->loose || !(p->shift - p->shift_error - length * tile->radius > p->query->limit);
 }
 
-/* Rounds a query into the next place of the group, unless the tile is out of its reach. */
+/* The same for a loose tile: |q - c - r|^2 = |q|^2 - 2 q.c - 2 q.r + |c + r|^2. */
+static bool
+prepare_whole(const Scan *scan, KbCodeFilter *f, Prepared *p)
+{
+	const KbTile *tile = scan->request.tile;
+	const KbRoundedPoint *whole = p->query->whole;
+	double scale, length, extent;
+
+	p->unit = whole->unit > tile->unit ? whole->unit : tile->unit;
+	p->ratio = tile->unit / p->unit;
+	scale = whole->unit / p->unit;
+	length = rounded_length(whole->rounded, &p->error) * scale;
+	extent = (tile->offset + tile->radius) / p->unit;
+	p->error = p->error * scale + 1e-15;
+	p->slack = 6 * scan->drift * (length * length + extent * extent);
+	p->square =
+		length * length - 2 * scale * p->ratio * centroid_product(tile, whole) - p->slack / 3;
+	f->scale[f->count] = (float) (2 * whole->rounded.step * scale * p->ratio);
+	f->square[f->count] = (float) (p->ratio * p->ratio);
+	return p->query->limit >= 0;
+}
+
+/* The same for any other tile, from whose centroid the query is measured and rounded anew. */
+static bool
+prepare_residual(const Scan *scan, KbCodeFilter *f, Prepared *p, uint32_t *levels)
+{
+	KbRounded rounded;
+	double length;
+
+	if (!narrow_residual(scan, p, scan->narrow))
+		return false;
+	rounded = kb_kernels->round_query(scan->narrow, scan->request.tile->length, levels);
+	length = rounded_length(rounded, &p->error);
+	p->square = length * length * (1 - scan->drift);
+	p->slack = 0;
+	f->sum[f->count] = rounded.sum;
+	f->scale[f->count] = (float) (2 * rounded.step * p->ratio);
+	f->square[f->count] = (float) (p->ratio * p->ratio);
+	return true;
+}
+
+static inline bool
+takes_whole(const KbTile *tile)
+{
+	return tile->loose || tile->metric == KB_INNER;
+}
+
+/* Puts a query in the next place of the group, unless the tile is out of its reach. */
 static void
 join_group(const Scan *scan, KbCodeFilter *f, Prepared *group, KbBatchQuery *query)
 {
 	const KbTile *tile = scan->request.tile;
-	const bool inner = tile->metric == KB_INNER;
-	const int at = f->count;
-	Prepared *p = &group[at];
-	KbRounded rounded;
+	uint32_t *levels = (uint32_t *) f->levels + (size_t) f->count * f->words;
+	Prepared *p = &group[f->count];
 
 	p->query = query;
-	if (!(inner ? narrow_whole : narrow_residual)(scan, p, scan->narrow))
+	if (!takes_whole(tile))
+	{
+		f->count += prepare_residual(scan, f, p, levels);
 		return;
-	rounded = kb_kernels->round_query(scan->narrow, tile->length,
-									  (uint32_t *) f->levels + (size_t) at * f->words);
-	p->error = rounded.error * rounded.step * 1.001 + 4e-7 * sqrt(p->square) + 1e-15;
-	f->sum[at] = rounded.sum;
-	if (inner)
-	{
-		/* |q.r - q'.r'| <= |q - q'| |r| + |q'| |r - r'| */
-		const double length = sqrt(p->square) * (1 + 1e-6) + p->error;
-
-		f->scale[at] = rounded.step;
-		f->square[at] = 0;
-		f->spread[at] = (float) (length * 1.001);
-		p->error = (p->error + scan->drift * length) * (tile->radius / tile->unit);
 	}
-	else
-	{
-		f->scale[at] = (float) (2 * rounded.step * p->ratio);
-		f->square[at] = (float) (p->ratio * p->ratio);
-		p->square = (double) rounded.square * rounded.step * rounded.step;
-	}
-	f->count++;
+	flip_signs(levels, query->whole->levels, tile->words);
+	f->sum[f->count] = query->whole->rounded.sum;
+	f->count += (tile->metric == KB_INNER ? prepare_product : prepare_whole)(scan, f, p);
 }
 
 /* Makes the filter keep the rows that may be within the query's limit. */
@@ -270,7 +353,7 @@ set_limit(const Scan *scan, KbCodeFilter *f, int at, const Prepared *p)
 		share = share < 1 ? share : 1;
 		reach += p->error * share;
 		f->spread[at] = (float) (2.001 * p->ratio * share * (reach < 1e15 ? reach : 1e15));
-		limit = reach * reach * (1 + 1e-6) - p->square * (1 - scan->drift);
+		limit = reach * reach * (1 + 1e-6) - p->square;
 		limit = p->query->limit < 0 ? -FLT_MAX : limit;
 	}
 	f->limit[at] = limit < 1e30 ? (float) (limit + 1e-6 * fabs(limit)) : INFINITY;
@@ -296,11 +379,11 @@ true_bounds(const Scan *scan, const Prepared *p, double low, double high)
 }
 
 static inline KbBounds
-code_bounds(const Scan *scan, const KbCodeFilter *f, int at, const Prepared *p, int row)
+code_bounds(const Scan *scan, const KbCodeFilter *f, int at, const Prepared *p, int row,
+			double cross)
 {
 	const KbTile *tile = scan->request.tile;
-	const double cross = f->cross[at][row % KB_BLOCK_POINTS];
-	double error = kb_tile_trailer(tile, row, KB_CODE_ERROR), square, low, high;
+	double error = *kb_tile_trailers(tile, row, KB_CODE_ERROR), square, low, high;
 
 	if (tile->metric == KB_INNER)
 	{
@@ -308,10 +391,10 @@ code_bounds(const Scan *scan, const KbCodeFilter *f, int at, const Prepared *p, 
 			(f->spread[at] * error + p->error) * fmin(scan->isotropy, 1) * p->unit + p->shift_error;
 		return (KbBounds){p->shift - cross * p->unit - error, p->shift - cross * p->unit + error};
 	}
-	square = p->square * (1 - scan->drift) +
-			 f->square[at] * (kb_tile_trailer(tile, row, KB_CODE_BASE) + error * error);
+	square =
+		p->square + f->square[at] * (*kb_tile_trailers(tile, row, KB_CODE_BASE) + error * error);
 	low = square > cross ? sqrt(square - cross) : 0;
-	high = square - cross + 3 * scan->drift * fabs(square);
+	high = square - cross + 3 * scan->drift * fabs(square) + p->slack;
 	high = high > 0 ? sqrt(high) : 0;
 	error = error * p->ratio + p->error;
 	/* An isotropic error adds its square, and has only a little of its length along the gap. */
@@ -320,8 +403,111 @@ code_bounds(const Scan *scan, const KbCodeFilter *f, int at, const Prepared *p, 
 	return true_bounds(scan, p, low - error, high + error);
 }
 
-/* Scans the tile for a group. Meanwhile the points of the queries from `next` on stream in, one a
- * block. */
+/* One query of a group, with its products with the tile's first rows. */
+typedef struct Seed
+{
+	const Scan *scan;
+	const KbCodeFilter *filter;
+	const Prepared *prepared;
+	int at;
+	const float *crosses;
+	int rows; /* whole blocks */
+} Seed;
+
+/*
+ * Gives a query its first limit: the greatest upper bound of the k or so rows that score least.
+ * Otherwise some k ln(rows / k) rows would pass through its queue, each by a mispredicted branch.
+ */
+static inline __attribute__((always_inline)) void
+seed_limit(const Seed *seed)
+{
+	const KbTileScan *request = &seed->scan->request;
+	const float *crosses = seed->crosses;
+	const float square = seed->filter->square[seed->at];
+	const int k = seed->prepared->query->upper.k;
+	float scores[SEED_ROWS], least[KB_BLOCK_POINTS], low = INFINITY, cut = -INFINITY;
+	double limit = -INFINITY;
+	int taken = 0;
+
+	for (int i = 0; i < KB_BLOCK_POINTS; i++)
+		least[i] = INFINITY;
+	for (int first = 0; first < seed->rows; first += KB_BLOCK_POINTS)
+		for (int i = 0; i < KB_BLOCK_POINTS; i++)
+		{
+			const float score = square * kb_tile_trailers(request->tile, first, KB_CODE_BASE)[i] -
+								crosses[first + i];
+
+			scores[first + i] = score;
+			least[i] = score < least[i] ? score : least[i];
+		}
+	/* The least scores of the lanes, or else the first k, bracket the k-th least. */
+	for (int i = 0; i < KB_BLOCK_POINTS; i++)
+	{
+		low = least[i] < low ? least[i] : low;
+		cut = least[i] > cut ? least[i] : cut;
+	}
+	for (int i = 0; k > KB_BLOCK_POINTS && i < k; i++)
+		cut = scores[i] > cut ? scores[i] : cut;
+	cut = kb_select_cut(scores, seed->rows, k, low, cut);
+	for (int first = 0; first < seed->rows; first += KB_BLOCK_POINTS)
+	{
+		uint32_t chosen = 0;
+
+		for (int i = 0; i < KB_BLOCK_POINTS; i++)
+			chosen |= (uint32_t) (scores[first + i] <= cut) << i;
+		for (; chosen != 0; chosen &= chosen - 1)
+		{
+			const int row = first + __builtin_ctz(chosen);
+			const double high =
+				code_bounds(seed->scan, seed->filter, seed->at, seed->prepared, row, crosses[row])
+					.high;
+
+			if (!isfinite(high) ||
+				(request->is_visible != NULL && !request->is_visible(request->argument, row)))
+				continue;
+			limit = high > limit ? high : limit;
+			taken++;
+		}
+	}
+	if (taken >= k)
+		seed->prepared->query->limit = limit;
+}
+
+KB_VARIANTS(seed_limit, const Seed *);
+
+/* Seeds the queries of a group whose first query has no limit yet. */
+static void
+seed_group(const Scan *scan, KbCodeFilter *f, const Prepared *group)
+{
+	const KbTile *tile = scan->request.tile;
+	const int rows =
+		tile->count < SEED_ROWS ? tile->count - tile->count % KB_BLOCK_POINTS : SEED_ROWS;
+	const int k = group->query->upper.k;
+	float crosses[KB_GROUP_QUERIES][SEED_ROWS];
+
+	if (group->query->limit < INFINITY || k == 0 || rows / 4 < k || scan->request.repeats)
+		return;
+	for (int first = 0; first < rows; first += KB_BLOCK_POINTS)
+	{
+		kb_kernels->filter_codes(f, kb_tile_block(tile, first));
+		for (int at = 0; at < f->count; at++)
+			memcpy(crosses[at] + first, f->cross[at], sizeof f->cross[at]);
+	}
+	for (int at = 0; at < f->count; at++)
+		if (group[at].query->limit == INFINITY)
+			seed_limit_for[kb_kernels->isa](&(Seed){scan, f, &group[at], at, crosses[at], rows});
+}
+
+/* Has the next block's scan prefetch what a query will need. */
+static inline void
+prefetch_query(const KbTile *tile, KbCodeFilter *f, const KbBatchQuery *query)
+{
+	f->ahead = takes_whole(tile) ? (const char *) query->whole : (const char *) query->point;
+	f->ahead_step = takes_whole(tile) ? 5 : 32;
+	__builtin_prefetch(query->upper.entries);
+}
+
+/* Scans the tile for a group. Meanwhile the queries from `next` on stream in, one a block. */
 static void
 scan_group(const Scan *scan, KbCodeFilter *f, const Prepared *group, int next)
 {
@@ -331,17 +517,22 @@ scan_group(const Scan *scan, KbCodeFilter *f, const Prepared *group, int next)
 		next + KB_GROUP_QUERIES < request->count ? next + KB_GROUP_QUERIES : request->count;
 
 	scan->batch->allocator->check_interrupts();
+	seed_group(scan, f, group);
 	for (int at = 0; at < KB_GROUP_QUERIES; at++)
 		set_limit(scan, f, at, &group[at < f->count ? at : 0]);
 	for (int i = end; i < end + KB_GROUP_QUERIES && i < request->count; i++)
+	{
 		__builtin_prefetch(&scan->batch->queries[request->queries[i]]);
+		__builtin_prefetch(&scan->batch->queries[request->queries[i]].upper.count);
+	}
 	for (int first = first_row(tile, group->query); first < tile->count; first += KB_BLOCK_POINTS)
 	{
 		const int left = tile->count - first;
 		const uint32_t rows = left < KB_BLOCK_POINTS ? (1U << left) - 1 : UINT32_MAX;
 
-		f->ahead = next < end ? (const char *) scan->batch->queries[request->queries[next++]].point
-							  : (const char *) f->levels;
+		f->ahead_step = 0;
+		if (next < end)
+			prefetch_query(tile, f, &scan->batch->queries[request->queries[next++]]);
 		if (!kb_kernels->filter_codes(f, kb_tile_block(tile, first)))
 			continue;
 		for (int at = 0; at < f->count; at++)
@@ -352,7 +543,8 @@ scan_group(const Scan *scan, KbCodeFilter *f, const Prepared *group, int next)
 			{
 				const int row = first + __builtin_ctz(rest);
 
-				consider(scan, group[at].query, row, code_bounds(scan, f, at, &group[at], row));
+				consider(scan, group[at].query, row,
+						 code_bounds(scan, f, at, &group[at], row, f->cross[at][row - first]));
 			}
 			if (group[at].query->limit != before)
 				set_limit(scan, f, at, &group[at]);
@@ -365,7 +557,7 @@ static void
 scan_codes(const Scan *scan, uint32_t *levels)
 {
 	const KbTileScan *request = &scan->request;
-	KbCodeFilter filter = {levels, request->tile->words};
+	KbCodeFilter filter = {levels, request->tile->words, .ahead = (const char *) levels};
 	Prepared group[KB_GROUP_QUERIES];
 
 	for (int i = 0; i < request->count; i++)
@@ -398,7 +590,7 @@ scan_l1_block(const Scan *scan, const Prepared *p, const float *residual, const 
 	{
 		const int row = first + __builtin_ctz(rest);
 		const double score = p->ratio == 1 ? scores[row - first] : NAN;
-		const double error = kb_tile_trailer(tile, row, KB_CODE_ERROR) + p->error;
+		const double error = *kb_tile_trailers(tile, row, KB_CODE_ERROR) + p->error;
 
 		consider(scan, p->query, row,
 				 true_bounds(scan, p, score / margin - error, score * margin + error));
@@ -460,8 +652,6 @@ kb_batch_scan(KbBatch *batch, const KbTileScan *request)
 	memory = batch->allocator->alloc(
 		sizeof(float) * padded * (tile->metric == KB_L1 ? KB_BLOCK_POINTS + L1_QUERIES : 4) + 64);
 	scan.narrow = (float *) (memory + -(uintptr_t) memory % 64);
-	if (tile->metric == KB_INNER)
-		scan.centroid_length = kb_float_distance(KB_L2, tile->centroid, kb_zeros, tile->length);
 	if (tile->metric == KB_L1)
 		scan_l1(&scan, scan.narrow);
 	else

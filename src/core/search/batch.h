@@ -9,12 +9,29 @@
 #include "core/math/topk.h"
 #include "core/search/tile.h"
 
+/* A point rounded whole: coordinate i is about unit * rounded.step * (levels[i] - 128). */
+typedef struct KbRoundedPoint
+{
+	double unit;
+	KbRounded rounded;
+	uint32_t levels[];
+} KbRoundedPoint;
+
+static inline size_t
+kb_rounded_point_bytes(int dims)
+{
+	return sizeof(KbRoundedPoint) + ((size_t) dims + 15) / 16 * 16;
+}
+
+extern const KbRoundedPoint *kb_round_point(const double *point, int dims, void *out);
+
 typedef struct KbBatchQuery
 {
-	const double *point;  /* where it is routed; of length 1 under cosine */
-	const uint32_t *bits; /* of a bit vector, padded with zeros to whole words */
-	uint64_t first_ref;   /* rows with a lower ref are left out */
-	double limit;         /* rows beyond it are of no use; `resolve` may lower it */
+	const double *point;         /* where it is routed; of length 1 under cosine */
+	const KbRoundedPoint *whole; /* of a real vector */
+	const uint32_t *bits;        /* of a bit vector, padded with zeros to whole words */
+	uint64_t first_ref;          /* rows with a lower ref are left out */
+	double limit;                /* rows beyond it are of no use; `resolve` may lower it */
 	KbTopK upper; /* the least upper bounds so far, each with its cell; k is 0 for a radius */
 } KbBatchQuery;
 

@@ -19,10 +19,13 @@
 #define SAMPLE_LEAST 256
 #define SAMPLE_MOST 1024
 
-/* The rank of the furthest cell that each pass may reach. */
-static const int pass_ranks[] = {1, 8, INT32_MAX};
+/* The first pass reads this many cells for each query, and one more for every so many rows wanted.
+ */
+#define FIRST_CELLS 2
+#define ROWS_PER_CELL 32
 
-#define PASSES ((int) (sizeof pass_ranks / sizeof *pass_ranks))
+/* A query that finds under k rows there reads this many times as far, before the last pass. */
+#define SHORT_GROWTH 8
 
 typedef struct Route
 {
@@ -211,8 +214,8 @@ find_cut(const Step *step, double depth, double least)
 	int32_t low = bits_of(route->done < 0 ? route->nearest : route->done), high = low;
 	int low_rank = 1, high_rank = router->cells->count;
 
-	if (step->most == 1 || (step->most >= high_rank && isinf(depth)))
-		return step->most == 1 ? route->nearest : INFINITY;
+	if (step->most >= high_rank && isinf(depth))
+		return INFINITY;
 	for (int c = 0; c < router->cells->count; c++)
 		high = bits_of(row[c]) > high ? bits_of(row[c]) : high;
 	while (high_rank - low_rank > 1 && high - low > 1)
@@ -302,20 +305,27 @@ static void
 run_passes(KbRouter *router, int every, bool sample, double depth)
 {
 	KbBatch *batch = router->batch;
+	const int first = FIRST_CELLS + batch->queries->upper.k / ROWS_PER_CELL;
+	const int ranks[] = {first, SHORT_GROWTH * first, INT32_MAX};
 
-	for (int pass = 0; pass < PASSES; pass++)
+	for (int pass = 0; pass < 3; pass++)
 	{
-		/* A radius is known from the start. */
-		if (batch->queries->upper.k == 0)
-			pass = PASSES - 1;
+		bool any = pass == 2;
+
 		memset(router->wanted, 0, sizeof(uint64_t) * router->words * router->cells->count);
 		for (int q = 0; q < batch->count; q++)
 		{
 			batch->allocator->check_interrupts();
-			if (sample == (every > 0 && in_sample(q, every)))
-				choose_cells_for[kb_kernels->isa](&(Step){router, q, pass_ranks[pass], depth});
+			/* The earlier passes only serve to give a query a limit. */
+			if (sample != (every > 0 && in_sample(q, every)) ||
+				(pass < 2 &&
+				 (batch->queries[q].limit < INFINITY || batch->queries[q].upper.k == 0)))
+				continue;
+			choose_cells_for[kb_kernels->isa](&(Step){router, q, ranks[pass], depth});
+			any = true;
 		}
-		router->cells->pass(router->cells->argument, batch, router, !sample && pass == PASSES - 1);
+		if (any)
+			router->cells->pass(router->cells->argument, batch, router, !sample && pass == 2);
 	}
 }
 

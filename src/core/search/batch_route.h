@@ -1,7 +1,7 @@
 /*
  * Routing a batch of queries to cells, in a few passes. In each pass the caller goes through its
  * cells once, and scans each for the queries that want it. The first pass has each query's nearest
- * cell; the k-th distance from the passes so far decides how far the next one goes.
+ * cells; the k-th distance among their rows decides how far the last one goes.
  */
 #ifndef KB_CORE_SEARCH_BATCH_ROUTE_H
 #define KB_CORE_SEARCH_BATCH_ROUTE_H

@@ -13,7 +13,8 @@ struct KbFlat
 	int tile_count;
 	KbTile *tiles;
 
-	/* The last search. A slot holds a query, padded to whole words, and then its point. */
+	/* The last search. A slot holds a query, padded to whole words, then its point, and that
+	 * rounded. */
 	int k;
 	size_t slot_bytes;
 	char *slots;
@@ -124,7 +125,8 @@ kb_flat_new(const KbAllocator *allocator, KbMetric metric, const KbRow *rows, in
 							.queries = flat->queries,
 							.resolve = keep_candidates};
 	flat->bytes = bytes;
-	flat->slot_bytes = ((size_t) bytes + 7) / 8 * 8 * 2;
+	flat->slot_bytes =
+		((size_t) bytes + 7) / 8 * 8 * 2 + (bits ? 0 : kb_rounded_point_bytes(length));
 	flat->slots = allocator->alloc(flat->slot_bytes * KB_FLAT_QUERIES);
 	flat->tiles = allocator->alloc(sizeof(KbTile) * (count / each + 1));
 	for (int first = 0; first < count; first += each)
@@ -164,7 +166,10 @@ kb_flat_search(KbFlat *flat, const void *const *queries, int count, int k)
 				 : point_of(batch->metric, slot, batch->length, (double *) slot + batch->length);
 
 		flat->queries[at] =
-			(KbBatchQuery){point, slot, 0, INFINITY, {entries + (size_t) at * k, k}};
+			(KbBatchQuery){point, NULL, slot, 0, INFINITY, {entries + (size_t) at * k, k}};
+		if (point != NULL)
+			flat->queries[at].whole =
+				kb_round_point(point, batch->length, (char *) slot + 2 * (size_t) flat->bytes);
 		flat->numbers[at] = at;
 		flat->counts[at] = 0;
 		batch->count += bits || point != NULL;

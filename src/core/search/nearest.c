@@ -5,7 +5,7 @@
  *
  * Bit strings and wide points get their candidates from a flat index instead, as joins do. Wide
  * points get a tree only when many queries have come one at a time, and only if PCA makes them
- * narrow. Points too extreme for either are scanned.
+ * narrow. Points too extreme for either are scanned. docs/classification.md compares the two.
  */
 #include <string.h>
 
@@ -145,15 +145,12 @@ visit_rows(KbWalk *walk, uint32_t first, uint32_t within, const float *scores)
 	}
 }
 
-/*
- * Lowers the limit to a little over the k-th least score, and drops the rows beyond it. Bisection
- * on a count is free of branches, and for a large k several times as fast as a heap.
- */
+/* Lowers the limit to a little over the k-th least score, and drops the rows beyond it. */
 static inline __attribute__((always_inline)) void
 select_reserve(KbNearest *nearest)
 {
 	const int k = nearest->upper_bounds.k, count = nearest->reserve;
-	float *restrict scores = nearest->scores, low = 0, high = nearest->walk.limit;
+	float *restrict scores = nearest->scores, high = nearest->walk.limit;
 	uint32_t *restrict places = nearest->places;
 	double bounds[2];
 	int kept = 0;
@@ -161,17 +158,7 @@ select_reserve(KbNearest *nearest)
 	if (high == INFINITY)
 		for (int n = 0; n < count; n++)
 			high = n == 0 || scores[n] > high ? scores[n] : high;
-	for (int step = 0, enough = count; step < 16 && enough > k + k / 16; step++)
-	{
-		const float middle = low + (high - low) * (step == 0 ? 0.6F : 0.5F);
-		int below = 0;
-
-		for (int n = 0; n < count; n++)
-			below += scores[n] <= middle;
-		*(below >= k ? &high : &low) = middle;
-		enough = below >= k ? below : enough;
-	}
-	kb_distance_bounds(&nearest->projection, 0, high, bounds);
+	kb_distance_bounds(&nearest->projection, 0, kb_select_cut(scores, count, k, 0, high), bounds);
 	high = nearest->walk.limit =
 		fminf(nearest->walk.limit, kb_score_limit(&nearest->projection, bounds[1]));
 	for (int n = 0; n < count; n++)

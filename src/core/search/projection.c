@@ -3,20 +3,11 @@
 
 #include "core/math/pca.h"
 #include "core/search/projection.h"
-#include "core/simd/kernels.h"
+#include "core/search/tile.h"
 
 #define AXES_MIN_DIMS 25
 #define AXES_MIN_ROWS 2048
 #define FRAME_SAMPLE 256
-
-/* centred[i] is about low + step * levels[i], and `error` from that in all. */
-typedef struct Sq8Code
-{
-	float low;
-	float step;
-	float error;
-	uint8_t levels[];
-} Sq8Code;
 
 typedef struct Sample
 {
@@ -150,27 +141,10 @@ choose_axes(const KbAllocator *allocator, KbProjection *projection, Sample sampl
 	}
 }
 
-static void
-write_code(const KbProjection *projection, const double *zeros, Sq8Code *code)
-{
-	double range[2], errors[2], step;
-
-	kb_kernels->gap_range(projection->centred, zeros, projection->dims, range);
-	step = (range[1] - range[0]) / 255 + 1e-30;
-	kb_kernels->round_code(projection->centred, zeros, range[0], step, projection->dims,
-						   code->levels, NULL, errors);
-	code->low = (float) range[0];
-	code->step = (float) step;
-	/* The second term is for decoding in floats. */
-	code->error = (float) (sqrt(errors[1]) * step * KB_PROJECTION_MARGIN +
-						   (fabs(range[0]) + fabs(range[1])) * sqrt(projection->dims) * 0x1p-20);
-}
-
 float *
 kb_projection_build(const KbAllocator *allocator, KbProjection *projection, KbMetric metric,
 					const KbRow *rows, int count, int dims)
 {
-	double *zeros = allocator->alloc(dims * sizeof(double));
 	float *all;
 
 	*projection = (KbProjection){.metric = metric,
@@ -178,7 +152,7 @@ kb_projection_build(const KbAllocator *allocator, KbProjection *projection, KbMe
 								 .projected_dims = dims,
 								 .mean = allocator->alloc(dims * sizeof(double)),
 								 .unit = 1,
-								 .code_size = (sizeof(Sq8Code) + dims + 3) / 4 * 4,
+								 .code_size = (sizeof(KbCode) + dims + 7) / 8 * 8,
 								 .centred = allocator->alloc(dims * sizeof(double)),
 								 .narrow = allocator->alloc(dims * sizeof(float))};
 	projection->projected = projection->narrow;
@@ -203,8 +177,8 @@ kb_projection_build(const KbAllocator *allocator, KbProjection *projection, KbMe
 		memcpy(all + n * projection->projected_dims, projection->projected,
 			   projection->projected_dims * sizeof(float));
 		if (projection->codes != NULL)
-			write_code(projection, zeros,
-					   (Sq8Code *) (projection->codes + n * projection->code_size));
+			kb_encode_residual(&(KbCoder){dims}, kb_zeros, projection->centred,
+							   (KbCode *) (projection->codes + n * projection->code_size));
 	}
 	return all;
 }
@@ -216,11 +190,13 @@ kb_distance_bounds(const KbProjection *projection, uint32_t row, float score, do
 
 	if (projection->codes != NULL)
 	{
-		const Sq8Code *code = (const Sq8Code *) (projection->codes + row * projection->code_size);
+		const KbCode *code = (const KbCode *) (projection->codes + row * projection->code_size);
 
-		score = kb_kernels->code_sum(KB_SUM_SQUARES, projection->narrow, code->levels, NULL,
-									 code->low, code->step, projection->dims);
-		off += code->error;
+		score = kb_kernels->code_sum(KB_SUM_SQUARES, projection->narrow, code->level, NULL,
+									 (float) code->low, (float) code->step, projection->dims);
+		/* The second term is for decoding in floats. */
+		off +=
+			code->error + (fabs(code->low) + 256 * code->step) * sqrt(projection->dims) * 0x1p-20;
 	}
 	distance = projection->metric == KB_L1 ? score : sqrtf(score);
 	bounds[0] = (distance - off) * (1 / KB_PROJECTION_MARGIN);

@@ -9,6 +9,9 @@
 /* Up to this error, in the tile's unit, its square fits a float. Beyond it a row has no bounds. */
 #define LARGEST_ERROR 1e15
 
+/* In fewer dimensions, rounding a query for each tile costs little. */
+#define LOOSE_DIMS 96
+
 double kb_zeros[KB_TILE_MAX_DIMS];
 float kb_float_zeros[KB_TILE_MAX_DIMS];
 
@@ -25,7 +28,8 @@ kb_tile_new(const KbAllocator *allocator, KbMetric metric, int length, int capac
 					.words = words,
 					.row_words = row_words,
 					.refs = allocator->alloc(sizeof(uint64_t) * (capacity + 1)),
-					.blocks = (float *) (memory + -(uintptr_t) memory % 64)};
+					.blocks = (float *) (memory + -(uintptr_t) memory % 64),
+					.zero = bits ? NULL : allocator->alloc(sizeof(float) * length)};
 }
 
 void
@@ -36,6 +40,20 @@ kb_tile_start(KbTile *tile, const double *centroid, double radius)
 	tile->centroid = centroid;
 	tile->radius = radius;
 	tile->unit = kb_unit_of(fmin(radius, KB_LARGEST));
+	tile->loose = false;
+	if (tile->zero != NULL)
+		tile->offset = kb_float_distance(KB_L2, centroid, kb_zeros, tile->length);
+}
+
+/* The first row, whose residual has this length, stands for all. Only speed depends on it. */
+static void
+choose_origin(KbTile *tile, double length)
+{
+	tile->loose = tile->metric != KB_L1 && tile->length >= LOOSE_DIMS && length < KB_LARGEST &&
+				  length > 1 / KB_LARGEST && tile->offset <= 2 * length &&
+				  tile->radius <= 4 * length;
+	if (tile->loose)
+		kb_kernels->narrow(kb_zeros, tile->centroid, 1 / tile->unit, tile->length, tile->zero);
 }
 
 /* Stores `bytes` bytes as the words of the next row, which lie `stride` apart from `lane`. */
@@ -45,12 +63,20 @@ put_words(float *lane, int stride, const uint8_t *data, int bytes)
 	uint32_t last = 0;
 	int w = 0;
 
-	for (; 4 * w + 4 <= bytes; w++)
+#pragma GCC unroll 8
+	for (; w < bytes / 4; w++)
 		memcpy(lane + (size_t) w * stride, data + (size_t) 4 * w, 4);
 	for (int i = 4 * w; i < bytes; i++)
 		((uint8_t *) &last)[i % 4] = data[i];
 	if (4 * w < bytes)
 		memcpy(lane + (size_t) w * stride, &last, 4);
+}
+
+static inline double
+square_from(const KbTile *tile, const float *origin, const uint8_t *levels, double low, double step)
+{
+	return kb_kernels->code_sum(KB_SUM_SQUARES, origin, levels, NULL, (float) low, (float) step,
+								tile->length);
 }
 
 /* Adds a row that is within `error` of centroid + low + step * levels. */
@@ -65,12 +91,17 @@ add_levels(KbTile *tile, uint64_t ref, const uint8_t *levels, double low, double
 	low *= scale;
 	step *= scale;
 	error = error * scale * 1.001 + (4e-7 * (fabs(low) + 256 * step) + LOST_SQUARES) * diagonal;
+	if (tile->count == 0 && error < LARGEST_ERROR)
+		choose_origin(tile,
+					  sqrt(square_from(tile, kb_float_zeros, levels, low, step)) * tile->unit);
+	if (tile->loose)
+		error += 4e-7 * tile->offset * scale;
 	if (!(error <= tile->widest_error))
 		tile->widest_error = error < LARGEST_ERROR ? error : INFINITY;
 	if (error < LARGEST_ERROR)
 	{
-		const double square = kb_kernels->code_sum(KB_SUM_SQUARES, kb_float_zeros, levels, NULL,
-												   (float) low, (float) step, dims);
+		const double square =
+			square_from(tile, tile->loose ? tile->zero : kb_float_zeros, levels, low, step);
 
 		trailer[KB_CODE_LOW] = (float) low;
 		trailer[KB_CODE_STEP] = (float) step;
@@ -132,8 +163,8 @@ void
 kb_tile_expand(const KbTile *tile, int first_row, float *restrict out)
 {
 	const float *block = kb_tile_block(tile, first_row);
-	const float *low = block + (size_t) (tile->words + KB_CODE_LOW) * KB_BLOCK_POINTS;
-	const float *step = block + (size_t) (tile->words + KB_CODE_STEP) * KB_BLOCK_POINTS;
+	const float *low = kb_tile_trailers(tile, first_row, KB_CODE_LOW);
+	const float *step = kb_tile_trailers(tile, first_row, KB_CODE_STEP);
 
 	for (size_t i = 0; i < (size_t) tile->length; i++)
 	{

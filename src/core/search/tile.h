@@ -29,6 +29,14 @@ typedef struct KbTile
 	double radius;       /* no row is further from the centroid */
 	double unit;         /* of the floats in the trailers */
 	double widest_error; /* in that unit */
+	double offset;       /* the centroid's length */
+
+	/*
+	 * Are the residuals about as long as the vectors, as in most cells of embeddings? Then a query
+	 * is rounded as finely whole as it is as a residual, and lengths are measured from zero.
+	 */
+	bool loose;
+	float *zero; /* if so, the zero vector's residual, in the unit */
 } KbTile;
 
 /* The rows of a tile that stays in the processor's cache, for codes of this many bytes. */
@@ -60,12 +68,12 @@ kb_tile_block(const KbTile *tile, int row)
 	return tile->blocks + (size_t) (row / KB_BLOCK_POINTS) * KB_BLOCK_POINTS * tile->row_words;
 }
 
-/* One of the floats that follow a row's levels. */
-static inline float
-kb_tile_trailer(const KbTile *tile, int row, int field)
+/* One of the floats that follow a row's levels, for this row and the rest of its block. */
+static inline const float *
+kb_tile_trailers(const KbTile *tile, int row, int field)
 {
-	return kb_tile_block(tile,
-						 row)[(tile->words + field) * KB_BLOCK_POINTS + row % KB_BLOCK_POINTS];
+	return kb_tile_block(tile, row) + (size_t) (tile->words + field) * KB_BLOCK_POINTS +
+		   row % KB_BLOCK_POINTS;
 }
 
 /*

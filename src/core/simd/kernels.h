@@ -168,7 +168,8 @@ typedef struct KbCodeFilter
 	float spread[KB_GROUP_QUERIES];
 	float limit[KB_GROUP_QUERIES];
 
-	const char *ahead; /* a cache line for every two words is prefetched from here */
+	const char *ahead; /* prefetched from here on, so many bytes for each word: */
+	size_t ahead_step;
 
 	/* The output, for one block. */
 	uint32_t passed[KB_GROUP_QUERIES]; /* a bit for each row */

@@ -36,13 +36,14 @@ code_tile(KbCodeFilter *f, int first, int count, const float *block, int lane)
 	const Word *levels = f->levels + first * words;
 	const float *trailer = block + words * KB_BLOCK_POINTS + lane;
 	const char *ahead = f->ahead;
+	const size_t ahead_step = f->ahead_step;
 	Ints sums[KB_GROUP_QUERIES][2] = {{{0}}};
 	uint32_t any = 0;
 
 	for (size_t w = 0; w < words; w++)
 	{
 		if (first == 0 && lane == 0)
-			__builtin_prefetch(ahead + 32 * w, 0, 2);
+			__builtin_prefetch(ahead + ahead_step * w, 0, 2);
 		UNROLLED (q, count)
 			UNROLLED (j, 2)
 				sums[q][j] =
