@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from .parts import Bench, part
 from .tables import KANN, OPERATORS
 from .timing import Row, Search
 
-# Each gives ten rows of (id, distance, body) from table {t}, whose distance is {d}.
+# Each asks for ten rows of (id, distance, body) from table {t}, whose distance is {d}.
+# {r} is half of the usual distance to the tenth nearest row, so that few queries get ten.
 SHAPES = {
     "plain": "SELECT id, {d} AS d, body FROM {t} ORDER BY d LIMIT 10",
     "score": "SELECT id, 1 - {d} AS s, body FROM {t} ORDER BY s DESC LIMIT 10",
     "threshold": "SELECT id, {d} AS d, body FROM {t} WHERE 1 - {d} > -1000 ORDER BY d LIMIT 10",
+    "tight threshold": "SELECT id, {d} AS d, body FROM {t} WHERE {d} < {r} ORDER BY d LIMIT 10",
     "function": "SELECT id, {f} AS d, body FROM {t} ORDER BY d LIMIT 10",
     "tie-break": "SELECT id, {d} AS d, body FROM {t} ORDER BY d, id LIMIT 10",
     "outer limit": "SELECT * FROM (SELECT id, {d} AS d, body FROM {t} ORDER BY d) s LIMIT 10",
@@ -32,6 +36,7 @@ def shapes(b: Bench) -> Iterator[Row]:
     names = {
         "t": table.name,
         "d": f"(v {OPERATORS[table.metric]} $1)",
+        "r": np.median(b.data.truth[:, 9]) / 2,
         "f": f"{table.metric}_distance(v, $1)",
     }
     searches = [Search(b.db, table, sql=s.format(**names), label=n) for n, s in SHAPES.items()]
