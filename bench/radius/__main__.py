@@ -153,8 +153,7 @@ def tanimoto(db: Connection, folder: Path, cartridge: Connection | None) -> None
     load(db, "molecule_queries", "bitvec", queries)
     cost = index(db, "molecules", "kann (v bitvec_jaccard_ops)")
     if cartridge is not None:
-        for extension in "rdkit", "pageinspect":
-            cartridge.execute(f"CREATE EXTENSION IF NOT EXISTS {extension}")
+        cartridge.execute("CREATE EXTENSION IF NOT EXISTS pageinspect")
         for table, rows in ("molecules", base), ("molecule_queries", queries):
             if not value(cartridge, "SELECT to_regclass(%s)", table):
                 load(cartridge, table, "bytea", rows)
@@ -195,7 +194,7 @@ def main() -> None:
     add("--data", type=Path, default=CHECKOUT / "build/bench", help="the folder of data sets")
     add("--postgres", type=Path, required=True, help="a disposable installation; made if absent")
     add("--cluster", type=Path, required=True, help="a folder for a cluster, which keeps running")
-    add("--cartridge", help="the connection string of a scratch database that can create rdkit")
+    add("--cartridge", help="the connection string of a scratch database that has rdkit")
     add("--no-install", action="store_true", help="keep the extension, and so the indexes")
     add("--no-peers", action="store_true", help="time only the substring tables")
     arguments = parser.parse_args()

@@ -23,6 +23,7 @@ kb_rounded_point_bytes(int dims)
 	return sizeof(KbRoundedPoint) + ((size_t) dims + 15) / 16 * 16;
 }
 
+/* Fills `out`, which has that many bytes, and returns it. */
 extern const KbRoundedPoint *kb_round_point(const double *point, int dims, void *out);
 
 typedef struct KbBatchQuery
@@ -89,7 +90,7 @@ kb_batch_lower_limit(const KbBatch *batch, KbBatchQuery *query, double distance)
 }
 
 /* If any query has a first_ref, the tile's refs must ascend. */
-extern void kb_batch_scan(KbBatch *batch, const KbTileScan *scan);
+extern void kb_batch_scan(KbBatch *batch, const KbTileScan *request);
 
 /* Adds a candidate whose distance is at least `low`. */
 extern void kb_batch_add(KbBatch *batch, const KbBatchQuery *query, uint64_t ref, double low);
