@@ -9,6 +9,7 @@ import argparse
 import copy
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import faiss
@@ -100,17 +101,22 @@ class Problem:
         return {"recall": recall, "us": min(times) / len(ids) * 1e6}
 
 
-def contestants(problem: Problem, step: str) -> list[Contestant]:
+def contestants(problem: Problem, step: str, libraries: bool) -> Iterator[Contestant]:
     if step == "graph":
-        return [*problem.graphs(), peers.nn_descent(problem.base)]
-    if step == "exact":
+        yield from problem.graphs()
+        if libraries:
+            yield peers.nn_descent(problem.base)
+    elif step == "exact":
         view = f"SELECT * FROM {problem.asked.name} WHERE id < {CHECKED}"
         problem.db.execute(f"CREATE OR REPLACE VIEW {problem.asked.name}_few AS {view}")
-        flat = peers.faiss_flat(problem.base, problem.queries[:CHECKED])
-        return [*problem.joins(f"{problem.asked.name}_few", (1,)), flat]
-    arrays = problem.stem, problem.base, problem.queries
-    libraries = [peers.faiss_ivf(*arrays), peers.scann_tree(*arrays)]
-    return [*problem.joins(problem.asked.name, RECALLS), problem.lateral(), *libraries]
+        yield from problem.joins(f"{problem.asked.name}_few", (1,))
+        if libraries:
+            yield peers.faiss_flat(problem.base, problem.queries[:CHECKED])
+    else:
+        yield from problem.joins(problem.asked.name, RECALLS)
+        yield problem.lateral()
+        for make in (peers.faiss_ivf, peers.scann_tree) if libraries else ():
+            yield make(problem.stem, problem.base, problem.queries)
 
 
 def sweep(problem: Problem, who: Contestant, cores: int, graph: bool, target: float) -> str:
@@ -130,6 +136,7 @@ def main() -> None:
     parser.add_argument("--sets", default="retrieval")
     parser.add_argument("--cores", default="1,2")
     parser.add_argument("--only", default="", help="names of contestants, with semicolons")
+    parser.add_argument("--no-peers", action="store_true", help="time only the server")
     parser.add_argument("--recall", type=float, default=0.99, help="where sweeps stop")
     for name in ("data", "postgres", "cluster"):
         default = os.environ.get(f"BENCH_{name.upper()}", CHECKOUT / "build" / "bench" / name)
@@ -144,7 +151,7 @@ def main() -> None:
             db.execute("SET maintenance_work_mem = '1GB'; SET work_mem = '64MB'; SET jit = off")
             problem = Problem(server, db, Dataset(options.data, name))
             for step in (step for step in steps if step != "install"):
-                for who in contestants(problem, step):
+                for who in contestants(problem, step, not options.no_peers):
                     if options.only and who.name not in options.only.split(";"):
                         continue
                     for cores in map(int, options.cores.split(",")):
