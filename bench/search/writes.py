@@ -10,7 +10,7 @@ import numpy as np
 
 from .datasets import QUERIES
 from .parts import Bench, part
-from .server import value
+from .server import configured, value
 from .tables import HNSW, KANN, Table
 from .timing import Loop, Row, Search, latencies, sweep
 
@@ -41,17 +41,33 @@ def without_fsync(b: Bench) -> Iterator[None]:
 
 
 def insert(b: Bench, table: Table, first: int, rows: int) -> Row:
-    """Insert rows of the data set one statement at a time, in one transaction."""
+    """Index `first` rows, then insert `rows` more, a statement each, from a new connection.
+
+    Two passes do the same work for the same row. Waits for the WAL's files fall on other rows each
+    time, so the worst of each row's lesser time, `recurring_ms`, is the index's own. Loading the
+    libraries is not timed.
+    """
     source = b.table(table.system)
     source.ensure_rows(b.db)
     statement = f"INSERT INTO {table.name} VALUES (given.id, given.tag, given.v)"
-    loop = Loop(b.db, source.name, table.detoasted, statement)
     position = "SELECT pg_current_wal_insert_lsn() - '0/0'"
-    start = value(b.db, position)
-    with without_fsync(b):
-        ms, _ = loop.run(rows, first)
-    wal = value(b.db, position) - start
-    return {"insert_ms": ms.mean(), "worst_ms": ms.max(), "wal_bytes": float(wal) / len(ms)}
+    times = []
+    for _ in range(2):
+        table.load(b.db, first)
+        with configured(b.db, {"max_parallel_maintenance_workers": 0}):
+            table.build(b.db)
+        start = value(b.db, position)
+        with without_fsync(b), b.server.connect() as db:
+            db.execute("LOAD 'knn_borel'; LOAD 'vector'")
+            times.append(Loop(db, source.name, table.detoasted, statement).run(rows, first)[0])
+        wal = value(b.db, position) - start
+    ms = np.array(times)
+    return {
+        "insert_ms": ms.mean(),
+        "worst_ms": ms.max(),
+        "recurring_ms": ms.min(0).max(),
+        "wal_bytes": float(wal) / ms.shape[1],
+    }
 
 
 @part("sift", "orb")
@@ -59,8 +75,6 @@ def writes(b: Bench) -> Iterator[Row]:
     """Index 5,000 rows, insert 5,000 more, delete a tenth of all, and VACUUM."""
     for system in b.chosen(KANN, HNSW):
         table = b.table(system, "writes")
-        table.load(b.db, 5000)
-        table.build(b.db)
         row = insert(b, table, 5000, 5000)
         b.db.execute(f"DELETE FROM {table.name} WHERE id % 10 = 0")
         start = time.perf_counter()
@@ -73,8 +87,6 @@ def writes(b: Bench) -> Iterator[Row]:
 def grown(b: Bench) -> Iterator[Row]:
     """An index grown from empty by inserts, with no VACUUM or ANALYZE, against a fresh one."""
     table = b.table(KANN, "grown")
-    table.load(b.db, 0)
-    table.build(b.db)
     row = insert(b, table, 0, len(b.data.base)) | {"mb": table.megabytes(b.db)}
     table.warm(b.db)
     searches = [Search(b.db, b.ready(KANN)), Search(b.db, table, label="kann_grown")]
