@@ -17,7 +17,10 @@ kann_item(KbPoints points, const KannValue *value)
 /* The live rows of a cell that the caller's lock keeps in place, as they are stored. */
 extern KannCellBuilder kann_builder_load(KannCell *cell);
 
-/* Decodes a cell's rows. Bit vectors get no point. */
+/*
+ * A cell's rows, for the next two functions. Those decode a row from the builder each time that
+ * they read it: all the points together would be eight times its size, and not fit in the cache.
+ */
 extern void kann_builder_values(const KannIndex *index, const KannCellBuilder *builder,
 								KannValue *values);
 

@@ -13,6 +13,10 @@ typedef struct KannValue
 	double recon_error;    /* how far the point may be from where it should be */
 	const uint32 *filters; /* its filter columns, if it is a row of an index that has any */
 	int list;              /* the list that it belongs in, with no point; 0 for the tree */
+
+	/* From kann_builder_values. If this tuple is set, the point has not been filled in. */
+	const char *tuple;
+	const double *centroid; /* of the tuple's cell */
 } KannValue;
 
 /* For a value that has a point. */
