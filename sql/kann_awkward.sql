@@ -49,6 +49,14 @@ SELECT name, string_agg(nullif(grow(dirt, ordering), ''), '; ') AS faults FROM (
 ) c(name, dirt), unnest('{id, hashint4(id)}'::text[]) ordering
 GROUP BY name ORDER BY name;
 
+-- An early outlier among rows with no clusters.
+SELECT FROM setseed(0.1);
+CREATE TABLE early (id int, v float8[]);
+CREATE INDEX ON early USING kann (v);
+INSERT INTO early SELECT id, CASE id WHEN 7 THEN array_fill(1e12::float8, '{16}') ELSE noise(16 + 0 * id) END
+FROM generate_series(1, 5000) id;
+SELECT recall >= 0.98 AS met FROM kann_recall('early_v_idx', 10, 'SELECT noise(16) FROM generate_series(1, 200)');
+
 -- At the default setting: queries unlike the rows, and rows that a new model has replaced.
 CREATE FUNCTION embedding(topic int, spread float8, turn int) RETURNS float8[] LANGUAGE sql
 RETURN ARRAY(SELECT x / ((i + turn) % 48 + 1) ^ 0.4 FROM unnest(near(topic, 48, spread)) WITH ORDINALITY u(x, i));
