@@ -61,7 +61,7 @@ find_bucket(Relation index, uint32 hash, int mode, Parent *parent)
 		else if ((hash & high_bits(bucket->depth)) == bucket->prefix && bucket->depth <= depth)
 			return buffer;
 		else if (block == wrong && bucket->depth == wrong_depth)
-			kann_corrupt(index, block, "the look-up table leads to a wrong page");
+			kann_corrupt(index, block, "the look-up table leads to a wrong bucket");
 		else
 		{
 			/* It split after its parent was read. */
