@@ -53,4 +53,12 @@ SELECT method, wrong, recall >= 0.98 FROM against_sql('twins', NULL, 'l2', 10, 1
 CREATE INDEX ON twins USING kann (v);
 SELECT method, wrong, recall >= 0.98 FROM against_sql('twins', NULL, 'l2', 10, 199);
 
+-- Wide vectors are routed in bytes. A third of these lie in a clump that bytes cannot tell apart.
+CREATE TABLE wide AS
+SELECT id, ARRAY(SELECT CASE WHEN id % 3 = 0 THEN 3 + x / 1e4 ELSE x END FROM unnest(near(id % 200, 96, 1)) x) AS v
+FROM generate_series(1, 6000) id;
+SELECT method, wrong, recall >= 0.98 FROM against_sql('wide', NULL, 'l2', 10, 149);
+CREATE INDEX ON wide USING kann (v);
+SELECT method, wrong, recall >= 0.98 FROM against_sql('wide', NULL, 'l2', 10, 149);
+
 DROP SCHEMA kann_test CASCADE;

@@ -12,6 +12,7 @@ from search.makers import Array
 
 K = 10
 PROBES = (4, 8, 16, 32, 64, 128, 256, 512)
+NEIGHBORS = (11, 13, 15, 20, 30, 45, 60)
 
 
 @dataclass(frozen=True)
@@ -82,4 +83,4 @@ def nn_descent(base: Array) -> Contestant:
         return np.asarray(index.neighbor_graph[0][:, 1 : K + 1])
 
     graph(base[:2000], K + 1, 1)
-    return Contestant("PyNNDescent", (15, 20, 30, 45, 60), lambda n, cores: graph(base, n, cores))
+    return Contestant("PyNNDescent", NEIGHBORS, lambda n, cores: graph(base, n, cores))

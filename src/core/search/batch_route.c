@@ -11,6 +11,14 @@
 /* Covers the rounding of a distance to a centroid, which is summed in floats. */
 #define FLOAT_MARGIN 1.002F
 
+/*
+ * From this many dimensions, an approximate search measures centroids in bytes, whose rounding
+ * errors average out. A distance below this share of the query's offset is then redone in floats.
+ */
+#define BYTE_DIMS 96
+#define FINEST_BYTES 0.25F
+#define BYTE_MARGIN 1.02F
+
 /* A k-th distance below this share of the query's offset is too fine for floats to rank cells. */
 #define FINEST_RADIUS 1e-5
 
@@ -41,6 +49,10 @@ struct KbRouter
 	const KbCells *cells;
 	int k;
 	double missed;
+
+	float *blocks;      /* the centroids, while they are measured */
+	float *byte_blocks; /* and the same in bytes, or NULL */
+	float margin;
 
 	double unit;      /* of the floats below */
 	float *radii;     /* of the cells */
@@ -87,14 +99,23 @@ rank_products(float *products, int count)
 		products[c] = 1 + (greatest - products[c]) / (greatest - least + 1e-30F);
 }
 
-/* Fills a group of queries' rows of `distances`. `group` is scratch for their points in floats. */
-static void
-measure_group(KbRouter *router, KbPoints queries, int first, const float *blocks, float *group)
+static int
+byte_words(int dims)
 {
-	const int dims = queries.dims, cells = router->cells->count;
+	return (dims + 3) / 4 + KB_BYTE_TRAILER;
+}
+
+/* Fills a group of queries' rows of `distances`. `group` is scratch for their points, twice over.
+ */
+static void
+measure_group(KbRouter *router, KbPoints queries, int first, float *group)
+{
+	const int dims = queries.dims, cells = router->cells->count, words = byte_words(dims);
 	const int count =
 		queries.count - first < ROUTED_TOGETHER ? queries.count - first : ROUTED_TOGETHER;
+	const float *blocks = router->blocks;
 	float *rows = router->distances + first * router->stride;
+	float *bytes = group + (size_t) ROUTED_TOGETHER * dims;
 	float out[ROUTED_TOGETHER][KB_BLOCK_POINTS];
 
 	for (int q = 0; q < count && router->batch->metric == KB_INNER; q++)
@@ -113,13 +134,30 @@ measure_group(KbRouter *router, KbPoints queries, int first, const float *blocks
 			memcpy(group + (size_t) q * dims, kb_point(&queries, first + q), sizeof(float) * dims);
 
 		router->routes[first + q].offset = sqrtf(kb_squared_distance(point, kb_float_zeros, dims));
+		if (router->byte_blocks != NULL)
+			kb_kernels->to_bytes(point, kb_float_zeros, dims, false, bytes + (size_t) q * words);
 	}
 	for (int c = 0; c < cells; c += KB_BLOCK_POINTS)
 	{
-		kb_kernels->block_distances(KB_POINTS_L2_FUSED, group, count, blocks + (size_t) c * dims,
-									dims, out[0]);
+		const float *block = blocks + (size_t) c * dims;
+
+		if (router->byte_blocks != NULL)
+			kb_kernels->block_distances(KB_BYTES_L2, bytes, count,
+										router->byte_blocks + (size_t) c * words, words, out[0]);
+		else
+			kb_kernels->block_distances(KB_POINTS_L2_FUSED, group, count, block, dims, out[0]);
 		for (int q = 0; q < count; q++)
+		{
+			const float finest = FINEST_BYTES * router->routes[first + q].offset;
+			int near = 0;
+
+			for (int i = 0; i < KB_BLOCK_POINTS; i++)
+				near += !(out[q][i] > finest * finest);
+			if (near > 0 && router->byte_blocks != NULL)
+				kb_kernels->block_distances(KB_POINTS_L2_FUSED, group + (size_t) q * dims, 1, block,
+											dims, out[q]);
 			memcpy(rows + q * router->stride + c, out[q], sizeof out[q]);
+		}
 	}
 }
 
@@ -130,12 +168,18 @@ measure(KbRouter *router)
 	const KbAllocator *allocator = router->batch->allocator;
 	const KbCells *cells = router->cells;
 	const int dims = cells->dims, count = router->batch->count;
-	char *memory = allocator->alloc(sizeof(float) * dims * (router->stride + ROUTED_TOGETHER) + 64);
+	const bool bytes = router->missed > 0 && dims >= BYTE_DIMS && router->batch->metric != KB_INNER;
+	const int words = bytes ? byte_words(dims) : 0;
+	char *memory =
+		allocator->alloc(sizeof(float) * (dims + words) * (router->stride + ROUTED_TOGETHER) + 64);
 	float *blocks = (float *) (memory + -(uintptr_t) memory % 64);
-	float *group = blocks + dims * router->stride;
+	float *group = blocks + (dims + words) * router->stride;
 	KbPoints points = {KB_DOUBLES, dims, dims * (int) sizeof(double), cells->count,
 					   (const void **) cells->centroids};
 
+	router->blocks = blocks;
+	router->byte_blocks = bytes ? blocks + dims * router->stride : NULL;
+	router->margin = bytes ? BYTE_MARGIN : FLOAT_MARGIN;
 	kb_points_frame(allocator, &points, NULL);
 	router->unit = points.frame->unit;
 	router->radii = allocator->alloc(sizeof(float) * cells->count);
@@ -144,6 +188,11 @@ measure(KbRouter *router)
 		const float *centroid = kb_point(&points, c);
 
 		kb_block_put(blocks, dims, c, centroid);
+		if (bytes)
+		{
+			kb_kernels->to_bytes(centroid, kb_float_zeros, dims, true, group);
+			kb_block_put(router->byte_blocks, words, c, group);
+		}
 		router->radii[c] = (float) fmin(cells->radii[c] / router->unit, 1e30) +
 						   1e-6F * sqrtf(kb_squared_distance(centroid, kb_float_zeros, dims)) +
 						   1e-18F;
@@ -157,7 +206,7 @@ measure(KbRouter *router)
 	for (int first = 0; first < count; first += ROUTED_TOGETHER)
 	{
 		allocator->check_interrupts();
-		measure_group(router, points, first, blocks, group);
+		measure_group(router, points, first, group);
 	}
 	for (int q = 0; q < count; q++)
 	{
@@ -244,7 +293,7 @@ choose_cells(const Step *step)
 	const int cells = router->cells->count;
 	Route *route = &router->routes[step->query];
 	const double reach = kb_batch_reach(router->batch, query) / router->unit;
-	const float within = (float) fmin(reach, 1e30), done = route->done;
+	const float within = (float) fmin(reach, 1e30), done = route->done, margin = router->margin;
 	double depth = step->depth, least = 0;
 	float cut;
 
@@ -265,8 +314,7 @@ choose_cells(const Step *step)
 
 		for (int i = 0; i < (cells - first < 32 ? cells - first : 32); i++)
 		{
-			const float distance = row[first + i],
-						ball = (radii[first + i] + within) * FLOAT_MARGIN;
+			const float distance = row[first + i], ball = (radii[first + i] + within) * margin;
 
 			chosen |= (uint32_t) ((distance > done) & (distance <= cut) & (distance <= ball * ball))
 					  << i;
