@@ -14,16 +14,16 @@ from .server import configured, value
 from .tables import HNSW, KANN, Table
 from .timing import Loop, Row, Search, latencies, sweep
 
-# Inserts the rows of one parity, in transactions of ten.
+# Inserts one writer's share of the rows, in transactions of ten.
 WRITER = """
 DO $$
 DECLARE
     given record;
 BEGIN
     SET synchronous_commit = off;
-    FOR given IN SELECT id, tag, v FROM {source} WHERE id >= {first} AND id % 2 = {parity} LOOP
+    FOR given IN SELECT id, tag, v FROM {source} WHERE id >= {first} AND id % {count} = {n} LOOP
         INSERT INTO {table} VALUES (given.id, given.tag, given.v);
-        IF given.id / 2 % 10 = 0 THEN COMMIT; END IF;
+        IF given.id / {count} % 10 = 0 THEN COMMIT; END IF;
     END LOOP;
 END $$"""
 
@@ -97,37 +97,46 @@ def grown(b: Bench) -> Iterator[Row]:
 
 @part("sift", "retrieval")
 def concurrent(b: Bench) -> Iterator[Row]:
-    """Top-10 on one core, while two writers on another insert the second half of the set."""
+    """Top-10 on one core, while one or two writers on the others insert half of the set."""
     source, table, half = b.table(KANN), b.table(KANN, "concurrent"), len(b.data.base) // 2
     source.ensure_rows(b.db)
-    table.load(b.db, half)
-    table.build(b.db)
-    table.warm(b.db)
-    search, cores = Search(b.db, table), sorted(os.sched_getaffinity(0))
-    for (pid,) in b.db.execute("SELECT pid FROM pg_stat_activity"):
-        os.sched_setaffinity(pid, cores[:1] if pid == b.db.info.backend_pid else cores[1:])
+    cores = sorted(os.sched_getaffinity(0))
 
-    def write(parity: int) -> None:
+    def write(n: int, count: int) -> None:
         with b.server.connect() as db:
             os.sched_setaffinity(db.info.backend_pid, cores[1:])
             db.execute(
-                WRITER.format(source=source.name, table=table.name, first=half, parity=parity)
+                WRITER.format(source=source.name, table=table.name, first=half, n=n, count=count)
             )
 
-    def idle() -> Row:
+    def half_full() -> Search:
+        table.load(b.db, half)
+        table.build(b.db)
+        table.warm(b.db)
+        return Search(b.db, table)
+
+    def idle(search: Search) -> Row:
         return latencies(np.concatenate([search.loop.run(QUERIES)[0] for _ in range(5)]))
 
-    yield {"system": "kann", "case": "before"} | idle()
-    passes = []
-    with ThreadPoolExecutor(2) as pool:
-        writers = [pool.submit(write, parity) for parity in (0, 1)]
-        while not any(writer.done() for writer in writers):
-            passes.append(search.loop.run(QUERIES)[0])
-        for writer in writers:
-            writer.result()
-    yield {"system": "kann", "case": "beside writers"} | latencies(np.concatenate(passes))
+    def beside(search: Search, count: int) -> Row:
+        passes = []
+        with ThreadPoolExecutor(count) as pool:
+            writers = [pool.submit(write, n, count) for n in range(count)]
+            while not any(writer.done() for writer in writers):
+                passes.append(search.loop.run(QUERIES)[0])
+            for writer in writers:
+                writer.result()
+        return latencies(np.concatenate(passes))
+
+    for (pid,) in b.db.execute("SELECT pid FROM pg_stat_activity"):
+        os.sched_setaffinity(pid, cores[:1] if pid == b.db.info.backend_pid else cores[1:])
+    # With two cores, two writers share one, and each is descheduled with its pages locked.
+    yield {"system": "kann", "case": "beside one writer"} | beside(half_full(), 1)
+    search = half_full()
+    yield {"system": "kann", "case": "before"} | idle(search)
+    yield {"system": "kann", "case": "beside writers"} | beside(search, 2)
     table.warm(b.db)
-    yield {"system": "kann", "case": "after"} | idle()
+    yield {"system": "kann", "case": "after"} | idle(search)
     for (pid,) in b.db.execute("SELECT pid FROM pg_stat_activity"):
         os.sched_setaffinity(pid, cores)
     b.drop(table)
