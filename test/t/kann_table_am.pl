@@ -7,8 +7,9 @@ use Test::More;
 
 my $node = kann_node('table_am', '');
 my $library = $node->basedir . '/other_heap.so';
-chomp(my $headers = qx{"$ENV{PG_CONFIG}" --includedir-server});
-system_or_bail(qw(cc -shared -fPIC -D_GNU_SOURCE), "-I$headers", 'test/t/other_heap.c', '-o', $library);
+chomp(my ($cc, $bindir, $headers) = qx{"$ENV{PG_CONFIG}" --cc --bindir --includedir-server});
+local $ENV{PATH} = "$ENV{PATH}:$bindir";
+system_or_bail(split(' ', $cc), qw(-shared -fPIC -D_GNU_SOURCE), "-I$headers", 'test/t/other_heap.c', '-o', $library);
 
 sql($node, qq{
 	CREATE FUNCTION other_heap_handler(internal) RETURNS table_am_handler LANGUAGE c AS '$library';
