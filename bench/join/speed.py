@@ -74,8 +74,8 @@ class Problem:
     def graphs(self) -> list[Contestant]:
         call = f"knn_graph('{self.table.name}', 'id', 'v', {OPTIONS})"
         return [
-            self.sql("knn_graph", call, RECALLS),
-            self.sql("knn_graph, no index", call, RECALLS, enable_indexscan="off"),
+            self.sql("knn_graph", call, RECALLS[2:]),
+            self.sql("knn_graph, no index", call, RECALLS[2:], enable_indexscan="off"),
         ]
 
     def truth(self, graph: bool) -> Array:
@@ -90,7 +90,7 @@ class Problem:
     def measure(self, who: Contestant, setting: float, cores: int, graph: bool) -> dict[str, float]:
         """The best of up to three runs, fewer if they are long."""
         times: list[float] = []
-        while len(times) < 3 and sum(times) < 1.5:
+        while len(times) < 3 and sum(times) < (9 if graph else 1.5):
             start = time.perf_counter()
             ids = who.search(setting, cores)
             times.append(time.perf_counter() - start)

@@ -38,6 +38,10 @@ GRID = {
 }
 CLASSIFY = f"SELECT avg((knn_classify('train', 'v', 'label', v, {K}) = label)::int) FROM test"
 PREDICT = "SELECT avg((knn_predict('model', v) = label)::int) FROM test"
+JOINED = f"""SELECT avg((vote = label)::int) FROM test JOIN (
+    SELECT query_id AS id, knn_vote(label, distance) AS vote
+    FROM knn_join('train', 'id', 'v', 'test', 'id', 'v', {K}, NULL::int) JOIN train USING (id)
+    GROUP BY query_id) votes USING (id)"""
 
 
 def fastest(action: Callable[[], float]) -> tuple[float, float]:
@@ -110,6 +114,9 @@ def scoring(db: Connection, options: argparse.Namespace) -> None:
         )
         results = {"scikit-learn, fit and predict": theirs}
         results["`knn_classify`, no index"] = fastest(partial(number, db, CLASSIFY))
+        db.execute("SET max_parallel_workers_per_gather = 0")
+        results["`knn_join`, no index"] = fastest(partial(number, db, JOINED))
+        db.execute("RESET max_parallel_workers_per_gather")
         db.execute("CREATE INDEX ON train USING kann (v)")
         results["`knn_classify`, index"] = fastest(partial(number, db, CLASSIFY))
         train_model(db, f", k => {K}, scale => 'none', weights => 'uniform'")

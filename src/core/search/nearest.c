@@ -3,9 +3,10 @@
  * bounds the distance to each row that it visits. The k least upper bounds set the radius, and the
  * few rows whose lower bound is within it get their true distance.
  *
- * Bit strings and wide points get their candidates from a flat index instead, as joins do. Wide
- * points get a tree only when many queries have come one at a time, and only if PCA makes them
- * narrow. Points too extreme for either are scanned. docs/classification.md compares the two.
+ * Bit strings and wide points get their candidates from a flat index instead, as joins do. That
+ * reads every row, so the tree is kept where it prunes: for narrow points, and for wide ones that
+ * PCA makes narrow once many queries have come one at a time, as a scalar function's do. Points too
+ * extreme for either are scanned.
  */
 #include <string.h>
 
