@@ -114,9 +114,9 @@ def scoring(db: Connection, options: argparse.Namespace) -> None:
         )
         results = {"scikit-learn, fit and predict": theirs}
         results["`knn_classify`, no index"] = fastest(partial(number, db, CLASSIFY))
-        db.execute("SET max_parallel_workers_per_gather = 0")
+        db.execute("SET max_parallel_workers_per_gather = 0; SET maintenance_work_mem = '1GB'")
         results["`knn_join`, no index"] = fastest(partial(number, db, JOINED))
-        db.execute("RESET max_parallel_workers_per_gather")
+        db.execute("RESET max_parallel_workers_per_gather; RESET maintenance_work_mem")
         db.execute("CREATE INDEX ON train USING kann (v)")
         results["`knn_classify`, index"] = fastest(partial(number, db, CLASSIFY))
         train_model(db, f", k => {K}, scale => 'none', weights => 'uniform'")
