@@ -141,7 +141,8 @@ def hashes(sources: Path) -> Array:
 def dct(sources: Path) -> Array:
     """The same terms of many more patches, without their brightness, at unit length."""
     batches = map(low_frequencies, textured_patches(sources, 3))
-    return np.vstack([normalised(terms * (np.arange(64) > 0)) for terms in batches])
+    rows = (row for terms in batches for row in normalised(terms * (np.arange(64) > 0)))
+    return np.fromiter(rows, np.dtype((np.float32, 64)))  # Stacking would need twice the memory.
 
 
 def fingerprints(_: Path) -> Array:
