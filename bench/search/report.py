@@ -178,6 +178,7 @@ def tables() -> Iterable[tuple[str, str, list[Column]]]:
     writes = {
         "insert_ms": "ms an insert",
         "worst_ms": "worst insert ms",
+        "recurring_ms": "worst recurring insert ms",
         "wal_bytes": "WAL bytes a row",
     }
     for key, unit in (writes | {"vacuum_ms": "VACUUM ms"}).items():
@@ -185,10 +186,10 @@ def tables() -> Iterable[tuple[str, str, list[Column]]]:
     growth = [(unit, field("kann_grown", key)) for key, unit in (writes | {"mb": "MB"}).items()]
     grown = [*equal_recall(0.95, "kann_grown"), default_recall("kann_grown"), *growth]
     yield "grown", "Grown from empty, at recall 0.95", grown
-    moments = ("before", "beside writers", "after")
+    moments = ("before", "beside one writer", "beside writers", "after")
     yield (
         "concurrent",
-        "Searches beside two writers, ms",
+        "Searches beside writers, ms",
         [(f"{c}, {p}", field("kann", p, case=c)) for c in moments for p in ("p50", "p99")],
     )
     costs = [(unit, field("kann", key)) for key, unit in (("seconds", "build, s"), ("mb", "MB"))]

@@ -23,9 +23,6 @@
 #include "types/allocator.h"
 #include "types/vector.h"
 
-/* Up to this many bytes of vectors, an exact search in memory is faster than the index. */
-#define SMALL_TABLE (16 * 1024 * 1024)
-
 /* While rows tie with the k-th, the LIMIT grows by this factor, and the last try has none. */
 #define LIMIT_GROWTH 8
 #define LIMIT_TRIES 4
@@ -174,10 +171,10 @@ estimate_costs(KnnSearch *search, int bytes, int k)
 		strtod(GetConfigOption("kann.recall", false, false), NULL) < KB_DEFAULT_RECALL;
 
 	/* Bit strings are scanned in memory, which costs as much as a wider float row does. */
-	search->small =
-		fits &&
-		(search->low_dimensional || rows * Max(bytes, reader->bits ? 1024 : 64) <= SMALL_TABLE) &&
-		!approximation_chosen;
+	search->small = fits &&
+					(search->low_dimensional ||
+					 rows * Max(bytes, reader->bits ? 1024 : 64) <= KNN_SMALL_TABLE) &&
+					!approximation_chosen;
 	search->may_load = reader->details == NULL && knn_cache_size > 0;
 	search->prefers_sql = !search->small && (indexed || !fits);
 	search->query_cost = QUERY_COST + rows / (!indexed ? 2 : search->low_dimensional ? 1024 : 32);

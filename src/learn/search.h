@@ -4,6 +4,9 @@
 
 #include "learn/training_reader.h"
 
+/* Up to this many bytes of vectors, an exact search in memory is faster than the index. */
+#define KNN_SMALL_TABLE (16 * 1024 * 1024)
+
 typedef struct KnnSearch KnnSearch;
 
 typedef struct KnnNeighbors

@@ -10,6 +10,7 @@
 #include "core/learn/boost.h"
 #include "core/learn/nca.h"
 #include "learn/scorer.h"
+#include "learn/search.h"
 #include "learn/tune.h"
 #include "types/allocator.h"
 
@@ -182,7 +183,9 @@ try_every_scaling(Tuner *tuner, KbMetric metric)
 		entry++;
 	second = entry->candidate.scale;
 
-	if (tuner->metadata->request.metric == NULL && dims > 1 && dims <= L1_MAX_DIMS)
+	/* A larger model is searched by its index, whose sketches reject few rows under L1. */
+	if (tuner->metadata->request.metric == NULL && dims > 1 && dims <= L1_MAX_DIMS &&
+		tuner->sample->rows * dims * sizeof(double) <= KNN_SMALL_TABLE)
 	{
 		try_scale(tuner, best, KB_L1, usual_ks);
 		try_scale(tuner, second, KB_L1, usual_ks);

@@ -83,6 +83,19 @@ is($out, '120000|t', 'a large model holds every row');
 like($err, qr/choosing on a sample of 100000 of the 120000 rows.*trying.*storing.*indexing/s,
 	'and its training samples and reports');
 
+for my $case ([ 400, 'l1,l2' ], [ 40000, 'l2' ])
+{
+	my ($rows, $metrics) = @$case;
+	$node->safe_psql(
+		'postgres', qq{
+		CREATE VIEW wide$rows AS
+		SELECT array_fill(sin(i % 50), '{30}') || array_fill(cos(i % 50), '{30}') AS v, i % 50 < 25 AS label
+		FROM generate_series(1, $rows) i;
+		SELECT knn_train('model$rows', 'wide$rows', 'label')});
+	is( $node->safe_psql('postgres', qq{SELECT string_agg(DISTINCT metric, ',') FROM knn_evaluate('model$rows')}),
+		$metrics, "$rows rows of 60 numbers are tried under $metrics");
+}
+
 (undef, undef, $err) = $node->psql('postgres',
 	q{SET statement_timeout = '300ms'; SELECT knn_train('endless', 'large', 'label', k => 50000)});
 like($err, qr/canceling statement due to statement timeout/, 'training can be cancelled');
