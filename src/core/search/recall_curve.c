@@ -227,7 +227,8 @@ kb_curve_radius_ratio(const KbRecallCurve *curve, KbCurveQuery query, double k, 
 
 	if (k > curve_k[b] || !(usual > 0))
 		return 1;
-	return fmin(fmax(inner ? usual * query.length / fmax(-radius, 0) : radius / usual, 1), 2);
+	return fmin(fmax(inner ? usual * query.length / fmax(-radius, 0) : pow(radius / usual, 1.5), 1),
+				2);
 }
 
 double

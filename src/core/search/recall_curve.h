@@ -123,9 +123,10 @@ extern double kb_curve_ood_share(const KbRecallCurve *curve, KbCurveQuery query,
 								 double radius, double missed);
 
 /*
- * A query's k-th distance over that of the average stored row, from 1 to 2. Queries unlike the
- * rows, such as questions among passages, have their neighbours in deeper cells by about this
- * factor. For inner products it is the inverse ratio, between queries of length 1.
+ * A query's k-th distance over that of the average stored row, to the power 1.5, from 1 to 2.
+ * Queries unlike the rows, such as questions among passages, have their neighbours in deeper cells
+ * by about this factor. For inner products it is the plain inverse ratio, between queries of
+ * length 1.
  */
 extern double kb_curve_radius_ratio(const KbRecallCurve *curve, KbCurveQuery query, double k,
 									double radius);
