@@ -4,16 +4,16 @@
 \set ECHO all
 
 -- The index is built on a third of the rows, so that its cells have split by the end.
-CREATE TABLE t (id int, v float8[]) WITH (autovacuum_enabled = off);
+CREATE TABLE t (id int, v :reals) WITH (autovacuum_enabled = off);
 ALTER TABLE t ALTER v SET STORAGE PLAIN;
-INSERT INTO t SELECT id, near(id % 7, 545, 2) FROM generate_series(1, 1000) id;
+INSERT INTO t SELECT id, stored(near(id % 7, 545, 2)) FROM generate_series(1, 1000) id;
 DELETE FROM metrics WHERE col = 'code';
 CALL index_all('t');
-INSERT INTO t SELECT id, near(id % 7, 545, 2) FROM generate_series(1001, 3000) id;
+INSERT INTO t SELECT id, stored(near(id % 7, 545, 2)) FROM generate_series(1001, 3000) id;
 -- Rows that are closer together than a code's step, on a grid, constant, and huge.
-INSERT INTO t SELECT -n, v[1:544] || v[545] + n * 1e-9 FROM t, generate_series(1, 5) n WHERE id = 1;
-INSERT INTO t SELECT -10, array_agg(round(x * 4) / 4) FROM t, unnest(v) x WHERE id = 1;
-INSERT INTO t VALUES (-11, array_fill(0.5, '{545}')), (-12, near(1, 544) || 1e100::float8);
+INSERT INTO t SELECT -n, stored(a[1:544] || a[545] + n * 1e-9) FROM t, CAST(v AS float8[]) a, generate_series(1, 5) n WHERE id = 1;
+INSERT INTO t SELECT -10, stored(array_agg(round(x * 4) / 4)) FROM t, unnest(v::float8[]) x WHERE id = 1;
+INSERT INTO t VALUES (-11, stored(array_fill(0.5::float8, '{545}'))), (-12, clamped(near(1, 544) || 1e100::float8));
 
 SELECT metric, ordered('t', d, 40), within(format('t WHERE %s <= %L', d, ds[20])), kann_check(('t_' || metric)::regclass, true)
 FROM metrics m, from_row(m, 't', 1) d, by_table(format('SELECT id, %s AS d FROM t ORDER BY 2', d))

@@ -527,10 +527,13 @@ code_filter(int dims)
 			double cross = 0, score;
 
 			for (size_t i = 0; i < (size_t) dims; i++)
+			{
+				const uint8_t *word = (const uint8_t *) (block + i / 4 * KB_BLOCK_POINTS + r);
+
 				cross += (double) f.scale[q] * ((const int8_t *) (levels + q * words))[i] *
 						 (fields[KB_CODE_LOW * KB_BLOCK_POINTS] +
-						  (double) fields[KB_CODE_STEP * KB_BLOCK_POINTS] *
-							  ((const uint8_t *) (block + i / 4 * KB_BLOCK_POINTS + r))[i % 4]);
+						  (double) fields[KB_CODE_STEP * KB_BLOCK_POINTS] * word[i % 4]);
+			}
 			score = f.square[q] * fields[KB_CODE_BASE * KB_BLOCK_POINTS] - cross -
 					f.spread[q] * fields[KB_CODE_ERROR * KB_BLOCK_POINTS];
 			CHECK_NEAR(f.cross[q][r], cross, 1e-4 * dims, dims);
